@@ -1,0 +1,83 @@
+// Package metrics declares what zonewise serves on /metrics, beside
+// kube-scheduler's own. Every label is bounded: by an enumeration, or by the
+// zones and groups that an administrator declared. It imports nothing from this module.
+package metrics
+
+import (
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+)
+
+const subsystem = "zonewise"
+
+// OtherZone stands for a zone that has neither a node nor a NodeGroup, whose name any pod could make up.
+const OtherZone = "other"
+
+// Outcome is how a request went on.
+type Outcome string
+
+// The values of the label "outcome".
+const (
+	Ordered   Outcome = "ordered"
+	Delivered Outcome = "delivered"
+	Withdrawn Outcome = "withdrawn"
+	Refused   Outcome = "refused"
+	Failed    Outcome = "failed"
+	Lost      Outcome = "lost"
+)
+
+// The metrics. Only the leader moves them.
+var (
+	WaitingPods = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Subsystem: subsystem, Name: "waiting_pods",
+		Help: "Waiting pods by needed zone and reason. A pod that any of several zones would serve counts in each.",
+	}, []string{"zone", "reason"})
+	BlockedPods = metrics.NewGauge(&metrics.GaugeOpts{
+		Subsystem: subsystem, Name: "blocked_pods",
+		Help: "Waiting pods that no new node would help.",
+	})
+	Requests = metrics.NewCounterVec(&metrics.CounterOpts{
+		Subsystem: subsystem, Name: "requests_total",
+		Help: "Requests for a node by method and outcome: ordered, delivered, withdrawn, refused, failed or lost.",
+	}, []string{"method", "outcome"})
+	OutstandingRequests = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Subsystem: subsystem, Name: "outstanding_requests",
+		Help: "Requests that no node has answered yet, by method.",
+	}, []string{"method"})
+	TimeToNode = metrics.NewHistogramVec(&metrics.HistogramOpts{
+		Subsystem: subsystem, Name: "time_to_node_seconds",
+		Help:    "Time from a request until a node registered for it, by method.",
+		Buckets: metrics.ExponentialBuckets(5, 2, 10),
+	}, []string{"method"})
+	ZoneUnavailable = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Subsystem: subsystem, Name: "zone_unavailable",
+		Help: "1 while a NodeGroup's zone is Unavailable, else 0.",
+	}, []string{"group", "zone"})
+	LimitRefusals = metrics.NewCounterVec(&metrics.CounterOpts{
+		Subsystem: subsystem, Name: "limit_refusals_total",
+		Help: "Failed scheduling attempts in which a limit refused a node: slots, bytes, resources, driver or pool.",
+	}, []string{"limit"})
+	PoolHolds = metrics.NewGauge(&metrics.GaugeOpts{
+		Subsystem: subsystem, Name: "pool_holds",
+		Help: "Claims that are held against a storage pool.",
+	})
+	ProtectedNodes = metrics.NewGauge(&metrics.GaugeOpts{
+		Subsystem: subsystem, Name: "protected_nodes",
+		Help: "Nodes that zonewise has marked against scale-down.",
+	})
+	RoundDuration = metrics.NewHistogram(&metrics.HistogramOpts{
+		Subsystem: subsystem, Name: "round_duration_seconds",
+		Help:    "Time that one round of demand and planning takes.",
+		Buckets: metrics.ExponentialBuckets(0.001, 4, 8),
+	})
+	DiscoveryErrors = metrics.NewCounterVec(&metrics.CounterOpts{
+		Subsystem: subsystem, Name: "discovery_errors_total",
+		Help: "Failed attempts to keep NodeGroups in step with a source.",
+	}, []string{"source"})
+)
+
+// Register adds the metrics to the registry that the scheduler serves. Call it once.
+func Register() {
+	legacyregistry.MustRegister(WaitingPods, BlockedPods, Requests, OutstandingRequests, TimeToNode, ZoneUnavailable,
+		LimitRefusals, PoolHolds, ProtectedNodes, RoundDuration, DiscoveryErrors)
+}

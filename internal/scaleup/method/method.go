@@ -1,0 +1,59 @@
+// Package method is the interface between the scale-up controller and the ways
+// of getting a node. It imports only the API.
+package method
+
+import (
+	"context"
+	"errors"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// A Method gets one node for a request.
+type Method interface {
+	// Ask makes the request. The controller calls it again with the same ID
+	// after an error, a crash or a change, and that must not get a second node.
+	//
+	// An error that wraps ErrRefused or ErrCannotAsk promises that no node is
+	// coming. After any other error, one may be.
+	Ask(ctx context.Context, request *Request) (Receipt, error)
+}
+
+var (
+	// ErrRefused says that the cloud will not deliver a node in the zone now. The zone turns Unavailable.
+	ErrRefused = errors.New("the cloud refused")
+	// ErrCannotAsk says that the fault is on our side, such as denied access. It says nothing of the zone.
+	ErrCannotAsk = errors.New("cannot ask for a node")
+)
+
+// Request is one node to get.
+type Request struct {
+	// ID is unique, and at most 63 letters, digits and dashes.
+	ID    string
+	Group *v1alpha1.NodeGroup
+	Zone  string
+
+	// Resources, NodeSelector, Terms and Tolerations are those of the pods that
+	// the node is for. The pods' terms on zones are left out.
+	Resources    v1.ResourceList
+	NodeSelector map[string]string
+	Terms        []v1.NodeSelectorTerm
+	Tolerations  []v1.Toleration
+
+	// Refusers are the group's nodes on which an autoscaler would think that the pods fit.
+	// Full are its other nodes. Both cover every zone.
+	Refusers, Full []*v1.Node
+
+	// PodsHidden is true once autoscalers no longer see the pods. Until then a
+	// method may prepare, but must do nothing that gets a node.
+	PodsHidden bool
+}
+
+// Receipt is what came of a request that did not fail.
+type Receipt struct {
+	// Instance is set when the cloud has launched a machine, which cannot be taken back.
+	// The node's providerID will end with it.
+	Instance string
+}

@@ -1,0 +1,51 @@
+package v1alpha1
+
+import v1 "k8s.io/api/core/v1"
+
+// The plugins' names in a KubeSchedulerConfiguration.
+const (
+	PluginVolumeTopology = "VolumeTopology"
+	PluginZoneSpread     = "ZoneSpread"
+	PluginAttachLimit    = "AttachLimit"
+	PluginZoneDemand     = "ZoneDemand"
+)
+
+// VolumeTopologyArgs configures the VolumeTopology plugin.
+// +kubebuilder:object:generate=false
+type VolumeTopologyArgs struct {
+	// ZoneKeys are node labels that mean "zone", beside the built-in ones.
+	// A key added in one profile holds in all of them.
+	ZoneKeys []string `json:"zoneKeys,omitempty"`
+}
+
+// ZoneSpreadArgs configures the ZoneSpread plugin.
+// +kubebuilder:object:generate=false
+type ZoneSpreadArgs struct {
+	// ZoneKeys is as in VolumeTopologyArgs.
+	ZoneKeys []string `json:"zoneKeys,omitempty"`
+	// DefaultingType is System (the default) or List, as in PodTopologySpread.
+	DefaultingType string `json:"defaultingType,omitempty"`
+	// DefaultConstraints apply to pods that have none, as in PodTopologySpread.
+	DefaultConstraints []v1.TopologySpreadConstraint `json:"defaultConstraints,omitempty"`
+}
+
+// AttachLimitArgs configures the AttachLimit plugin.
+// +kubebuilder:object:generate=false
+type AttachLimitArgs struct {
+	// HeadroomFromPercent is how full a limit must be before the score starts to fall. The default is 50.
+	HeadroomFromPercent *int32 `json:"headroomFromPercent,omitempty"`
+}
+
+// ZoneDemandArgs configures the ZoneDemand plugin. Profiles share one
+// controller, so those that state a value must agree on it.
+// +kubebuilder:object:generate=false
+type ZoneDemandArgs struct {
+	// MaxRequests caps the outstanding requests in the cluster. The default is 100.
+	MaxRequests *int32 `json:"maxRequests,omitempty"`
+	// MaxRequestsPerNamespace caps those that one namespace's pods opened. The default is 25.
+	MaxRequestsPerNamespace *int32 `json:"maxRequestsPerNamespace,omitempty"`
+	// PriorityCutoff is the autoscaler's: pods of a lower priority order no node. The default is -10.
+	PriorityCutoff *int32 `json:"priorityCutoff,omitempty"`
+	// PlaceholderImage is the image that placeholders name, for clusters that admit only some. It is never pulled.
+	PlaceholderImage *string `json:"placeholderImage,omitempty"`
+}

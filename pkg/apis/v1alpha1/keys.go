@@ -1,0 +1,98 @@
+package v1alpha1
+
+// Names that an installation relies on.
+const (
+	// SchedulerName is the default profile, and the default lease.
+	SchedulerName = "zonewise"
+	// SystemNamespace holds the lease, unless $POD_NAMESPACE names another.
+	SystemNamespace = "zonewise-system"
+	// PlaceholderNamespace holds the placeholder pods.
+	PlaceholderNamespace = "zonewise-placeholders"
+	// PlaceholderSchedulerName is served by nobody, so a placeholder is never bound.
+	PlaceholderSchedulerName = "zonewise-placeholder"
+)
+
+// Keys that users set.
+const (
+	// AnnotationWhenZoneUnavailable, on a pod, holds an UnavailablePolicy.
+	AnnotationWhenZoneUnavailable = "zonewise.dev/when-zone-unavailable"
+	// AnnotationReplicaClaims, on a pod, holds a label selector that picks one claim per replica.
+	AnnotationReplicaClaims = "zonewise.dev/replica-claims"
+	// AnnotationNodeResources, on a StorageClass, states what each of its volumes costs a node.
+	AnnotationNodeResources = "zonewise.dev/node-resources"
+	// LabelAssist, set to "true" on a namespace, lets other schedulers' pods there order nodes.
+	LabelAssist = "zonewise.dev/assist"
+)
+
+// Keys that zonewise sets. It never reads them back from a user's pod.
+const (
+	// AnnotationNeededZones lists, sorted, the zones where a new node would let a waiting pod run.
+	AnnotationNeededZones = "zonewise.dev/needed-zones"
+	// AnnotationNeededReason holds the NeededReason for AnnotationNeededZones.
+	AnnotationNeededReason = "zonewise.dev/needed-reason"
+	// LabelPlaceholder marks a placeholder pod. Its value is the ID of the request.
+	LabelPlaceholder = "zonewise.dev/placeholder"
+	// LabelRefused marks a node that Karpenter must not take as the answer to a placeholder.
+	LabelRefused = "zonewise.dev/refused"
+	// AnnotationScaleDownMark, on a node, names the annotation that zonewise set there against scale-down.
+	AnnotationScaleDownMark = "zonewise.dev/scale-down-mark"
+)
+
+// PodReasonWaitingForNode replaces Unschedulable as the reason of the
+// PodScheduled condition while a request covers the pod. Autoscalers ignore such a pod.
+const PodReasonWaitingForNode = "WaitingForNode"
+
+// NeededReason says which rule makes a pod need its zones.
+type NeededReason string
+
+// The values of AnnotationNeededReason.
+const (
+	NeededForVolumeZone  NeededReason = "VolumeZone"
+	NeededForZoneSpread  NeededReason = "ZoneSpread"
+	NeededForAffinity    NeededReason = "Affinity"
+	NeededForVolumeLimit NeededReason = "VolumeLimit"
+)
+
+// UnavailablePolicy says how a pod's zone spread treats an Unavailable zone.
+type UnavailablePolicy string
+
+// The values of AnnotationWhenZoneUnavailable.
+const (
+	// FairShare lets the pod into another zone while the workload could still end within maxSkew.
+	FairShare UnavailablePolicy = "FairShare"
+	// Wait keeps the constraint strictly.
+	Wait UnavailablePolicy = "Wait"
+	// Ignore leaves the zone out.
+	Ignore UnavailablePolicy = "Ignore"
+)
+
+// EventReason is the reason of an event that zonewise reports.
+type EventReason string
+
+// Events on a waiting pod.
+const (
+	// EventNeedsZone names the zones that the pod needs, and the claim or constraint behind them.
+	EventNeedsZone EventReason = "NeedsZone"
+	// EventVolumeLimit gives the numbers of the limit that holds the pod.
+	EventVolumeLimit EventReason = "VolumeLimit"
+	// EventNoNodeWouldHelp names a cause that no new node can remove.
+	EventNoNodeWouldHelp EventReason = "NoNodeWouldHelp"
+	// EventWaitingForNode names the request or booting node that covers the pod.
+	EventWaitingForNode EventReason = "WaitingForNode"
+	// EventNodeNotOrdered says why no node is on order for the pod.
+	EventNodeNotOrdered EventReason = "NodeNotOrdered"
+	// EventNotTriggerScaleUp passes on Cluster Autoscaler's refusal of the pod's placeholder.
+	EventNotTriggerScaleUp EventReason = "NotTriggerScaleUp"
+)
+
+// Events on a NodeGroup.
+const (
+	// EventNodeOrdered reports a new request.
+	EventNodeOrdered EventReason = "NodeOrdered"
+	// EventOrderFailed reports a request that could not be made.
+	EventOrderFailed EventReason = "OrderFailed"
+	// EventZoneUnavailable reports a zone that has turned Unavailable.
+	EventZoneUnavailable EventReason = "ZoneUnavailable"
+	// EventZoneAvailable reports a zone that is no longer Unavailable.
+	EventZoneAvailable EventReason = "ZoneAvailable"
+)

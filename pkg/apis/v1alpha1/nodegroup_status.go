@@ -1,0 +1,168 @@
+package v1alpha1
+
+import (
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// NodeGroupStatus is what zonewise knows of a group. It is also the controller's memory across restarts.
+type NodeGroupStatus struct {
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Nodes counts the group's members.
+	// +optional
+	Nodes int32 `json:"nodes"`
+	// WaitingPods counts the pods that wait for a node of the group.
+	// +optional
+	WaitingPods int32 `json:"waitingPods"`
+	// UnavailableZones names the Unavailable zones, with commas between them.
+	// +optional
+	UnavailableZones string `json:"unavailableZones,omitempty"`
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Zones []ZoneStatus `json:"zones,omitempty"`
+	// Drift says where the group's members differ from its spec.
+	// +optional
+	// +listType=atomic
+	Drift []string `json:"drift,omitempty"`
+	// Requests are the outstanding requests, and the others of the last hour.
+	// +optional
+	// +listType=atomic
+	Requests []Request `json:"requests,omitempty"`
+	// Refusals are the waiting pods that a node delivered for them has refused. An edit of the spec clears them.
+	// +optional
+	// +listType=atomic
+	Refusals []Refusal `json:"refusals,omitempty"`
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ConditionReady is False while the group's spec cannot be used, or its requests cannot be made.
+const ConditionReady = "Ready"
+
+// ZoneState says whether a group can be expected to deliver a node in a zone.
+type ZoneState string
+
+// The states of a zone.
+const (
+	ZoneAvailable   ZoneState = "Available"
+	ZoneUnavailable ZoneState = "Unavailable"
+)
+
+// ZoneStatus is a group in one zone.
+type ZoneStatus struct {
+	Name  string    `json:"name"`
+	State ZoneState `json:"state"`
+	// Nodes counts the members in the zone.
+	Nodes int32 `json:"nodes"`
+	// UsableNodes counts those that can take pods.
+	UsableNodes int32 `json:"usableNodes"`
+	WaitingPods int32 `json:"waitingPods"`
+	// WaitingSince is when the zone's oldest running clock started.
+	// +optional
+	WaitingSince *metav1.Time `json:"waitingSince,omitempty"`
+	// Failures are why the zone is Unavailable, and for which pods.
+	// +optional
+	// +listType=atomic
+	Failures []Failure `json:"failures,omitempty"`
+	// Walk is the walk towards this zone, while there is one.
+	// +optional
+	Walk *Walk `json:"walk,omitempty"`
+}
+
+// FailureReason says how a zone failed to deliver.
+type FailureReason string
+
+// The reasons of a Failure.
+const (
+	FailureTimeout      FailureReason = "Timeout"
+	FailureCloudRefused FailureReason = "CloudRefused"
+	FailureWalkGaveUp   FailureReason = "WalkGaveUp"
+)
+
+// Failure marks a zone Unavailable for pods at least as large and as narrow as the one that failed.
+type Failure struct {
+	At     metav1.Time   `json:"at"`
+	Reason FailureReason `json:"reason"`
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Size is what the pod requested, with its volumes' costs.
+	// +optional
+	Size v1.ResourceList `json:"size,omitempty"`
+	// Choices are what the pod required of a node beyond what the group states.
+	// +optional
+	// +listType=atomic
+	Choices []string `json:"choices,omitempty"`
+}
+
+// Walk is the progress of the Walk method towards one zone.
+type Walk struct {
+	StartedAt metav1.Time `json:"startedAt"`
+	// From is the group's nodes per zone at the start.
+	// +optional
+	From map[string]int32 `json:"from,omitempty"`
+	// Steps counts the nodes that have landed in other zones since.
+	Steps int32 `json:"steps"`
+}
+
+// RequestState is how far a request has come.
+type RequestState string
+
+// The states of a Request. Only Open and Launched are outstanding.
+const (
+	// RequestOpen is a request that is being made.
+	RequestOpen RequestState = "Open"
+	// RequestLaunched is one that the cloud has accepted, and that cannot be taken back.
+	RequestLaunched RequestState = "Launched"
+	// RequestDelivered is one that a node has answered.
+	RequestDelivered RequestState = "Delivered"
+	// RequestWithdrawn is one that no pod needs any more.
+	RequestWithdrawn RequestState = "Withdrawn"
+	// RequestLost is a launched one whose node never joined.
+	RequestLost RequestState = "Lost"
+)
+
+// Request is the order of one node. It is written here before it is made, so that a crash cannot repeat it.
+type Request struct {
+	// ID is the label of the placeholder, or the cloud's idempotency token.
+	ID    string       `json:"id"`
+	Zone  string       `json:"zone"`
+	State RequestState `json:"state"`
+	// Namespace is the one whose caps the request counts against.
+	Namespace string      `json:"namespace"`
+	OrderedAt metav1.Time `json:"orderedAt"`
+	// Instance is the cloud's name for what it launched.
+	// +optional
+	Instance string `json:"instance,omitempty"`
+	// Node is the node that answered.
+	// +optional
+	Node string `json:"node,omitempty"`
+}
+
+// Outstanding reports whether a node is still expected.
+func (r *Request) Outstanding() bool {
+	return r.State == RequestOpen || r.State == RequestLaunched
+}
+
+// Refusal counts the delivered nodes that did not take a pod.
+type Refusal struct {
+	Pod   types.UID `json:"pod"`
+	Nodes int32     `json:"nodes"`
+	// Last says why the latest of them did not.
+	// +optional
+	Last string `json:"last,omitempty"`
+}
+
+// Zone returns the status of the named zone, or nil.
+func (s *NodeGroupStatus) Zone(name string) *ZoneStatus {
+	for i := range s.Zones {
+		if s.Zones[i].Name == name {
+			return &s.Zones[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,1 @@
+../../../presets/gce.yaml

@@ -1,0 +1,61 @@
+package rig_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/test/rig"
+)
+
+var cluster *rig.Cluster
+
+func TestMain(m *testing.M) { os.Exit(rig.Main(m, &cluster, rig.Options{})) }
+
+func TestSchedulerOutlastsRestarts(t *testing.T) {
+	c := cluster.Case(t)
+	c.Create(rig.Class("gp3"), rig.Node("a1", "a"), rig.Disk("data", "b"), rig.Pod("db", "data").ScheduledBy("other"))
+	scheduler := c.Run(rig.Scheduler{Stock: true, Serve: true, Config: `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles: [{schedulerName: other}]`})
+	c.Held("db")
+	c.Told("db", "FailedScheduling", "0/1 nodes")
+	if metrics, err := scheduler.Get(t.Context(), "/metrics"); !strings.Contains(metrics, "scheduler_pending_pods") {
+		t.Errorf("/metrics lacks the scheduler's own: %v", err)
+	}
+
+	c.Must(cluster.RestartAPIServer(t.Context()))
+	c.Must(scheduler.Restart())
+	c.Create(rig.Node("b1", "b"))
+	c.Bound("db", "b1")
+	c.Placed(map[string]int{"b": 1}, "db")
+}
+
+func TestResetRemovesWhatATestMade(t *testing.T) {
+	c := cluster.Case(t)
+	// The second round would meet whatever the first had left.
+	for range 2 {
+		set := rig.StatefulSet(rig.Pod("db").InNamespace("team").WithSpread(rig.HardSpread("db")), 1)
+		c.Create(rig.Namespace("team", nil), rig.Node("a1", "a"), rig.Driver(rig.EBS), rig.PriorityClass("high", 9), set,
+			rig.Group("pool", "a").WithResource(v1.ResourceCPU, "2"), rig.Limit("bytes").WithMaxBytes("1Ti"))
+		c.Create(set.ReplicaDisk(0, "a"), rig.Attachment("data-db-0", "a1"),
+			set.Replica(0).OnNode("a1").With(func(p *v1.Pod) { p.Finalizers = []string{"example.com/hold"} }))
+		if phase := rig.Get[v1.PersistentVolumeClaim](c, "team/data-db-0").Status.Phase; phase != v1.ClaimBound {
+			t.Errorf("the disk's claim is %s, want Bound", phase)
+		}
+		c.Must(cluster.Reset(t.Context()))
+	}
+}
+
+func TestExitStatusAndOutput(t *testing.T) {
+	c := cluster.Case(t)
+	scheduler := c.Run(rig.Scheduler{Stock: true, Args: []string{"--no-such-flag"}})
+	status, err := scheduler.Wait(t.Context())
+	c.Must(err)
+	if status != 1 || !strings.Contains(scheduler.Output(), "no-such-flag") {
+		t.Errorf("got status %d and %q, want 1 and the flag's name", status, scheduler.Tail(3))
+	}
+}

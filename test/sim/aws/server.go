@@ -1,0 +1,140 @@
+// Package aws is a model of EC2 Auto Scaling: a loopback server that speaks its
+// wire format, so that the real SDK client can be tested with no account.
+//
+// The format is that of the SDK's own snapshots. The behaviour follows AWS's
+// documents; where those are silent, a comment says what the model assumes.
+// It imports nothing from this module.
+package aws
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"slices"
+	"sync"
+)
+
+// Action is an operation of the Auto Scaling API.
+type Action string
+
+// The operations that the server knows.
+const (
+	Launch   Action = "LaunchInstances"
+	Describe Action = "DescribeAutoScalingGroups"
+)
+
+// Call is a request that the server received.
+type Call struct {
+	Action Action
+	Form   url.Values
+}
+
+// Server is one region of one account. Its methods are safe for concurrent use.
+type Server struct {
+	http     *httptest.Server
+	onLaunch func(Instance)
+
+	mu        sync.Mutex
+	groups    map[string]Group
+	instances []Instance
+	launched  int
+	exhausted map[string]bool
+	tokens    map[string]launchRecord
+	faults    []*injection
+	gates     map[Stage]*Gate
+	calls     []Call
+}
+
+// Start serves on a free loopback port until Close. If onLaunch is not nil, it is
+// called once for each new instance, before the reply is sent and with no lock held.
+func Start(onLaunch func(Instance)) *Server {
+	s := &Server{
+		onLaunch:  onLaunch,
+		groups:    map[string]Group{},
+		exhausted: map[string]bool{},
+		tokens:    map[string]launchRecord{},
+		gates:     map[Stage]*Gate{},
+	}
+	s.http = httptest.NewServer(http.HandlerFunc(s.serve))
+	return s
+}
+
+// Close stops the server. Open every Gate first.
+func (s *Server) Close() {
+	s.http.Close()
+}
+
+// Env returns KEY=value pairs that point the SDK's default configuration at the server,
+// with dummy credentials, and away from the user's files and instance metadata.
+// Append them to a child process's environment.
+func (s *Server) Env() []string {
+	return []string{
+		"AWS_ENDPOINT_URL=" + s.http.URL,
+		"AWS_ENDPOINT_URL_AUTO_SCALING=" + s.http.URL,
+		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
+		"AWS_REGION=us-east-1",
+		"AWS_ACCESS_KEY_ID=dummy",
+		"AWS_SECRET_ACCESS_KEY=dummy",
+		"AWS_SESSION_TOKEN=",
+		"AWS_PROFILE=",
+		"AWS_DEFAULT_PROFILE=",
+		"AWS_CONFIG_FILE=" + os.DevNull,
+		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
+}
+
+// Calls returns the requests for an action so far, those that met a fault included.
+func (s *Server) Calls(action Action) []Call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.calls), func(c Call) bool { return c.Action != action })
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	if err := r.ParseForm(); err != nil {
+		write(w, invalid("%v", err))
+		return
+	}
+	call := Call{Action: Action(r.PostForm.Get("Action")), Form: r.PostForm}
+	fault := s.receive(call)
+	if rejection, ok := fault.rejection(call.Action); ok {
+		write(w, rejection)
+		return
+	}
+
+	var answer reply
+	switch call.Action {
+	case Describe:
+		answer = s.describe(call.Form)
+	case Launch:
+		s.pass(BeforeLaunch)
+		var started []Instance
+		answer, started = s.launch(call.Form, fault)
+		s.announce(started)
+		s.pass(AfterLaunch)
+	default:
+		answer = errorReply{status: http.StatusBadRequest, Code: "InvalidAction", Message: "The model does not know " + string(call.Action)}
+	}
+	if fault == ReplyLost {
+		panic(http.ErrAbortHandler) // net/http's way to drop the connection
+	}
+	write(w, answer)
+}
+
+func (s *Server) receive(call Call) Fault {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls = append(s.calls, call)
+	return s.nextFault(call.Action)
+}
+
+func (s *Server) announce(started []Instance) {
+	if s.onLaunch == nil {
+		return
+	}
+	for _, instance := range started {
+		s.onLaunch(instance)
+	}
+}

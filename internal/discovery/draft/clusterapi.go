@@ -1,0 +1,180 @@
+package draft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// The resources that ClusterAPI lists.
+var (
+	MachineDeployments = schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: "machinedeployments"}
+	MachinePools       = MachineDeployments.GroupVersion().WithResource("machinepools")
+	Nodes              = v1.SchemeGroupVersion.WithResource("nodes")
+)
+
+const (
+	// Cluster API sets these on nodes.
+	annotationClusterName      = "cluster.x-k8s.io/cluster-name"
+	annotationClusterNamespace = "cluster.x-k8s.io/cluster-namespace"
+
+	// Cluster Autoscaler reads these, and scales only what has both sizes.
+	annotationMinSize = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
+	annotationMaxSize = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+	capacityPrefix    = "capacity.cluster-autoscaler.kubernetes.io/"
+	annotationLabels  = capacityPrefix + "labels"
+	annotationTaints  = capacityPrefix + "taints"
+)
+
+// machineGroup is a MachineDeployment or a MachinePool.
+type machineGroup struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		ClusterName    string   `json:"clusterName"`
+		FailureDomains []string `json:"failureDomains"`
+		Template       struct {
+			metav1.ObjectMeta `json:"metadata"`
+			Spec              struct {
+				FailureDomain string     `json:"failureDomain"`
+				Taints        []v1.Taint `json:"taints"`
+			} `json:"spec"`
+		} `json:"template"`
+	} `json:"spec"`
+}
+
+// ClusterAPI drafts a group for each autoscaled MachineDeployment and MachinePool
+// of this cluster. A management cluster also holds those of others, which are left out.
+func ClusterAPI(ctx context.Context, client dynamic.Interface) ([]Draft, error) {
+	cluster, err := ownCluster(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	var drafts []Draft
+	for _, resource := range []schema.GroupVersionResource{MachineDeployments, MachinePools} {
+		groups, err := list[machineGroup](ctx, client.Resource(resource).Namespace(cluster.Namespace), resource)
+		if err != nil {
+			return nil, err
+		}
+		for i := range groups {
+			if g := &groups[i]; g.Spec.ClusterName == cluster.Name && g.autoscaled() {
+				drafts = append(drafts, g.draft())
+			}
+		}
+	}
+	return drafts, nil
+}
+
+// ownCluster returns the Cluster object that this cluster's nodes name. The first node usually settles it.
+func ownCluster(ctx context.Context, client dynamic.Interface) (types.NamespacedName, error) {
+	const pageSize = 50
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := client.Resource(Nodes).List(ctx, options)
+		if err != nil {
+			return types.NamespacedName{}, fmt.Errorf("listing nodes: %w", err)
+		}
+		for _, node := range page.Items {
+			annotations := node.GetAnnotations()
+			cluster := types.NamespacedName{Namespace: annotations[annotationClusterNamespace], Name: annotations[annotationClusterName]}
+			if cluster.Namespace != "" && cluster.Name != "" {
+				return cluster, nil
+			}
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return types.NamespacedName{}, fmt.Errorf("%w: no node has Cluster API's annotation %s", ErrAbsent, annotationClusterName)
+		}
+	}
+}
+
+func (g *machineGroup) autoscaled() bool {
+	return g.DeletionTimestamp == nil && g.Annotations[annotationMinSize] != "" && g.Annotations[annotationMaxSize] != ""
+}
+
+func (g *machineGroup) draft() Draft {
+	b := newBuilder(strings.ToLower(g.Kind), g.Kind, g.Name, g.Annotations)
+	g.describeNodes(b)
+	b.size(capacityPrefix+"cpu", v1.ResourceCPU)
+	b.size(capacityPrefix+"memory", v1.ResourceMemory)
+	b.size(capacityPrefix+"ephemeral-disk", v1.ResourceEphemeralStorage)
+	b.size(capacityPrefix+"maxPods", v1.ResourcePods)
+	if gpu := g.Annotations[capacityPrefix+"gpu-type"]; gpu != "" {
+		b.size(capacityPrefix+"gpu-count", v1.ResourceName(gpu))
+	}
+	b.maxNodes(annotationMaxSize, g.Annotations[annotationMaxSize])
+	b.requireLabels("name its nodes' labels in " + annotationLabels)
+
+	b.zones(g.failureDomains)
+	if len(b.Spec.Zones) > 1 {
+		b.method(v1alpha1.MethodWalk, v1alpha1.MethodPinned)
+	} else {
+		b.method(v1alpha1.MethodPinned, v1alpha1.MethodWalk)
+	}
+	if b.Spec.ScaleUp.Method == v1alpha1.MethodPinned && b.labelZone == "" && g.Annotations[annotationMinSize] == "0" {
+		b.warn("Cluster Autoscaler does not read the failure domain, so at zero nodes it cannot answer a request for the zone: add " +
+			v1.LabelTopologyZone + " to " + annotationLabels)
+	}
+	return b.done()
+}
+
+// describeNodes reads labels and taints. As for Cluster Autoscaler, the annotations win over the template.
+func (g *machineGroup) describeNodes(b *builder) {
+	template := &g.Spec.Template
+	for _, key := range sortedKeys(template.Labels) {
+		// A MachinePool's labels do not reach its nodes.
+		if g.Kind == "MachineDeployment" && reachesNode(key) {
+			b.label("spec.template.metadata.labels", key, template.Labels[key])
+		}
+	}
+	for _, item := range commaList(g.Annotations[annotationLabels]) {
+		if key, value, ok := strings.Cut(item, "="); ok {
+			b.label(annotationLabels, key, value)
+		} else {
+			b.fail(annotationLabels, item, "write key=value")
+		}
+	}
+	for _, taint := range template.Spec.Taints {
+		b.taint("spec.template.spec.taints", taint)
+	}
+	for _, item := range commaList(g.Annotations[annotationTaints]) {
+		pair, effect, _ := strings.Cut(item, ":")
+		key, value, _ := strings.Cut(pair, "=")
+		b.taint(annotationTaints, v1.Taint{Key: key, Value: value, Effect: v1.TaintEffect(effect)})
+	}
+}
+
+func (g *machineGroup) failureDomains() ([]string, error) {
+	if len(g.Spec.FailureDomains) > 0 {
+		return g.Spec.FailureDomains, nil
+	}
+	if domain := g.Spec.Template.Spec.FailureDomain; domain != "" {
+		return []string{domain}, nil
+	}
+	return nil, errors.New("it has no failure domain: set one")
+}
+
+// reachesNode reports whether Cluster API copies a label from a Machine to its node.
+func reachesNode(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return domain == "node-role.kubernetes.io" ||
+		strings.HasSuffix("."+domain, ".node-restriction.kubernetes.io") ||
+		strings.HasSuffix("."+domain, ".node.cluster.x-k8s.io")
+}
+
+func commaList(text string) []string {
+	var items []string
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

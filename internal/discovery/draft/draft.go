@@ -1,0 +1,96 @@
+// Package draft decides which NodeGroup describes an autoscaler's group: a
+// Karpenter NodePool, a Cluster API MachineDeployment or MachinePool, or an
+// Auto Scaling group. It only reads, so the kubectl plugin can call it too.
+// It imports the API and client-go, and not the AWS SDK.
+package draft
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// ErrAbsent is wrapped by the error of a source that this cluster does not use.
+var ErrAbsent = errors.New("not in use in this cluster")
+
+// Draft is the NodeGroup for one of an autoscaler's groups.
+type Draft struct {
+	// Name is the NodeGroup's. It depends only on the kind and name of the origin.
+	Name string
+	// Origin names what the draft describes, such as `NodePool "default"`.
+	Origin string
+	// Spec is empty when Err is set.
+	Spec v1alpha1.NodeGroupSpec
+	// Warnings say why the group may not work as the user expects, each with its cure.
+	Warnings []string
+	// Err says why the origin, which does exist, cannot be described. It names the origin and the cure.
+	Err error
+}
+
+// NodeGroup returns the draft as a user would write it, with none of discovery's marks.
+func (d *Draft) NodeGroup() *v1alpha1.NodeGroup {
+	return &v1alpha1.NodeGroup{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "NodeGroup"},
+		ObjectMeta: metav1.ObjectMeta{Name: d.Name},
+		Spec:       *d.Spec.DeepCopy(),
+	}
+}
+
+// FromKubernetes drafts the groups of Karpenter and of Cluster API, whichever the cluster uses.
+// When one of them fails, it returns the other's drafts beside the error.
+func FromKubernetes(ctx context.Context, client dynamic.Interface) ([]Draft, error) {
+	var all []Draft
+	var errs []error
+	for _, source := range []func(context.Context, dynamic.Interface) ([]Draft, error){Karpenter, ClusterAPI} {
+		drafts, err := source(ctx, client)
+		if !errors.Is(err, ErrAbsent) {
+			all, errs = append(all, drafts...), append(errs, err)
+		}
+	}
+	return all, errors.Join(errs...)
+}
+
+// list reads a resource into T, which holds the few fields of it that matter here.
+func list[T any](ctx context.Context, client dynamic.ResourceInterface, resource schema.GroupVersionResource) ([]T, error) {
+	found, err := client.List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("%w: the API server does not serve %s of %s", ErrAbsent, resource.Resource, resource.GroupVersion())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
+	}
+	items := make([]T, len(found.Items))
+	for i, item := range found.Items {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &items[i]); err != nil {
+			return nil, fmt.Errorf("reading %s %q: %w", item.GetKind(), item.GetName(), err)
+		}
+	}
+	return items, nil
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// groupName makes a DNS label. Where that loses anything of the origin's name, a hash keeps two origins apart.
+func groupName(prefix, origin string) string {
+	name := prefix + "-" + origin
+	if len(validation.IsDNS1123Label(name)) == 0 {
+		return name
+	}
+	sum := sha256.Sum256([]byte(origin))
+	suffix := fmt.Sprintf("-%x", sum[:4])
+	name = notInName.ReplaceAllString(strings.ToLower(name), "-")
+	name = name[:min(len(name), validation.DNS1123LabelMaxLength-len(suffix))]
+	return strings.TrimRight(name, "-") + suffix
+}

@@ -161,7 +161,7 @@ func (b *builder) requireLabels(cure string) {
 
 func (b *builder) done() Draft {
 	if err := errors.Join(b.errs...); err != nil {
-		return Draft{Name: b.Name, Origin: b.Origin, Err: fmt.Errorf("%s: %w", b.Origin, err)}
+		b.Err = fmt.Errorf("%s: %w", b.Origin, err)
 	}
 	return b.Draft
 }

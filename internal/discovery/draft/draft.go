@@ -31,7 +31,7 @@ type Draft struct {
 	Name string
 	// Origin names what the draft describes, such as `NodePool "default"`.
 	Origin string
-	// Spec is empty when Err is set.
+	// Spec is incomplete when Err is set.
 	Spec v1alpha1.NodeGroupSpec
 	// Warnings say why the group may not work as the user expects, each with its cure.
 	Warnings []string

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -77,11 +78,22 @@ func (s *Server) Env() []string {
 		"AWS_ACCESS_KEY_ID=dummy",
 		"AWS_SECRET_ACCESS_KEY=dummy",
 		"AWS_SESSION_TOKEN=",
+		"AWS_WEB_IDENTITY_TOKEN_FILE=",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI=",
+		"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=",
 		"AWS_PROFILE=",
 		"AWS_DEFAULT_PROFILE=",
 		"AWS_CONFIG_FILE=" + os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 		"AWS_EC2_METADATA_DISABLED=true",
+	}
+}
+
+// Setenv passes each pair of Env to set, such as a test's Setenv, for an SDK client in this process.
+func (s *Server) Setenv(set func(key, value string)) {
+	for _, pair := range s.Env() {
+		key, value, _ := strings.Cut(pair, "=")
+		set(key, value)
 	}
 }
 

@@ -82,9 +82,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
-  # The needed zones on pods, and the scale-down marks on nodes.
+  # The marks against scale-down.
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes]
     verbs: [patch]
   {{- with .Values.discovery.sources }}
   # Discovery.

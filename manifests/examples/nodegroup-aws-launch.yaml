@@ -1,0 +1,15 @@
+# For one Auto Scaling group across zones. zonewise needs AWS credentials: see docs/install.md.
+#
+# For a pod whose disk is in a zone with no node, zonewise launches one instance
+# of general-asg into that zone. It makes no placeholder pod.
+apiVersion: zonewise.dev/v1alpha1
+kind: NodeGroup
+metadata:
+  name: general
+spec:
+  zones: [us-east-1a, us-east-1b, us-east-1c]
+  labels: {pool: general}
+  maxNodes: 30
+  scaleUp:
+    method: AWSLaunch
+    autoScalingGroup: general-asg

@@ -1,0 +1,16 @@
+# For Cluster Autoscaler with one cloud group per zone.
+#
+# A pod of this pool whose disk is in a zone with no node gets a placeholder pod that
+# requires that zone. The autoscaler then grows the cloud group of that zone.
+# The group's last node in us-east-1a is marked against scale-down.
+apiVersion: zonewise.dev/v1alpha1
+kind: NodeGroup
+metadata:
+  name: db
+spec:
+  zones: [us-east-1a, us-east-1b, us-east-1c]
+  labels: {pool: db}
+  taints: [{key: dedicated, value: db, effect: NoSchedule}]
+  allocatable: {cpu: "8", memory: 32Gi}
+  maxNodes: 30
+  keepZones: [us-east-1a]

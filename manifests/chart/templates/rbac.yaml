@@ -90,19 +90,19 @@ rules:
   # Discovery.
   - apiGroups: [zonewise.dev]
     resources: [nodegroups]
-    verbs: [create, update, patch, delete]
+    verbs: [create, update, delete]
   {{- if has "karpenter" . }}
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
-    verbs: [list, watch]
+    verbs: [list]
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses]
-    verbs: [list, watch]
+    verbs: [list]
   {{- end }}
   {{- if has "cluster-api" . }}
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments, machinepools]
-    verbs: [list, watch]
+    verbs: [list]
   {{- end }}
   {{- end }}
 ---

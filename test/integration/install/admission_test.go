@@ -1,0 +1,85 @@
+package install_test
+
+import (
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+)
+
+const optIn = "zonewise.dev/schedule"
+
+func TestAdmissionPolicy(t *testing.T) {
+	c := cluster.Case(t)
+	c.Create(rig.Namespace("in", rig.Labels{optIn: "true"}), rig.Namespace("off", rig.Labels{optIn: "false"}))
+	protected := []string{"label", "namespace", metav1.NamespaceSystem, v1alpha1.SystemNamespace, v1alpha1.PlaceholderNamespace}
+	c.Kubectl(append(protected, optIn+"=true")...)
+	defer c.Kubectl(append(protected, optIn+"-")...)
+
+	pod := func(namespace string) *rig.PodBuilder {
+		return rig.Pod("app").InNamespace(namespace).ScheduledBy("").With(harden)
+	}
+	ownedBy := func(kind string) func(*v1.Pod) {
+		return func(p *v1.Pod) {
+			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: "app", UID: "1"}}
+		}
+	}
+	gets := func(want string, pod *rig.PodBuilder) rig.Condition {
+		return rig.Equal("schedulerName", want, func() (string, error) {
+			admitted := pod.DeepCopy()
+			err := cluster.Client.Create(t.Context(), admitted, client.DryRunAll)
+			return admitted.Spec.SchedulerName, err
+		})
+	}
+	const stock, zonewise = v1.DefaultSchedulerName, v1alpha1.SchedulerName
+
+	c.Create(rig.Pod("old").InNamespace("in").ScheduledBy(stock))
+	c.Kubectl("apply", "-k", "manifests/admission")
+	c.Eventually(gets(zonewise, pod("in")))
+
+	tests := map[string]struct {
+		pod  *rig.PodBuilder
+		want string
+	}{
+		"names the default":       {pod("in").ScheduledBy(stock), zonewise},
+		"of a StatefulSet":        {pod("in").With(ownedBy("StatefulSet")), zonewise},
+		"of a DaemonSet":          {pod("in").With(ownedBy("DaemonSet")), stock},
+		"names another scheduler": {pod("in").ScheduledBy("volcano"), "volcano"},
+		"has a node":              {pod("in").OnNode("a1"), stock},
+		"opts out":                {pod("in").WithLabels(rig.Labels{optIn: "false"}), stock},
+		"zonewise, elsewhere":     {pod("in").WithLabels(rig.Labels{"app.kubernetes.io/name": "zonewise"}), stock},
+		"namespace has no label":  {pod("default"), stock},
+		"namespace says false":    {pod("off"), stock},
+		"kube-system":             {pod(metav1.NamespaceSystem), stock},
+		"zonewise's namespace":    {pod(v1alpha1.SystemNamespace), stock},
+		"placeholders' namespace": {pod(v1alpha1.PlaceholderNamespace), stock},
+	}
+	for name, test := range tests {
+		if err := gets(test.want, test.pod)(); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	// schedulerName is immutable, so changing it here would make the update fail.
+	c.Kubectl("label", "pod", "old", "--namespace=in", "touched=yes")
+
+	// The two ways back.
+	c.Kubectl("label", "namespace", "in", optIn+"-")
+	c.Eventually(gets(stock, pod("in")))
+	c.Kubectl("label", "namespace", "in", optIn+"=true")
+	c.Eventually(gets(zonewise, pod("in")))
+	c.Kubectl("delete", "-k", "manifests/admission")
+	c.Eventually(gets(stock, pod("in")))
+}
+
+// harden makes a pod pass restricted Pod Security.
+func harden(pod *v1.Pod) {
+	pod.Spec.Containers[0].SecurityContext = &v1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities:   &v1.Capabilities{Drop: []v1.Capability{"ALL"}},
+		SeccompProfile: &v1.SeccompProfile{Type: v1.SeccompProfileTypeRuntimeDefault},
+	}
+}

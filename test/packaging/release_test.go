@@ -1,0 +1,53 @@
+//go:build packaging
+
+package packaging_test
+
+import (
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+)
+
+const version = "v9.8.7"
+
+func expectVersions(t *testing.T, dir string) {
+	t.Helper()
+	for _, program := range []string{"zonewise-scheduler", "kubectl-zonewise"} {
+		expectText(t, program+" --version", version, run(t, filepath.Join(dir, program), "--version"))
+	}
+}
+
+func TestMakeInstall(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "go bin")
+	t.Setenv("GOBIN", dir)
+	run(t, "make", "install", "VERSION="+version)
+	expectVersions(t, dir)
+}
+
+// Only this machine's platform is built. hack/dist tests the others, and pushing, with stand-in programs.
+func TestInstallFromRelease(t *testing.T) {
+	dist := t.TempDir()
+	run(t, "make", "dist", "VERSION="+version, "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
+	unpacked := filepath.Join(dist, "zonewise_"+version+"_"+runtime.GOOS+"_"+runtime.GOARCH)
+	run(t, "tar", "-xzf", unpacked+".tar.gz", "-C", dist)
+	expectVersions(t, unpacked)
+
+	c := emptyCluster(t)
+	install(c, filepath.Join(dist, "zonewise-9.8.7.tgz"), "--set=presets={gce}")
+	expect(t, "the image", "localhost/zonewise-scheduler:"+version, rig.Get[appsv1.Deployment](c, release).Spec.Template.Spec.Containers[0].Image)
+	c.Kubectl("apply", "--dry-run=server", "-k", filepath.Join(unpacked, "manifests"))
+
+	kubeconfig, err := c.Cluster.KubeconfigFor(t.Context(), v1alpha1.SystemNamespace, rig.ServiceAccount)
+	c.Must(err)
+	scheduler, err := c.Cluster.Spawn(filepath.Join(unpacked, "zonewise-scheduler"), nil, "--kubeconfig="+kubeconfig, "--secure-port=0")
+	c.Must(err)
+	defer scheduler.Kill()
+	c.Create(rig.Class(rig.DefaultClass), rig.Node("a1", "a"), rig.Disk("data", "b"), rig.Pod("db", "data"), rig.Pod("web"))
+	c.Bound("web", "a1")
+	c.Needs("db", "b")
+}

@@ -39,7 +39,7 @@ func (c *Cloud) boot(ctx context.Context, r *round) {
 		node := r.nodes[m.Node]
 		m.Removed = m.Removed || m.registered && node == nil
 		m.registered = m.registered || node != nil
-		m.Booted = m.Booted || node != nil && ready(node) && !booting(node) && hasDrivers(r.csiNodes[m.Node])
+		m.Booted = m.Booted || node != nil && Started(node) && hasDrivers(r.csiNodes[m.Node])
 		if m.changing() {
 			changing = append(changing, m)
 		}
@@ -104,6 +104,9 @@ func (r *round) eraseMachine(ctx context.Context, m *machine) (erased bool) {
 	r.check(r.kube.StorageV1().CSINodes().Delete(ctx, m.Node, metav1.DeleteOptions{}))
 	return len(r.errs) == failures
 }
+
+// Started reports whether a node is Ready, and has lost the taint that says otherwise.
+func Started(node *v1.Node) bool { return ready(node) && !booting(node) }
 
 func ready(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {

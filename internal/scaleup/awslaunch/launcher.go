@@ -78,6 +78,8 @@ func (l *Launcher) launch(ctx context.Context, request *method.Request) (string,
 		RetryStrategy: types.RetryStrategyNone,
 	})
 	switch {
+	case err == nil && unfinished(reply):
+		err = errUnfinished
 	case err == nil:
 		l.inDoubt.Delete(request.ID)
 		return launched(reply, request)

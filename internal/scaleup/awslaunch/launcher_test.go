@@ -115,6 +115,10 @@ func TestAsk(t *testing.T) {
 			restart: true,
 			want:    []outcome{unsure, unsure, launched}, wantText: "IdempotentCallInProgress", wantCalls: 3, wantInstances: 1,
 		},
+		"a reply with only the token": {
+			arrange: func(s *aws.Server, _ *method.Request) { s.Inject(aws.Launch, aws.Unfinished, 1) },
+			want:    []outcome{unsure, launched}, wantText: "has not finished", wantCalls: 2, wantInstances: 1,
+		},
 		"a lost reply to the call that filled the group": {
 			arrange: func(s *aws.Server, _ *method.Request) {
 				s.SetGroup(group(1))
@@ -273,7 +277,7 @@ func TestADeadlinePromisesNothing(t *testing.T) {
 
 // Whatever goes wrong, one ID gets at most one instance, and a refusal means that it got none.
 func TestOneInstanceUnderAnyFaults(t *testing.T) {
-	faults := rapid.SampledFrom([]aws.Fault{aws.Throttled, aws.Denied, aws.InProgress, aws.ReplyLost, aws.Partial, aws.SizeBeforeToken})
+	faults := rapid.SampledFrom([]aws.Fault{aws.Throttled, aws.Denied, aws.InProgress, aws.ReplyLost, aws.Unfinished, aws.Partial, aws.SizeBeforeToken})
 	rapid.Check(t, func(rt *rapid.T) {
 		server := aws.Start(nil)
 		defer server.Close()

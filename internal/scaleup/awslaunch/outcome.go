@@ -1,6 +1,7 @@
 package awslaunch
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -12,22 +13,34 @@ import (
 	"zonewise.dev/zonewise/internal/scaleup/method"
 )
 
-// launched reads a successful reply, which is also where AWS reports that it launched nothing.
+// errUnfinished stands for a reply that holds only the token.
+var errUnfinished = errors.New("the launch has not finished")
+
+// unfinished reports whether AWS has stopped waiting for EC2, which may launch yet.
+func unfinished(reply *autoscaling.LaunchInstancesOutput) bool {
+	return len(reply.Errors) == 0 && firstInstance(reply) == ""
+}
+
+func firstInstance(reply *autoscaling.LaunchInstancesOutput) string {
+	for _, batch := range reply.Instances {
+		if len(batch.InstanceIds) > 0 {
+			return batch.InstanceIds[0]
+		}
+	}
+	return ""
+}
+
+// launched reads a finished reply, which is also where AWS reports that it launched nothing.
 //
 // An instance wins over errors beside it: those are other instance types that were tried.
 // With no instance it is a refusal whatever the cause, because the token is
 // spent, and only after a refusal does the controller take a new one.
 func launched(reply *autoscaling.LaunchInstancesOutput, request *method.Request) (string, error) {
-	for _, batch := range reply.Instances {
-		if len(batch.InstanceIds) > 0 {
-			return batch.InstanceIds[0], nil
-		}
+	if instance := firstInstance(reply); instance != "" {
+		return instance, nil
 	}
-	code, detail := "", "it gave no reason"
-	if len(reply.Errors) > 0 {
-		code = aws.ToString(reply.Errors[0].ErrorCode)
-		detail = code + ": " + aws.ToString(reply.Errors[0].ErrorMessage)
-	}
+	code := aws.ToString(reply.Errors[0].ErrorCode)
+	detail := code + ": " + aws.ToString(reply.Errors[0].ErrorMessage)
 	if more := len(reply.Errors) - 1; more > 0 {
 		detail += fmt.Sprintf("; and %d more", more)
 	}
@@ -53,14 +66,11 @@ func throttled(err error) bool {
 	return is
 }
 
-// rejected reports whether AWS turned the call down as it stands. Any error
-// that is not listed here leaves it open whether an instance was launched.
+// rejected reports whether AWS turned the call down as it stands. Any other error leaves it
+// open whether an instance was launched: AWS documents UnsupportedOperation beside a launch.
 func rejected(err error) bool {
-	switch asg.Code(err) {
-	case "ValidationError", "UnsupportedOperation", "LimitExceeded":
-		return true
-	}
-	return false
+	code := asg.Code(err)
+	return code == "ValidationError" || code == "LimitExceeded"
 }
 
 func denied(err error, request *method.Request, actions string) error {

@@ -20,6 +20,10 @@ const (
 	InProgress Fault = "InProgress"
 	// ReplyLost does the work, and then drops the connection.
 	ReplyLost Fault = "ReplyLost"
+	// Unfinished launches, and replies with the token alone, as AWS may when EC2 is slow.
+	Unfinished Fault = "Unfinished"
+	// PageLost drops the connection for every page of a listing but the first.
+	PageLost Fault = "PageLost"
 	// Partial launches, and also reports that another instance type had no capacity.
 	Partial Fault = "Partial"
 	// SizeBeforeToken checks MaxSize before it looks the token up, so that a full group rejects

@@ -65,6 +65,9 @@ func (s *Server) launch(form url.Values, fault Fault) (reply, []Instance) {
 		answer.Errors = append(answer.Errors, noCapacity(otherInstanceType, zones[0]))
 	}
 	s.tokens[token] = launchRecord{parameters: form.Encode(), reply: answer}
+	if fault == Unfinished {
+		return launchReply{Group: name, Token: token}, started
+	}
 	return answer, started
 }
 

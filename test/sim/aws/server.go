@@ -129,7 +129,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	default:
 		answer = errorReply{status: http.StatusBadRequest, Code: "InvalidAction", Message: "The model does not know " + string(call.Action)}
 	}
-	if fault == ReplyLost {
+	if fault == ReplyLost || fault == PageLost && call.Form.Has("NextToken") {
 		panic(http.ErrAbortHandler) // net/http's way to drop the connection
 	}
 	write(w, answer)

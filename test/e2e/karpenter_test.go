@@ -1,0 +1,121 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+)
+
+const (
+	// provisioningRound outlasts the ten seconds after which Karpenter looks at a pending pod again.
+	provisioningRound = 15 * time.Second
+	// consolidationRound outlasts the twenty seconds for which Karpenter spares a node that it
+	// meant for a pod, its ten between two looks, and the fifteen before it acts on one.
+	consolidationRound = 55 * time.Second
+)
+
+// runs waits until the pod runs in the zone, and returns its node.
+func (c *karpenterCase) runs(pod, zone string) string {
+	c.Helper()
+	c.Eventually(rig.PodIs(c.Case, pod, "phase", v1.PodRunning, func(p *v1.Pod) v1.PodPhase { return p.Status.Phase }))
+	c.Placed(map[string]int{zone: 1}, pod)
+	return rig.Get[v1.Pod](c.Case, pod).Spec.NodeName
+}
+
+// bought requires that, throughout the period, so many nodes have ever been bought and none has been given up.
+func (c *karpenterCase) bought(nodes int, period time.Duration) {
+	c.Helper()
+	kept := rig.Equal("nodes that are not leaving", nodes, func() (int, error) {
+		var list v1.NodeList
+		err := c.Cluster.Client.List(c.Context(), &list)
+		count := 0
+		for i := range list.Items {
+			if node := &list.Items[i]; node.DeletionTimestamp == nil && len(node.Spec.Taints) == 0 {
+				count++
+			}
+		}
+		return count, err
+	})
+	c.Must(rig.Consistently(c.Context(), period, func() error {
+		return errors.Join(rig.Equal("NodeClaims ever created", nodes, c.nodeClaims)(), kept())
+	}))
+}
+
+// usedPlaceholders requires that so many were ever created, and that none is left.
+func (c *karpenterCase) usedPlaceholders(count int) {
+	c.Helper()
+	c.Must(rig.Equal("placeholders ever created", count, c.placeholders)())
+	c.Requested()
+}
+
+// fillBytes leaves one node in zone a, with CPU to spare and no room for a second large disk.
+func (c *karpenterCase) fillBytes() {
+	c.Helper()
+	c.Create(rig.Pod("first").WithNodeSelector(rig.Labels{rig.ZoneKey: zoneA}))
+	node := c.runs("first", zoneA)
+	c.Create(rig.Limit("bytes").WithMaxBytes("1Ti"), largeDisk("full"), rig.Pod("full", "full").OnNode(node))
+	c.runs("full", zoneA)
+}
+
+func largeDisk(name string) *rig.ClaimBuilder { return rig.Disk(name, zoneA).WithSize("600Gi") }
+
+func TestANeedThatKarpenterSeesGetsNoPlaceholder(t *testing.T) {
+	c := start(t)
+	c.Create(rig.Disk("data", zoneB), rig.Pod("db", "data"))
+	c.runs("db", zoneB)
+	c.bought(1, provisioningRound)
+	c.usedPlaceholders(0)
+}
+
+// The control for the tests below: unless zonewise asks, Karpenter thinks that the pod fits, and does nothing.
+func TestKarpenterAloneDoesNotSeeBytes(t *testing.T) {
+	c := start(t)
+	rig.Edit(c.Case, group, func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.Method = v1alpha1.MethodNone })
+	c.fillBytes()
+	c.Create(largeDisk("data"), rig.Pod("db", "data"))
+	c.Reason("db", v1.PodReasonUnschedulable)
+	c.bought(1, provisioningRound)
+	c.Held("db")
+}
+
+func TestBytesPerNodeGetOneNodeThatStays(t *testing.T) {
+	c := start(t)
+	c.fillBytes()
+	c.Create(largeDisk("data"), rig.Pod("db", "data"))
+	c.runs("db", zoneA)
+	// By Karpenter's rules the two nodes' pods fit on one.
+	c.bought(2, consolidationRound)
+	c.usedPlaceholders(1)
+}
+
+func TestTwoNeedsInOneZoneGetTwoNodes(t *testing.T) {
+	c := start(t)
+	c.fillBytes()
+	c.Create(largeDisk("one"), largeDisk("two"), rig.Pod("one", "one"), rig.Pod("two", "two"))
+	c.runs("one", zoneA)
+	c.runs("two", zoneA)
+	c.bought(3, provisioningRound)
+	c.Requested()
+}
+
+func TestAnAbsentReplicasZoneGetsOneNode(t *testing.T) {
+	c := start(t)
+	c.Create(rig.Pod("first").WithNodeSelector(rig.Labels{rig.ZoneKey: zoneA}))
+	c.runs("first", zoneA)
+
+	// Replica 0 is away, and must return to zone a. Karpenter counts no replica there, so it sees room.
+	set := rig.StatefulSet(rig.Pod("db").WithSpread(rig.HardSpread("db")), 2)
+	c.Create(set)
+	c.Create(set.ReplicaDisk(0, zoneA), set.ReplicaClaim(1))
+	c.Create(set.Replica(1))
+	c.runs("db-1", zoneB)
+	c.bought(2, provisioningRound)
+	c.usedPlaceholders(1)
+}

@@ -31,7 +31,7 @@ const (
 	SizeBeforeToken Fault = "SizeBeforeToken"
 )
 
-// Always, as the count of Inject, makes a fault last until Heal.
+// Always is the count for Inject that makes a fault last until Heal.
 const Always = -1
 
 type injection struct {

@@ -14,7 +14,9 @@ KUBERNETES_LDFLAGS = $(LDFLAGS) -X k8s.io/component-base/version.gitVersion=$(KU
 KUBERNETES := $(addprefix bin/,kube-apiserver kube-controller-manager kube-scheduler kubectl)
 
 # $(call go-build,OUTPUT,PACKAGE,LDFLAGS[,MODULE]) replaces OUTPUT in one step, as it may be running.
-go-build = go build -C $(or $(4),.) -ldflags='$(3)' -o '$(abspath $(1)).new' $(2) && mv -f '$(1).new' '$(1)'
+# Starting from a copy lets Go skip the link when nothing has changed.
+go-build = { test ! -f '$(1)' || cp '$(1)' '$(1).new'; } && \
+	go build -C $(or $(4),.) -ldflags='$(3)' -o '$(abspath $(1)).new' $(2) && mv -f '$(1).new' '$(1)'
 
 # Packages that start a control plane take turns.
 CLUSTER_TESTS = ./test/rig/... ./test/sim/... ./test/integration/...
@@ -27,22 +29,27 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build the scheduler and the kubectl plugin into bin/
-	$(call go-build,bin/zonewise-scheduler,./cmd/scheduler,$(VERSION_LDFLAGS))
-	$(call go-build,bin/kubectl-zonewise,./cmd/kubectl-zonewise,$(VERSION_LDFLAGS))
+	@echo 'Building bin/zonewise-scheduler and bin/kubectl-zonewise. The first time takes minutes.'
+	@$(call go-build,bin/zonewise-scheduler,./cmd/scheduler,$(VERSION_LDFLAGS))
+	@$(call go-build,bin/kubectl-zonewise,./cmd/kubectl-zonewise,$(VERSION_LDFLAGS))
 
 control-plane: bin/etcd $(KUBERNETES) ## Build etcd and the Kubernetes programs into bin/
 
 bin/etcd: go.mod
-	$(call go-build,$@,go.etcd.io/etcd/server/v3,$(LDFLAGS))
+	@echo 'Building $@'
+	@$(call go-build,$@,go.etcd.io/etcd/server/v3,$(LDFLAGS))
 
 $(KUBERNETES): go.mod
-	$(call go-build,$@,k8s.io/kubernetes/cmd/$(@F),$(KUBERNETES_LDFLAGS))
+	@echo 'Building $@'
+	@$(call go-build,$@,k8s.io/kubernetes/cmd/$(@F),$(KUBERNETES_LDFLAGS))
 
 bin/controller-gen: hack/tools/go.mod
-	$(call go-build,$@,sigs.k8s.io/controller-tools/cmd/controller-gen,$(LDFLAGS),hack/tools)
+	@echo 'Building $@'
+	@$(call go-build,$@,sigs.k8s.io/controller-tools/cmd/controller-gen,$(LDFLAGS),hack/tools)
 
 bin/golangci-lint: hack/tools/go.mod
-	$(call go-build,$@,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,$(LDFLAGS),hack/tools)
+	@echo 'Building $@'
+	@$(call go-build,$@,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,$(LDFLAGS),hack/tools)
 
 generate: bin/controller-gen ## Write the CRDs and the deep-copy functions
 	bin/controller-gen object crd paths=./pkg/apis/... output:crd:dir=manifests/crds
@@ -65,14 +72,14 @@ test: build control-plane ## Run the unit and integration tests
 	@go test -ldflags='$(LDFLAGS)' $(UNIT_TESTS)
 	go test -ldflags='$(LDFLAGS)' -count=1 -p 1 -timeout 20m $(CLUSTER_TESTS)
 
-race: ## Run the race detector on the usage cache and the ledger (needs a C compiler)
+race: ## Run the race detector on internal/limits
 	CGO_ENABLED=1 go test -race ./internal/limits/...
 
 demo: build control-plane ## Show stock beside zonewise; SCENES=a,d picks scenes
 	@$(call go-build,bin/demo,./test/demo,$(LDFLAGS))
 	@bin/demo -scenes='$(SCENES)'
 
-sandbox: build control-plane ## Leave the demo's cluster running, with a kubeconfig in .sandbox/
+sandbox: build control-plane ## Leave the demo's cluster running, to try things on
 	@$(call go-build,bin/demo,./test/demo,$(LDFLAGS))
 	@bin/demo -sandbox
 

@@ -19,6 +19,9 @@ var (
 	ErrMaxSize    = errors.New("the group is at its maximum size")
 )
 
+// DefaultMaxSize caps a group that states no MaxSize.
+const DefaultMaxSize = 100
+
 // Group is a cloud's group of like machines. Only Name and Zones are required.
 type Group struct {
 	Name string
@@ -26,7 +29,7 @@ type Group struct {
 	Zones []string
 	// TieBreak is the zone that wins when it is among the emptiest. Otherwise the first listed does.
 	TieBreak string
-	// MaxSize is 100 unless set.
+	// MaxSize is DefaultMaxSize unless set.
 	MaxSize int
 	// BootDelay is how long a machine takes to register, and then again to turn Ready.
 	BootDelay time.Duration
@@ -84,17 +87,25 @@ type Cloud struct {
 func newCloud(world *World, groups []Group) *Cloud {
 	c := &Cloud{world: world}
 	for _, group := range groups {
-		c.AddGroup(group)
+		c.SetGroup(group)
 	}
 	return c
 }
 
-// AddGroup adds a group with no machines.
-func (c *Cloud) AddGroup(group Group) {
+// SetGroup adds a group, or replaces the one of that name. Running machines stay as they are.
+func (c *Cloud) SetGroup(group Group) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	group.MaxSize = cmp.Or(group.MaxSize, 100)
-	c.groups = append(c.groups, group)
+	group.MaxSize = cmp.Or(group.MaxSize, DefaultMaxSize)
+	if i := c.index(group.Name); i >= 0 {
+		c.groups[i] = group
+	} else {
+		c.groups = append(c.groups, group)
+	}
+}
+
+func (c *Cloud) index(group string) int {
+	return slices.IndexFunc(c.groups, func(g Group) bool { return g.Name == group })
 }
 
 // Groups returns the groups in the order in which they were added.
@@ -132,7 +143,7 @@ func (c *Cloud) launch(m Machine) (Machine, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	i := slices.IndexFunc(c.groups, func(g Group) bool { return g.Name == m.Group })
+	i := c.index(m.Group)
 	if i < 0 {
 		return Machine{}, fmt.Errorf("the cloud has no group %q", m.Group)
 	}

@@ -63,8 +63,8 @@ type Model struct {
 	unreadySince    map[string]time.Duration // by node
 	unneededSince   map[string]time.Duration // by node
 
-	templates map[string]*v1.Node // by group; a live node's outlasts the node
-	told      map[types.UID]string
+	lastLive map[string]*v1.Node // by group; it is the template also after it has gone
+	told     map[types.UID]string
 }
 
 // New returns a model that watches volumes until the context ends. It acts only in Scan.
@@ -75,7 +75,7 @@ func New(ctx context.Context, kube kubernetes.Interface, cloud *sim.Cloud) (*Mod
 	}
 	return &Model{
 		kube: kube, cloud: cloud, rules: rules,
-		backoffUntil: map[string]time.Duration{}, templates: map[string]*v1.Node{}, told: map[types.UID]string{},
+		backoffUntil: map[string]time.Duration{}, lastLive: map[string]*v1.Node{}, told: map[types.UID]string{},
 	}, nil
 }
 
@@ -123,7 +123,10 @@ type scan struct {
 	waiting []*v1.Pod
 	// members are the ready nodes of the cloud's groups, oldest first.
 	members []*v1.Node
-	sizes   map[string]int
+
+	groups    []sim.Group
+	sizes     map[string]int
+	templates map[string]*v1.Node
 }
 
 func (m *Model) look(ctx context.Context) (*scan, error) {
@@ -167,14 +170,15 @@ func (m *Model) look(ctx context.Context) (*scan, error) {
 // addMachines gives each group one template, and so one zone: its oldest ready
 // node's, or else the first listed. The real one takes any ready node.
 func (m *Model) addMachines(s *scan, machines []sim.Machine, ready map[string]*v1.Node) {
-	for _, group := range m.cloud.Groups() {
-		if m.templates[group.Name] == nil {
-			m.templates[group.Name] = group.Node(group.Name, group.Zones[0]).Node
-		}
-	}
 	for _, machine := range slices.Backward(machines) {
 		if node := ready[machine.Node]; node != nil && !node.Spec.Unschedulable {
-			m.templates[machine.Group] = node
+			m.lastLive[machine.Group] = node
+		}
+	}
+	s.groups, s.templates = m.cloud.Groups(), maps.Clone(m.lastLive)
+	for _, group := range s.groups {
+		if s.templates[group.Name] == nil {
+			s.templates[group.Name] = group.Node(group.Name, group.Zones[0]).Node
 		}
 	}
 
@@ -187,7 +191,7 @@ func (m *Model) addMachines(s *scan, machines []sim.Machine, ready map[string]*v
 		}
 		unreadySince[machine.Node] = m.since(m.unreadySince, machine.Node)
 		if m.now-unreadySince[machine.Node] < maxProvisionTime {
-			s.nodes = append(s.nodes, m.fresh(machine.Group, "upcoming-"+machine.Node))
+			s.nodes = append(s.nodes, s.fresh(machine.Group, "upcoming-"+machine.Node))
 		}
 	}
 	m.unreadySince = unreadySince
@@ -202,8 +206,8 @@ func (m *Model) since(last map[string]time.Duration, node string) time.Duration 
 }
 
 // fresh returns a copy of the group's template under another name. No CSINode has that name, so it has no slot limit.
-func (m *Model) fresh(group, name string) *v1.Node {
-	node := m.templates[group].DeepCopy()
+func (s *scan) fresh(group, name string) *v1.Node {
+	node := s.templates[group].DeepCopy()
 	node.Name, node.Labels[rig.HostKey] = name, name
 	return node
 }

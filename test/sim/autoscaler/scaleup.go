@@ -27,7 +27,7 @@ type option struct {
 func (m *Model) scaleUp(ctx context.Context, s *scan, pods []*v1.Pod) (tried bool, err error) {
 	var best option
 	var options []option
-	for _, group := range m.cloud.Groups() {
+	for _, group := range s.groups {
 		o := m.estimate(ctx, s, group, pods)
 		if options = append(options, o); len(o.helped) > len(best.helped) {
 			best = o
@@ -63,7 +63,7 @@ func (m *Model) estimate(ctx context.Context, s *scan, group sim.Group, pods []*
 		case s.sizes[group.Name]+o.nodes >= group.MaxSize:
 			err = errors.New("max node group size reached")
 		default:
-			node := m.fresh(group.Name, fmt.Sprintf("template-%s-%d", group.Name, o.nodes))
+			node := s.fresh(group.Name, fmt.Sprintf("template-%s-%d", group.Name, o.nodes))
 			l.nodes = append(l.nodes, node)
 			if err = m.rules.place(ctx, l, pod, []*v1.Node{node}); err == nil {
 				o.nodes++

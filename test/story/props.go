@@ -1,0 +1,71 @@
+package story
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"zonewise.dev/zonewise/test/rig"
+	"zonewise.dev/zonewise/test/sim"
+)
+
+// bystanders is the namespace of the pods that only take up room.
+const bystanders = "bystanders"
+
+func group(name string, zones ...string) sim.Group {
+	return sim.Group{Name: name, Zones: zones, Labels: rig.Labels{"pool": name}, BootDelay: 200 * time.Millisecond}
+}
+
+// bystander has no controller, so the autoscaler never evicts it.
+func bystander(node, cpu string) *rig.PodBuilder {
+	return rig.Pod("on-"+node).InNamespace(bystanders).OnNode(node).WithRequest(v1.ResourceCPU, cpu)
+}
+
+func spreadSet(replicas int32) rig.Fixture {
+	return rig.StatefulSet(rig.Pod("db").WithSpread(rig.HardSpread("db")), replicas)
+}
+
+// single is a StatefulSet whose one replica already has a disk.
+func single(template *rig.PodBuilder, zone string) rig.Fixture {
+	set := rig.StatefulSet(template, 1)
+	return append(rig.Raw(set.ReplicaDisk(0, zone).Objects()), set.StatefulSet)
+}
+
+func tenant(n int) string { return fmt.Sprint("db", n) }
+
+// tenants are StatefulSets of one replica each. With a zone, their disks are there already.
+func tenants(first, last int, claim *rig.ClaimBuilder, zone string) []rig.Fixture {
+	var disks, sets []rig.Fixture
+	for n := first; n <= last; n++ {
+		set := rig.StatefulSet(rig.Pod(tenant(n)), 1).WithClaims(claim)
+		if sets = append(sets, set); zone != "" {
+			disks = append(disks, set.ReplicaDisk(0, zone))
+		}
+	}
+	return append(disks, sets...)
+}
+
+func prefer(node string) func(*v1.Pod) {
+	return func(pod *v1.Pod) {
+		pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100, Preference: rig.Term(rig.HostKey, node)}},
+		}}
+	}
+}
+
+func create(fixtures ...rig.Fixture) func(context.Context, *Stage) error {
+	return func(ctx context.Context, s *Stage) error { return s.Create(ctx, fixtures...) }
+}
+
+func scale(replicas int) func(context.Context, *Stage) error {
+	return func(ctx context.Context, s *Stage) error {
+		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "db"}}
+		return s.Cluster.Client.Patch(ctx, set, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)))
+	}
+}

@@ -123,7 +123,7 @@ func (b *NodeBuilder) Objects() []client.Object {
 	return Raw{b.CSINode, b.Node}
 }
 
-// NoSlotLimit, as a number of slots, registers a driver that publishes no count.
+// NoSlotLimit is the number of slots of a driver that publishes no count.
 const NoSlotLimit = -1
 
 // CSINode builds the registration of one zonal driver on a node.

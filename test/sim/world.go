@@ -202,15 +202,14 @@ func byKey[T metav1.Object](informer cache.SharedIndexInformer) map[string]T {
 
 // check notes a failure, so that another round follows. An object that
 // already exists or has already gone is no failure: the cache is behind.
-func (r *round) check(err error) (ok bool) {
+func (r *round) check(err error) {
 	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
 		r.errs = append(r.errs, err)
 	}
-	return err == nil
 }
 
 // wrote is check for a call that also returns the object.
-func (r *round) wrote(_ metav1.Object, err error) (ok bool) { return r.check(err) }
+func (r *round) wrote(_ metav1.Object, err error) { r.check(err) }
 
 // gone tells from the outcome of a Get whether an object that the cache lacks is really absent.
 func (r *round) gone(_ metav1.Object, err error) bool {

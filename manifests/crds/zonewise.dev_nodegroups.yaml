@@ -415,6 +415,12 @@ spec:
                     node:
                       description: Node is the node that answered.
                       type: string
+                    nodeUID:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
                     orderedAt:
                       format: date-time
                       type: string

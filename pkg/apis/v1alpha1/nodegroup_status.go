@@ -141,6 +141,8 @@ type Request struct {
 	// Node is the node that answered.
 	// +optional
 	Node string `json:"node,omitempty"`
+	// +optional
+	NodeUID types.UID `json:"nodeUID,omitempty"`
 }
 
 // Outstanding reports whether a node is still expected.

@@ -1,0 +1,179 @@
+package affinity
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"zonewise.dev/zonewise/internal/cluster"
+)
+
+// Census knows where the pods are that terms are about, at one moment of a
+// cluster. A plan can move pods about in it. It is not safe for concurrent use.
+type Census struct {
+	view *cluster.View
+	// moved has the pods that a plan has placed, and nil for those it has taken off their node.
+	moved map[types.UID]*v1.Node
+	// targets count the pods that terms match. They are by the terms.
+	targets map[string]*tally
+	// owners count the pods that have an anti-affinity term. They are by its index entry, then by the term.
+	owners map[string]map[string]*tally
+	// version changes when owners gains a tally.
+	version int
+}
+
+// NewCensus returns a Census that reads the view as terms are asked of it.
+func NewCensus(view *cluster.View) *Census {
+	return &Census{view: view, moved: map[types.UID]*v1.Node{}, targets: map[string]*tally{}, owners: map[string]map[string]*tally{}}
+}
+
+// tally counts pods by the value that their node has for a key.
+type tally struct {
+	key    string
+	terms  []term
+	where  map[types.UID]string
+	counts map[string]int
+	askers int
+}
+
+type term struct {
+	namespaces []string
+	selector   labels.Selector
+}
+
+func (t *tally) matches(pod *v1.Pod) bool {
+	return !slices.ContainsFunc(t.terms, func(term term) bool {
+		return !slices.Contains(term.namespaces, pod.Namespace) || !term.selector.Matches(labels.Set(pod.Labels))
+	})
+}
+
+func (t *tally) values() []string { return slices.Collect(maps.Keys(t.counts)) }
+
+func (t *tally) move(pod *v1.Pod, node *v1.Node) {
+	if value, ok := t.where[pod.UID]; ok {
+		delete(t.where, pod.UID)
+		if t.counts[value]--; t.counts[value] == 0 {
+			delete(t.counts, value)
+		}
+	}
+	if node == nil {
+		return
+	}
+	if value, ok := node.Labels[t.key]; ok {
+		t.where[pod.UID] = value
+		t.counts[value]++
+	}
+}
+
+// Move counts the pod on the node from now on, or takes it off its node if that is nil. The node need not exist.
+func (c *Census) Move(pod *v1.Pod, node *v1.Node) {
+	c.moved[pod.UID] = node
+	for _, t := range c.targets {
+		if t.matches(pod) {
+			t.move(pod, node)
+		}
+	}
+	for _, stated := range cluster.AntiAffinityOf(pod) {
+		if entry := cluster.RepulsionOf(pod, &stated); c.owners[entry] != nil {
+			c.addOwner(entry, pod, stated)
+		}
+	}
+}
+
+func (c *Census) nodeOf(pod *v1.Pod) *v1.Node {
+	if node, moved := c.moved[pod.UID]; moved {
+		return node
+	}
+	return c.view.Nodes.Get(c.view.NodeNameOf(pod))
+}
+
+func idOf(key string, owner *v1.Pod, terms ...v1.PodAffinityTerm) string {
+	id := key + " " + owner.Namespace
+	for _, t := range terms {
+		wire, _ := t.Marshal() // It fails only for a buffer that is too small.
+		id += " " + string(wire)
+	}
+	return id
+}
+
+func (c *Census) newTally(key string, owner *v1.Pod, terms ...v1.PodAffinityTerm) *tally {
+	t := &tally{key: key, where: map[types.UID]string{}, counts: map[string]int{}}
+	for _, stated := range terms {
+		parsed := term{namespaces: slices.Clone(stated.Namespaces), selector: parse(stated.LabelSelector)}
+		if stated.NamespaceSelector != nil {
+			selector := parse(stated.NamespaceSelector)
+			for _, namespace := range c.view.Namespaces.List() {
+				if selector.Matches(labels.Set(namespace.Labels)) {
+					parsed.namespaces = append(parsed.namespaces, namespace.Name)
+				}
+			}
+		} else if len(stated.Namespaces) == 0 {
+			parsed.namespaces = []string{owner.Namespace}
+		}
+		t.terms = append(t.terms, parsed)
+	}
+	return t
+}
+
+// parse lets a selector that stock would reject match nothing.
+func parse(stated *metav1.LabelSelector) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(stated)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+// matching returns the tally of the pods that match all the terms.
+func (c *Census) matching(key string, owner *v1.Pod, terms ...v1.PodAffinityTerm) *tally {
+	id := idOf(key, owner, terms...)
+	if t := c.targets[id]; t != nil {
+		return t
+	}
+	t := c.newTally(key, owner, terms...)
+	for _, namespace := range t.terms[0].namespaces {
+		for _, pod := range c.view.PodsMatching(namespace, t.terms[0].selector) {
+			if t.matches(pod) {
+				t.move(pod, c.nodeOf(pod))
+			}
+		}
+	}
+	c.targets[id] = t
+	return t
+}
+
+// repelling returns the tallies of the pods whose anti-affinity matches this one.
+func (c *Census) repelling(pod *v1.Pod) []*tally {
+	var found []*tally
+	for _, entry := range cluster.RepulsionsFor(pod) {
+		if c.owners[entry] == nil {
+			c.owners[entry] = map[string]*tally{}
+			for _, owner := range c.view.Repellers(entry) {
+				for _, stated := range cluster.AntiAffinityOf(owner) {
+					if cluster.RepulsionOf(owner, &stated) == entry {
+						c.addOwner(entry, owner, stated)
+					}
+				}
+			}
+		}
+		for _, t := range c.owners[entry] {
+			if t.matches(pod) {
+				found = append(found, t)
+			}
+		}
+	}
+	return found
+}
+
+func (c *Census) addOwner(entry string, owner *v1.Pod, stated v1.PodAffinityTerm) {
+	id := idOf(stated.TopologyKey, owner, stated)
+	if c.owners[entry][id] == nil {
+		c.owners[entry][id] = c.newTally(stated.TopologyKey, owner, stated)
+		c.version++
+	}
+	c.owners[entry][id].move(owner, c.nodeOf(owner))
+}

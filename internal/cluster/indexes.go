@@ -1,0 +1,150 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-helpers/storage/volume"
+)
+
+const (
+	byLabel       = "zonewise/label"
+	byNode        = "zonewise/node"
+	byRepulsion   = "zonewise/repulsion"
+	byStem        = "zonewise/stem"
+	byOffer       = "zonewise/offer"
+	byHostname    = "zonewise/hostname"
+	byTopology    = "zonewise/topology"
+	byTopologyKey = "zonewise/topology-key"
+)
+
+func indexesOf(kind Kind) cache.Indexers {
+	switch kind {
+	case Pod:
+		return cache.Indexers{
+			byLabel:     index(func(pod *v1.Pod) []string { return labelEntries(pod.Namespace, pod.Labels) }),
+			byNode:      index(func(pod *v1.Pod) []string { return []string{pod.Spec.NodeName} }),
+			byRepulsion: index(repulsions),
+		}
+	case StatefulSet:
+		return cache.Indexers{byLabel: index(func(set *appsv1.StatefulSet) []string {
+			return labelEntries(set.Namespace, set.Spec.Template.Labels)
+		})}
+	case Claim:
+		return cache.Indexers{
+			byLabel: index(func(claim *v1.PersistentVolumeClaim) []string { return labelEntries(claim.Namespace, claim.Labels) }),
+			byStem:  index(stem),
+		}
+	case Volume:
+		return cache.Indexers{byOffer: index(offer)}
+	case Node:
+		return cache.Indexers{byHostname: index(func(node *v1.Node) []string { return []string{node.Labels[v1.LabelHostname]} })}
+	case Attachment:
+		return cache.Indexers{byNode: index(func(a *storagev1.VolumeAttachment) []string { return []string{a.Spec.NodeName} })}
+	case Capacity:
+		return cache.Indexers{
+			byTopology: index(func(c *storagev1.CSIStorageCapacity) []string {
+				key, value := anchor(c.NodeTopology)
+				return []string{pair(c.StorageClassName, key, value)}
+			}),
+			byTopologyKey: index(func(c *storagev1.CSIStorageCapacity) []string {
+				key, _ := anchor(c.NodeTopology)
+				return []string{Key(c.StorageClassName, key)}
+			}),
+		}
+	default:
+		return cache.Indexers{}
+	}
+}
+
+func index[T any](values func(T) []string) cache.IndexFunc {
+	return func(object any) ([]string, error) { return values(object.(T)), nil }
+}
+
+func pair(scope, key, value string) string { return scope + "/" + key + "=" + value }
+
+// labelEntries files an object under its namespace, and under each of its labels there.
+func labelEntries(namespace string, labels map[string]string) []string {
+	entries := append(make([]string, 0, len(labels)+1), pair(namespace, "", ""))
+	for key, value := range labels {
+		entries = append(entries, pair(namespace, key, value))
+	}
+	return entries
+}
+
+// anchor returns one label that everything which the selector matches must have, or "" if it names none.
+func anchor(selector *metav1.LabelSelector) (key, value string) {
+	if selector == nil {
+		return "", ""
+	}
+	if len(selector.MatchLabels) > 0 {
+		key = slices.MinFunc(slices.Collect(maps.Keys(selector.MatchLabels)), func(a, b string) int {
+			if broadA, broadB := strings.HasPrefix(a, "topology.kubernetes.io/"), strings.HasPrefix(b, "topology.kubernetes.io/"); broadA != broadB {
+				if broadA {
+					return 1
+				}
+				return -1
+			}
+			return strings.Compare(a, b)
+		})
+		return key, selector.MatchLabels[key]
+	}
+	for _, r := range selector.MatchExpressions {
+		if r.Operator == metav1.LabelSelectorOpIn && len(r.Values) == 1 {
+			return r.Key, r.Values[0]
+		}
+	}
+	return "", ""
+}
+
+// stem files the claim data-kv-7 under data-kv.
+func stem(claim *v1.PersistentVolumeClaim) []string {
+	i := strings.LastIndexByte(claim.Name, '-')
+	if i < 0 {
+		return nil
+	}
+	return []string{Key(claim.Namespace, claim.Name[:i])}
+}
+
+// offer files a PV under the claim that it is promised to, or else under its class. A class's name has no slash.
+func offer(pv *v1.PersistentVolume) []string {
+	if ref := pv.Spec.ClaimRef; ref != nil {
+		return []string{Key(ref.Namespace, ref.Name)}
+	}
+	return []string{volume.GetPersistentVolumeClass(pv)}
+}
+
+// everyNamespace files an anti-affinity term that reaches beyond its pod's namespace.
+const everyNamespace = "*"
+
+// RepulsionOf returns the entry under which Repellers finds the pod for this anti-affinity term of its own.
+func RepulsionOf(pod *v1.Pod, term *v1.PodAffinityTerm) string {
+	scope := pod.Namespace
+	if len(term.Namespaces) > 0 || term.NamespaceSelector != nil {
+		scope = everyNamespace
+	}
+	key, value := anchor(term.LabelSelector)
+	return pair(scope, key, value)
+}
+
+// AntiAffinityOf returns the pod's required anti-affinity terms.
+func AntiAffinityOf(pod *v1.Pod) []v1.PodAffinityTerm {
+	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		return a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return nil
+}
+
+func repulsions(pod *v1.Pod) []string {
+	var entries []string
+	for _, term := range AntiAffinityOf(pod) {
+		entries = append(entries, RepulsionOf(pod, &term))
+	}
+	return entries
+}

@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Live is a View that informers keep current.
+type Live struct {
+	*View
+	informers map[Kind]cache.SharedIndexInformer
+}
+
+// NewLive returns a View over the factories' informers, which must not have started.
+func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerFactory, custom dynamicinformer.DynamicSharedInformerFactory) (*Live, error) {
+	core, storage, apps := builtin.Core().V1(), builtin.Storage().V1(), builtin.Apps().V1()
+	all := map[Kind]cache.SharedIndexInformer{
+		Namespace:   core.Namespaces().Informer(),
+		Node:        core.Nodes().Informer(),
+		Pod:         core.Pods().Informer(),
+		Claim:       core.PersistentVolumeClaims().Informer(),
+		Volume:      core.PersistentVolumes().Informer(),
+		Class:       storage.StorageClasses().Informer(),
+		CSINode:     storage.CSINodes().Informer(),
+		CSIDriver:   storage.CSIDrivers().Informer(),
+		Attachment:  storage.VolumeAttachments().Informer(),
+		Capacity:    storage.CSIStorageCapacities().Informer(),
+		StatefulSet: apps.StatefulSets().Informer(),
+		ReplicaSet:  apps.ReplicaSets().Informer(),
+		Deployment:  apps.Deployments().Informer(),
+		NodeGroup:   custom.ForResource(v1alpha1.NodeGroups).Informer(),
+		VolumeLimit: custom.ForResource(v1alpha1.VolumeLimits).Informer(),
+	}
+	// Claims and volumes keep their managedFields: the binder writes those objects back.
+	if err := errors.Join(
+		all[NodeGroup].SetTransform(toTyped[v1alpha1.NodeGroup]),
+		all[VolumeLimit].SetTransform(toTyped[v1alpha1.VolumeLimit]),
+		all[Deployment].SetTransform(trim),
+		all[Attachment].SetTransform(trim),
+	); err != nil {
+		return nil, err
+	}
+	view, err := newView(keys, assumed, func(kind Kind) cache.Indexer { return all[kind].GetIndexer() })
+	if err != nil {
+		return nil, err
+	}
+	live := &Live{View: view, informers: all}
+	// A relist replaces a store's content without showing index functions what went away.
+	for kind, informer := range all {
+		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
+			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				view.journals.record(kind, tombstone.Obj.(metav1.Object))
+			}
+		}}); err != nil {
+			return nil, err
+		}
+	}
+	return live, nil
+}
+
+// OnChange calls changed after each change to an object of the kind. For an
+// addition before is nil, and for a deletion after is. The View already shows the change.
+func (l *Live) OnChange(kind Kind, changed func(before, after metav1.Object)) error {
+	_, err := l.informers[kind].AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { changed(nil, object.(metav1.Object)) },
+		UpdateFunc: func(before, after any) { changed(before.(metav1.Object), after.(metav1.Object)) },
+		DeleteFunc: func(object any) {
+			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				object = tombstone.Obj
+			}
+			changed(object.(metav1.Object), nil)
+		},
+	})
+	return err
+}
+
+func toTyped[T any](object any) (any, error) {
+	raw, ok := object.(*unstructured.Unstructured)
+	if !ok {
+		return object, nil
+	}
+	raw.SetManagedFields(nil)
+	out := new(T)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, out); err != nil {
+		return nil, fmt.Errorf("%s %s does not fit this version's CRD; apply manifests/crds: %w", raw.GetKind(), raw.GetName(), err)
+	}
+	return out, nil
+}
+
+// trim drops the bulk that no rule reads.
+func trim(object any) (any, error) {
+	if meta, ok := object.(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+		meta.SetAnnotations(nil)
+	}
+	if deployment, ok := object.(*appsv1.Deployment); ok {
+		deployment.Spec.Template = v1.PodTemplateSpec{}
+	}
+	return object, nil
+}

@@ -1,0 +1,127 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/zones"
+)
+
+// Layout is the nodes, sorted by where they are. It outlives heartbeats, so only
+// the name, labels and taints of its nodes are current. It is safe for concurrent use.
+type Layout struct {
+	// Nodes is sorted by name.
+	Nodes []*v1.Node
+	// Zones are those that have a node, sorted.
+	Zones []string
+	// InZone has the nodes with no zone under "".
+	InZone map[string][]*v1.Node
+
+	keys zones.Keys
+
+	mu       sync.Mutex
+	domains  map[string]map[string][]*v1.Node
+	names    map[string]sets.Set[string]
+	certain  map[string][]string
+	doubtful []string
+}
+
+// Layout returns the current layout. It is the same value for as long as no node's labels or taints change.
+func (v *View) Layout() *Layout {
+	v.layoutMu.Lock()
+	defer v.layoutMu.Unlock()
+	changes, complete := v.layoutJournal.Drain()
+	if !complete || slices.ContainsFunc(changes, func(c Change) bool { return !v.layout.shows(c.Object.GetName(), v) }) {
+		v.layout = newLayout(v.Keys, v.Nodes.List())
+	}
+	return v.layout
+}
+
+func newLayout(keys zones.Keys, nodes []*v1.Node) *Layout {
+	slices.SortFunc(nodes, func(a, b *v1.Node) int { return strings.Compare(a.Name, b.Name) })
+	l := &Layout{
+		Nodes: nodes, InZone: map[string][]*v1.Node{}, keys: keys,
+		domains: map[string]map[string][]*v1.Node{}, names: map[string]sets.Set[string]{},
+	}
+	for _, node := range nodes {
+		zone := keys.Of(node)
+		l.InZone[zone] = append(l.InZone[zone], node)
+	}
+	l.Zones = zones.AllBut("").Among(slices.Sorted(maps.Keys(l.InZone)))
+	return l
+}
+
+func (l *Layout) shows(name string, v *View) bool {
+	i, had := slices.BinarySearchFunc(l.Nodes, name, func(node *v1.Node, name string) int { return strings.Compare(node.Name, name) })
+	now := v.Nodes.Get(name)
+	if !had || now == nil {
+		return !had && now == nil
+	}
+	return SamePlace(l.Nodes[i], now)
+}
+
+// SamePlace reports whether two versions of a node have the same identity, labels and taints.
+func SamePlace(a, b *v1.Node) bool {
+	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(x, y v1.Taint) bool {
+		return x.MatchTaint(&y) && x.Value == y.Value
+	})
+}
+
+// memos bounds what a Layout remembers for keys and zone sets, which pods can make up.
+const memos = 64
+
+// Domains returns the nodes that have the label, by its value.
+func (l *Layout) Domains(key string) map[string][]*v1.Node {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	domains, ok := l.domains[key]
+	if !ok {
+		domains = map[string][]*v1.Node{}
+		for _, node := range l.Nodes {
+			if value, ok := node.Labels[key]; ok {
+				domains[value] = append(domains[value], node)
+			}
+		}
+		if len(l.domains) == memos {
+			clear(l.domains)
+		}
+		l.domains[key] = domains
+	}
+	return domains
+}
+
+// NamesWithin returns the nodes that are not certainly outside the zones. The caller must not change the result.
+func (l *Layout) NamesWithin(allowed zones.Set) sets.Set[string] {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.certain == nil {
+		l.certain = map[string][]string{}
+		for _, node := range l.Nodes {
+			if zone, ok := l.keys.Certain(node); ok {
+				l.certain[zone] = append(l.certain[zone], node.Name)
+			} else {
+				l.doubtful = append(l.doubtful, node.Name)
+			}
+		}
+	}
+	memo := allowed.String()
+	names, ok := l.names[memo]
+	if !ok {
+		names = sets.New(l.doubtful...)
+		for zone, members := range l.certain {
+			if allowed.Has(zone) {
+				names.Insert(members...)
+			}
+		}
+		if len(l.names) == memos {
+			clear(l.names)
+		}
+		l.names[memo] = names
+	}
+	return names
+}

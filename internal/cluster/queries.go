@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// PodsOn returns the pods that are bound to the node.
+func (v *View) PodsOn(node string) []*v1.Pod { return v.Pods.by(byNode, node) }
+
+// UnboundPods returns the pods that the API does not show as bound, assumed ones included.
+func (v *View) UnboundPods() []*v1.Pod { return v.Pods.by(byNode, "") }
+
+// PodsMatching returns the namespace's pods that the selector matches.
+func (v *View) PodsMatching(namespace string, selector labels.Selector) []*v1.Pod {
+	return matching(v.Pods, namespace, selector)
+}
+
+// ClaimsMatching returns the namespace's claims that the selector matches.
+func (v *View) ClaimsMatching(namespace string, selector labels.Selector) []*v1.PersistentVolumeClaim {
+	return matching(v.Claims, namespace, selector)
+}
+
+// StatefulSetsFor returns at least those StatefulSets whose pods the selector could match.
+func (v *View) StatefulSetsFor(namespace string, selector labels.Selector) []*appsv1.StatefulSet {
+	return candidates(v.StatefulSets, namespace, selector,
+		appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel)
+}
+
+// ClaimsWithStem returns the namespace's claims that are named stem, a dash, and a last word.
+func (v *View) ClaimsWithStem(namespace, stem string) []*v1.PersistentVolumeClaim {
+	return v.Claims.by(byStem, Key(namespace, stem))
+}
+
+// VolumesPromisedTo returns the PVs whose claimRef names the claim.
+func (v *View) VolumesPromisedTo(namespace, claim string) []*v1.PersistentVolume {
+	return v.Volumes.by(byOffer, Key(namespace, claim))
+}
+
+// UnclaimedVolumes returns the PVs of the class that have no claimRef.
+func (v *View) UnclaimedVolumes(class string) []*v1.PersistentVolume {
+	return v.Volumes.by(byOffer, class)
+}
+
+// AttachmentsOn returns the node's VolumeAttachments, whatever their status.
+func (v *View) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
+	return v.Attachments.by(byNode, node)
+}
+
+// NodesWithHostname returns the nodes that have this kubernetes.io/hostname.
+func (v *View) NodesWithHostname(hostname string) []*v1.Node { return v.Nodes.by(byHostname, hostname) }
+
+// RepulsionsFor returns the entries of all anti-affinity terms that could match the pod.
+func RepulsionsFor(pod *v1.Pod) []string {
+	return append(labelEntries(pod.Namespace, pod.Labels), labelEntries(everyNamespace, pod.Labels)...)
+}
+
+// Repellers returns the pods that have an anti-affinity term with the given entry.
+func (v *View) Repellers(entry string) []*v1.Pod { return v.Pods.by(byRepulsion, entry) }
+
+// CapacityFinder finds the CSIStorageCapacity objects of one class that a node could reach.
+type CapacityFinder struct {
+	view  *View
+	Class string
+	// Keys are the labels by which those objects pick nodes, one per object. "" stands for an object that names none.
+	Keys []string
+}
+
+// CapacitiesOf returns a finder that is good for one scheduling cycle.
+func (v *View) CapacitiesOf(class string) CapacityFinder {
+	finder := CapacityFinder{view: v, Class: class}
+	for _, entry := range v.Capacities.indexer.ListIndexFuncValues(byTopologyKey) {
+		if key, ok := strings.CutPrefix(entry, Key(class, "")); ok {
+			finder.Keys = append(finder.Keys, key)
+		}
+	}
+	return finder
+}
+
+// Near returns at least the objects whose nodeTopology matches the labels.
+func (f CapacityFinder) Near(node labels.Labels) []*storagev1.CSIStorageCapacity {
+	var found []*storagev1.CSIStorageCapacity
+	for _, key := range f.Keys {
+		if value, ok := node.Lookup(key); ok || key == "" {
+			found = append(found, f.view.Capacities.by(byTopology, pair(f.Class, key, value))...)
+		}
+	}
+	return found
+}
+
+func matching[T metav1.Object](store Store[T], namespace string, selector labels.Selector) []T {
+	return slices.DeleteFunc(candidates(store, namespace, selector), func(object T) bool {
+		return !selector.Matches(labels.Set(object.GetLabels()))
+	})
+}
+
+// fewEnough is a number of candidates that is cheaper to match than to narrow further.
+const fewEnough = 64
+
+// candidates narrows a namespace by the selector's rarest label, ignoring the keys that are not indexed.
+func candidates[T any](store Store[T], namespace string, selector labels.Selector, unindexed ...string) []T {
+	requirements, selectable := selector.Requirements()
+	if !selectable {
+		return nil
+	}
+	var best []T
+	narrowed := false
+	for _, r := range requirements {
+		if op := r.Operator(); op != selection.In && op != selection.Equals && op != selection.DoubleEquals || slices.Contains(unindexed, r.Key()) {
+			continue
+		}
+		var found []T
+		for value := range r.Values() {
+			found = append(found, store.by(byLabel, pair(namespace, r.Key(), value))...)
+		}
+		if !narrowed || len(found) < len(best) {
+			best, narrowed = found, true
+		}
+		if len(best) <= fewEnough {
+			break
+		}
+	}
+	if !narrowed {
+		return store.by(byLabel, pair(namespace, "", ""))
+	}
+	return best
+}

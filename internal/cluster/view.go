@@ -1,0 +1,132 @@
+// Package cluster is the rules' read-only view of a cluster's objects. The
+// scheduler fills it from informers, the kubectl plugin from lists or a dump.
+// It decides nothing, and imports only the API and package zones.
+package cluster
+
+import (
+	"fmt"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Kind is a kind of object that the rules read.
+type Kind string
+
+// The kinds in a View.
+const (
+	Namespace   Kind = "Namespace"
+	Node        Kind = "Node"
+	Pod         Kind = "Pod"
+	Claim       Kind = "PersistentVolumeClaim"
+	Volume      Kind = "PersistentVolume"
+	Class       Kind = "StorageClass"
+	CSINode     Kind = "CSINode"
+	CSIDriver   Kind = "CSIDriver"
+	Attachment  Kind = "VolumeAttachment"
+	Capacity    Kind = "CSIStorageCapacity"
+	StatefulSet Kind = "StatefulSet"
+	ReplicaSet  Kind = "ReplicaSet"
+	Deployment  Kind = "Deployment"
+	NodeGroup   Kind = "NodeGroup"
+	VolumeLimit Kind = "VolumeLimit"
+)
+
+// View reads a cluster's objects. It is safe for concurrent use, and what it returns must not be changed.
+// Pods that have succeeded or failed are not in it.
+type View struct {
+	Namespaces   Store[*v1.Namespace]
+	Nodes        Store[*v1.Node]
+	Pods         Store[*v1.Pod]
+	Claims       Store[*v1.PersistentVolumeClaim]
+	Volumes      Store[*v1.PersistentVolume]
+	Classes      Store[*storagev1.StorageClass]
+	CSINodes     Store[*storagev1.CSINode]
+	CSIDrivers   Store[*storagev1.CSIDriver]
+	Attachments  Store[*storagev1.VolumeAttachment]
+	Capacities   Store[*storagev1.CSIStorageCapacity]
+	StatefulSets Store[*appsv1.StatefulSet]
+	ReplicaSets  Store[*appsv1.ReplicaSet]
+	Deployments  Store[*appsv1.Deployment]
+	NodeGroups   Store[*v1alpha1.NodeGroup]
+	VolumeLimits Store[*v1alpha1.VolumeLimit]
+
+	// Keys are the labels that mean "zone".
+	Keys zones.Keys
+
+	assumed  Assumed
+	indexers map[Kind]cache.Indexer
+	journals journals
+
+	layoutMu      sync.Mutex
+	layout        *Layout
+	layoutJournal *Journal
+}
+
+// Assumed returns the node that the scheduler has chosen for a pod which the API does not show as bound, or "".
+type Assumed func(*v1.Pod) string
+
+func newView(keys zones.Keys, assumed Assumed, indexerOf func(Kind) cache.Indexer) (*View, error) {
+	v := &View{Keys: keys, assumed: assumed, indexers: map[Kind]cache.Indexer{}}
+	for kind, slot := range map[Kind]*cache.Indexer{
+		Namespace: &v.Namespaces.indexer, Node: &v.Nodes.indexer, Pod: &v.Pods.indexer,
+		Claim: &v.Claims.indexer, Volume: &v.Volumes.indexer, Class: &v.Classes.indexer,
+		CSINode: &v.CSINodes.indexer, CSIDriver: &v.CSIDrivers.indexer,
+		Attachment: &v.Attachments.indexer, Capacity: &v.Capacities.indexer,
+		StatefulSet: &v.StatefulSets.indexer, ReplicaSet: &v.ReplicaSets.indexer, Deployment: &v.Deployments.indexer,
+		NodeGroup: &v.NodeGroups.indexer, VolumeLimit: &v.VolumeLimits.indexer,
+	} {
+		*slot = indexerOf(kind)
+		v.indexers[kind] = *slot
+		indexes := indexesOf(kind)
+		indexes[journalIndex] = v.journals.hook(kind)
+		if err := (*slot).AddIndexers(indexes); err != nil {
+			return nil, fmt.Errorf("indexing %s objects: %w", kind, err)
+		}
+	}
+	v.layoutJournal = v.NewJournal(Node)
+	return v, nil
+}
+
+// NodeNameOf returns the node that the pod is bound to or assumed on, or "".
+func (v *View) NodeNameOf(pod *v1.Pod) string {
+	if pod.Spec.NodeName != "" {
+		return pod.Spec.NodeName
+	}
+	return v.assumed(pod)
+}
+
+// Store holds the objects of one kind.
+type Store[T any] struct{ indexer cache.Indexer }
+
+// Get returns the object with the given name, or Key if it has a namespace. It returns nil if there is none.
+func (s Store[T]) Get(key string) T {
+	item, _, _ := s.indexer.GetByKey(key) // An indexer's look-up cannot fail.
+	object, _ := item.(T)
+	return object
+}
+
+// List returns all objects, in no order.
+func (s Store[T]) List() []T { return typed[T](s.indexer.List()) }
+
+func (s Store[T]) by(index, value string) []T {
+	items, _ := s.indexer.ByIndex(index, value) // It fails only for an index that indexesOf lacks.
+	return typed[T](items)
+}
+
+func typed[T any](items []any) []T {
+	objects := make([]T, len(items))
+	for i, item := range items {
+		objects[i] = item.(T)
+	}
+	return objects
+}
+
+// Key names a namespaced object in a Store.
+func Key(namespace, name string) string { return namespace + "/" + name }

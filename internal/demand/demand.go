@@ -1,0 +1,120 @@
+// Package demand decides what a waiting pod needs: the zones in which a new
+// node would let it run, or why none would. It imports fit and the rules below that.
+package demand
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Demand is what one waiting pod needs.
+type Demand struct {
+	// Obstacle says why no new node would help, with the cure. Zones and Needed are then empty.
+	Obstacle string
+
+	// Zones is where a new node would let the pod run.
+	Zones zones.Set
+	// Needed lists them, cut down to those that have a node or a group. It is empty if nothing restricts the zone.
+	Needed []string
+	// Reason and Cause say what restricts it most. Cause is a clause that names the claim or constraint.
+	Reason v1alpha1.NeededReason
+	Cause  string
+
+	// FitsNow is set if, by zonewise's rules, a node that exists takes the pod. The scheduler has yet to try again.
+	FitsNow bool
+	// Limit is the nearest miss among the nodes that refuse the pod for nothing but a volume limit, or nil.
+	Limit *limits.Gauge
+	// Unseen is set if one of those nodes passes stock rules, so that an autoscaler thinks that the pod fits.
+	Unseen bool
+}
+
+// Of works out the pod's demand. It must be asked before anything is seated in the model.
+func Of(m *fit.Model, p *fit.Pod) Demand {
+	d := Demand{Zones: zones.Only()}
+	if p.Problem != "" {
+		d.Obstacle = p.Problem
+		return d
+	}
+	if IsConcerned(p) {
+		d.tryNodes(m, p)
+	}
+	all := sources(m, p)
+	if d.Obstacle = cmp.Or(obstacle(p), conflict(all)); d.Obstacle != "" {
+		return d
+	}
+
+	d.Zones = zones.Any()
+	known := m.KnownZones()
+	var narrowest *source
+	for i := range all {
+		s := &all[i]
+		d.Zones = d.Zones.Intersect(s.zones)
+		if s.demands && (narrowest == nil || len(s.zones.Among(known)) < len(narrowest.zones.Among(known))) {
+			narrowest = s
+		}
+	}
+	if narrowest == nil {
+		return d
+	}
+	d.Reason, d.Cause = narrowest.reason, narrowest.cause
+	if d.Needed = d.Zones.Among(known); len(d.Needed) == 0 {
+		d.Needed, _ = d.Zones.Names()
+	}
+	if d.IsHeldByLimit() {
+		d.Reason = v1alpha1.NeededForVolumeLimit
+	}
+	return d
+}
+
+// IsConcerned reports whether any rule of zonewise's own bears on the pod.
+func IsConcerned(p *fit.Pod) bool {
+	return len(p.Volumes) > 0 || p.Spread.OnZones() || !p.Need.IsNothing()
+}
+
+// IsHeldByLimit reports whether a volume limit is what keeps the pod from running.
+func (d *Demand) IsHeldByLimit() bool { return d.Limit != nil && !d.FitsNow }
+
+func (d *Demand) tryNodes(m *fit.Model, p *fit.Pod) {
+	welcome := m.Welcome(p)
+	for survey := range m.Surveys(p, m.Zones(p)) {
+		d.FitsNow = d.FitsNow || slices.ContainsFunc(survey.Fits, welcome)
+		if !p.Profile.AttachLimit {
+			continue
+		}
+		if i := slices.IndexFunc(survey.Limited, func(l fit.Limited) bool { return welcome(l.Node) }); i >= 0 {
+			if gauge := survey.Limited[i].Gauge; d.Limit == nil || gauge.CloserThan(d.Limit) {
+				d.Limit = gauge
+			}
+			d.Unseen = d.Unseen || slices.ContainsFunc(survey.Limited[i:], func(l fit.Limited) bool { return !l.Gauge.IsStock() && welcome(l.Node) })
+		}
+	}
+}
+
+// Sentence is the demand as an event's message says it.
+type Sentence struct {
+	Reason  v1alpha1.EventReason
+	Message string
+}
+
+// Sentences says the demand in words. They name nothing of another namespace.
+func (d *Demand) Sentences() []Sentence {
+	var all []Sentence
+	if d.IsHeldByLimit() {
+		all = append(all, Sentence{v1alpha1.EventVolumeLimit, "The pod " + d.Limit.Sentence("the best node") + "."})
+	}
+	switch {
+	case d.Obstacle != "":
+		all = append(all, Sentence{v1alpha1.EventNoNodeWouldHelp, "No new node would help: " + d.Obstacle + "."})
+	case len(d.Needed) > 0:
+		all = append(all, Sentence{v1alpha1.EventNeedsZone, fmt.Sprintf("The pod needs a node in %.400s: %s.", zones.Only(d.Needed...), d.Cause)})
+	case d.Cause != "":
+		all = append(all, Sentence{v1alpha1.EventNeedsZone, fmt.Sprintf("The pod needs a node in %.400s, and no node or NodeGroup has such a zone: %s.", d.Zones, d.Cause)})
+	}
+	return all
+}

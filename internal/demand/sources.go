@@ -1,0 +1,133 @@
+package demand
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// source is one thing that restricts a pod's zone.
+type source struct {
+	zones  zones.Set
+	reason v1alpha1.NeededReason
+	cause  string
+	// demands is false if the plugin behind it is not in the pod's profile.
+	// Stock plugins still enforce it, so it narrows a need, but makes none.
+	demands bool
+}
+
+func sources(m *fit.Model, p *fit.Pod) []source {
+	var all []source
+	add := func(set zones.Set, reason v1alpha1.NeededReason, demands bool, cause func() string) {
+		if !set.IsAny() {
+			all = append(all, source{set, reason, cause(), demands})
+		}
+	}
+	for i := range p.Volumes {
+		v := &p.Volumes[i]
+		add(v.Zones, v1alpha1.NeededForVolumeZone, p.Profile.VolumeTopology, func() string { return whereIs(v) })
+	}
+	byNodes := m.View.Keys.InTerms(p.Terms)
+	add(byNodes, v1alpha1.NeededForAffinity, true, func() string { return fmt.Sprintf("its node selector and affinity allow %.200s", byNodes) })
+	for _, c := range p.Spread.Constraints {
+		add(c.Zones(), v1alpha1.NeededForZoneSpread, p.Profile.ZoneSpread, c.String)
+	}
+	byPods, why := p.Ties.Zones()
+	add(byPods, v1alpha1.NeededForAffinity, true, func() string { return why })
+	byPools, gauge := poolZones(m, p)
+	add(byPools, v1alpha1.NeededForVolumeLimit, true, func() string { return "it " + gauge.Sentence("a new node") })
+	return all
+}
+
+func whereIs(v *volumes.Volume) string {
+	switch {
+	case v.PV != nil:
+		return fmt.Sprintf("claim %s has its disk in %.200s", v.ClaimName, v.Zones)
+	case len(v.Candidates) > 0:
+		return fmt.Sprintf("claim %s can get a disk in %.200s", v.ClaimName, v.Zones)
+	default:
+		return fmt.Sprintf("claim %s can get a disk in %.200s, by the allowedTopologies of StorageClass %s", v.ClaimName, v.Zones, v.Class.Name)
+	}
+}
+
+// poolZones leaves out the zones whose shared pool has no room, which a new node would not change.
+func poolZones(m *fit.Model, p *fit.Pod) (zones.Set, *limits.Gauge) {
+	if p.Draw == nil || !p.Draw.IsShared() {
+		return zones.Any(), nil
+	}
+	var refusal *limits.Gauge
+	known := m.KnownZones()
+	full := slices.DeleteFunc(slices.Clone(known), func(zone string) bool {
+		_, gauge := p.Draw.On(m.View.Keys.Labels(zone), nil, true)
+		if gauge != nil {
+			refusal = gauge
+		}
+		return gauge == nil
+	})
+	if len(full) > 0 && len(full) == len(known) {
+		return zones.Only(), refusal
+	}
+	return zones.AllBut(full...), refusal
+}
+
+// conflict names the sources that leave no zone, or is "".
+func conflict(all []source) string {
+	left := zones.Any()
+	for i, s := range all {
+		if left = left.Intersect(s.zones); !left.IsEmpty() {
+			continue
+		}
+		if s.zones.IsEmpty() {
+			return s.cause
+		}
+		// Name the one that it contradicts by itself, or else the last to narrow the set.
+		other := all[i-1]
+		if j := slices.IndexFunc(all[:i], func(o source) bool { return o.zones.Intersect(s.zones).IsEmpty() }); j >= 0 {
+			other = all[j]
+		}
+		cure := "change one of the two"
+		if s.reason == v1alpha1.NeededForVolumeZone {
+			cure = "move one disk, by restoring a snapshot of it in the other's zone"
+		}
+		return fmt.Sprintf("%s, but %s: %s", other.cause, s.cause, cure)
+	}
+	return ""
+}
+
+// obstacle says why no new node would help, in whatever zone, or is "".
+func obstacle(p *fit.Pod) string {
+	for i := range p.Volumes {
+		if pin := p.Volumes[i].Pin; pin != "" {
+			return pin
+		}
+	}
+	if len(p.Terms) > 0 && !slices.ContainsFunc(p.Terms, func(term v1.NodeSelectorTerm) bool { return !namesNodes(term) }) {
+		return "its node selector or affinity names the nodes that it may use: make room there, or select by a label"
+	}
+	anyNode := &limits.Node{
+		Labels:  labels.Set{},
+		Unknown: func(string) bool { return true },
+		Drivers: func(string) (int64, bool) { return resources.Unlimited, true },
+		Free:    func(v1.ResourceName) int64 { return resources.Unlimited },
+	}
+	if gauge := p.Need.Check(anyNode); gauge != nil {
+		return "it " + gauge.Sentence("an empty node") + ": change its volumes, or the limit"
+	}
+	return p.Ties.Obstacle()
+}
+
+func namesNodes(term v1.NodeSelectorTerm) bool {
+	return slices.ContainsFunc(term.MatchFields, func(r v1.NodeSelectorRequirement) bool { return r.Operator == v1.NodeSelectorOpIn }) ||
+		slices.ContainsFunc(term.MatchExpressions, func(r v1.NodeSelectorRequirement) bool {
+			return r.Key == v1.LabelHostname && r.Operator == v1.NodeSelectorOpIn
+		})
+}

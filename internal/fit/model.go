@@ -1,0 +1,89 @@
+package fit
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/affinity"
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/internal/zones"
+)
+
+// Model is one moment of a cluster, in which pods can be seated to see what would follow.
+// It reads nodes and counts only as they are asked for.
+type Model struct {
+	*Cluster
+	Now     time.Time
+	Rules   *limits.Rules
+	Layout  *cluster.Layout
+	Catalog *groups.Catalog
+	// PoolHolds counts the claims that are held against pools, the first of which is let go at PoolExpiry.
+	PoolHolds  int
+	PoolExpiry time.Time
+
+	assumed map[string][]*v1.Pod
+
+	counter *spread.Counter
+	census  *affinity.Census
+	drawn   map[limits.PoolID]int64
+	nodes   map[string]*Node
+	planned int
+
+	eligibility map[string]*groups.Eligibility
+	surveys     map[surveyKey]*Survey
+	examples    map[string]*Node
+	claimUsers  map[string]map[string]string
+}
+
+// Fresh returns a Model of the same moment in which nothing has been seated.
+func (m *Model) Fresh() *Model {
+	fresh := *m
+	fresh.counter, fresh.census = spread.NewCounter(m.View), affinity.NewCensus(m.View)
+	fresh.drawn, fresh.nodes = map[limits.PoolID]int64{}, map[string]*Node{}
+	fresh.surveys, fresh.examples = map[surveyKey]*Survey{}, map[string]*Node{}
+	if m.eligibility == nil {
+		fresh.eligibility, fresh.claimUsers = map[string]*groups.Eligibility{}, map[string]map[string]string{}
+	}
+	return &fresh
+}
+
+// KnownZones returns the zones that have a node or a group, sorted.
+func (m *Model) KnownZones() []string {
+	known, _ := zones.Only(slices.Concat(m.Layout.Zones, m.Catalog.Zones)...).Names()
+	return known
+}
+
+// Members returns the group's nodes, sorted by name.
+func (m *Model) Members(g *groups.Group) []*v1.Node {
+	members := make([]*v1.Node, 0, len(m.members[g.Name]))
+	for _, name := range m.members[g.Name] {
+		if node := m.View.Nodes.Get(name); node != nil {
+			members = append(members, node)
+		}
+	}
+	return members
+}
+
+// Seat puts the pod on the node, whether or not it fits.
+func (m *Model) Seat(p *Pod, n *Node) {
+	if p.Draw != nil {
+		takes, _ := p.Draw.On(n.Labels, m.drawn, n.Phase != groups.Usable)
+		for _, take := range takes {
+			m.drawn[take.Pool] += take.Bytes
+		}
+	}
+	*n.seated = n.seated.with(p.Need, p.ports)
+	m.counter.Move(p.Pod, n.Node)
+	m.census.Move(p.Pod, n.Node)
+}
+
+// Lift takes a pod out of the counts of spread and affinity. Its node keeps the load.
+func (m *Model) Lift(pod *v1.Pod) {
+	m.counter.Move(pod, nil)
+	m.census.Move(pod, nil)
+}

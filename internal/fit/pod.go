@@ -1,0 +1,143 @@
+package fit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/affinity"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/zones"
+)
+
+// Profile says which of zonewise's plugins judge a pod. The zero value is the stock scheduler.
+type Profile struct {
+	VolumeTopology, ZoneSpread, AttachLimit, ZoneDemand bool
+	// Constraints returns the pod's spread constraints, or the defaults that apply to it. Nil means its own.
+	Constraints func(*v1.Pod) []v1.TopologySpreadConstraint
+}
+
+// FullProfile returns the default profile, which has all four plugins.
+func FullProfile() Profile {
+	return Profile{VolumeTopology: true, ZoneSpread: true, AttachLimit: true, ZoneDemand: true}
+}
+
+// Pod is a pod with everything about it resolved.
+type Pod struct {
+	*v1.Pod
+	Profile Profile
+	// Problem says why the pod can run nowhere, with the cure.
+	Problem string
+
+	Volumes volumes.List
+	Need    *limits.Need
+	// Draw is nil unless the pod has new claims on pools.
+	Draw *limits.Draw
+	// Terms are its node selector and required node affinity.
+	Terms []v1.NodeSelectorTerm
+	// Spread has its DoNotSchedule constraints.
+	Spread      *spread.Spread
+	Ties        *affinity.Ties
+	Eligibility *groups.Eligibility
+	// Shape is equal for pods that one node takes or refuses alike, where they are and what is near them aside.
+	Shape string
+
+	ports []v1.ContainerPort
+}
+
+// Pod resolves a pod as the profile's plugins would.
+func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
+	p := &Pod{
+		Pod: pod, Profile: profile, Volumes: volumes.Of(m.View, pod),
+		Terms: zones.PodTerms(pod), Ties: m.census.For(pod), ports: hostPortsOf(pod),
+	}
+	if profile.AttachLimit {
+		p.Need, p.Draw = m.Rules.Need(m.View, pod), m.ledger.Draw(p.Volumes)
+	} else {
+		p.Need = new(limits.Rules).Need(m.View, pod)
+	}
+	p.Shape = shapeOf(p)
+	if p.Eligibility = m.eligibility[p.Shape]; p.Eligibility == nil {
+		p.Eligibility = m.Catalog.Eligible(pod, p.Need)
+		m.eligibility[p.Shape] = p.Eligibility
+	}
+
+	q := spread.Question{Pod: pod, Constraints: pod.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, OtherKeys: true}
+	if profile.Constraints != nil {
+		q.Constraints = profile.Constraints(pod)
+	}
+	if profile.ZoneSpread {
+		q.Volumes, q.Offered, q.Unavailable = p.Volumes, p.Eligibility.Zones, p.Eligibility.Unavailable
+	}
+	var err error
+	if p.Spread, err = m.counter.Evaluate(q); err != nil {
+		p.Spread, p.Problem = &spread.Spread{}, err.Error()
+	}
+	for i := range p.Volumes {
+		p.Problem = cmp.Or(p.Problem, p.Volumes[i].Problem, m.heldByAnother(pod, &p.Volumes[i]))
+	}
+	p.Problem = cmp.Or(p.Problem, p.Need.Problem)
+	return p
+}
+
+func shapeOf(p *Pod) string {
+	spec := v1.PodSpec{
+		Tolerations: p.Spec.Tolerations, ResourceClaims: p.Spec.ResourceClaims, Overhead: p.Need.Requests.List(),
+		Containers: []v1.Container{{Ports: p.ports}},
+		Affinity:   &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: p.Terms}}},
+	}
+	wire, _ := spec.Marshal() // It fails only for a buffer that is too small.
+	return fmt.Sprintf("%t %t %s %s", p.Profile.AttachLimit, p.Draw != nil, p.Need.Shape(), wire)
+}
+
+// heldByAnother says so if the claim is ReadWriteOncePod, and another pod has it.
+func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) string {
+	if v.Claim == nil || !slices.Contains(v.Claim.Spec.AccessModes, v1.ReadWriteOncePod) {
+		return ""
+	}
+	users := m.claimUsers[pod.Namespace]
+	if users == nil {
+		users = map[string]string{}
+		for _, other := range m.View.PodsMatching(pod.Namespace, labels.Everything()) {
+			for i := 0; other.Spec.NodeName != "" && i < len(other.Spec.Volumes); i++ {
+				users[volumes.ClaimName(other, &other.Spec.Volumes[i])] = other.Name
+			}
+		}
+		m.claimUsers[pod.Namespace] = users
+	}
+	if user := users[v.ClaimName]; user != "" && user != pod.Name {
+		return fmt.Sprintf("claim %s is ReadWriteOncePod, and pod %s has it: stop that pod, or use another claim", v.ClaimName, user)
+	}
+	return ""
+}
+
+func hostPortsOf(pod *v1.Pod) []v1.ContainerPort {
+	var ports []v1.ContainerPort
+	add := func(c *v1.Container) {
+		for _, port := range c.Ports {
+			if port.HostPort > 0 {
+				ports = append(ports, port)
+			}
+		}
+	}
+	for i := range pod.Spec.Containers {
+		add(&pod.Spec.Containers[i])
+	}
+	for i := range pod.Spec.InitContainers {
+		if sidecar := &pod.Spec.InitContainers[i]; sidecar.RestartPolicy != nil {
+			add(sidecar)
+		}
+	}
+	return ports
+}
+
+func clash(a, b v1.ContainerPort) bool {
+	everywhere := func(ip string) bool { return ip == "" || ip == "0.0.0.0" }
+	return a.HostPort == b.HostPort && a.Protocol == b.Protocol && (a.HostIP == b.HostIP || everywhere(a.HostIP) || everywhere(b.HostIP))
+}

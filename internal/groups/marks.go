@@ -1,0 +1,92 @@
+package groups
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Profile is how hard a pod is to serve: its size, and how narrow its choice of nodes is.
+// A failure marks a zone only for pods that are at least as hard.
+type Profile struct {
+	Size resources.Amounts
+	// Choices is sorted.
+	Choices []string
+}
+
+// Bounds on what a pod's own text adds to a group's status.
+const (
+	maxChoices      = 8
+	maxChoiceLength = 160
+	maxSizes        = 12
+)
+
+func newProfile(pod *v1.Pod, size resources.Amounts, choices []string) Profile {
+	if len(pod.Spec.ResourceClaims) > 0 {
+		choices = append(choices, "resource claims")
+	}
+	if len(size) > maxSizes {
+		// Too many to store. As a choice, they mark the zone for none but the same pod.
+		choices = append(choices, fmt.Sprint(size))
+		size = resources.Amounts{v1.ResourceCPU: size[v1.ResourceCPU], v1.ResourceMemory: size[v1.ResourceMemory]}
+	}
+	if len(choices) > maxChoices {
+		choices = []string{strings.Join(choices, " and ")}
+	}
+	for i, choice := range choices {
+		if len(choice) > maxChoiceLength {
+			choices[i] = fmt.Sprintf("%.140s... %.8x", choice, sha256.Sum256([]byte(choice)))
+		}
+	}
+	slices.Sort(choices)
+	return Profile{Size: size, Choices: choices}
+}
+
+// ProfileOf returns the profile of the pod that failed.
+func ProfileOf(failure *v1alpha1.Failure) Profile {
+	return Profile{Size: resources.FromList(failure.Size), Choices: failure.Choices}
+}
+
+// AtLeast reports whether p is at least as large and as narrow as other.
+func (p Profile) AtLeast(other Profile) bool {
+	return p.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool { return !slices.Contains(p.Choices, choice) })
+}
+
+// Equal reports whether each is at least the other.
+func (p Profile) Equal(other Profile) bool { return p.AtLeast(other) && other.AtLeast(p) }
+
+// Mark returns the failure that makes the offer's zone Unavailable for the pod, or nil.
+func (o *Offer) Mark(zone string) *v1alpha1.Failure {
+	status := o.Group.Status.Zone(zone)
+	if status == nil {
+		return nil
+	}
+	for i := range status.Failures {
+		if o.Profile.AtLeast(ProfileOf(&status.Failures[i])) {
+			return &status.Failures[i]
+		}
+	}
+	return nil
+}
+
+// SameVerdicts reports whether two versions of a group are eligible and Unavailable for the same pods.
+func SameVerdicts(a, b *v1alpha1.NodeGroup) bool {
+	if a.UID != b.UID || a.Generation != b.Generation {
+		return false
+	}
+	failures := func(g *v1alpha1.NodeGroup, zone string) []v1alpha1.Failure {
+		if status := g.Status.Zone(zone); status != nil {
+			return status.Failures
+		}
+		return nil
+	}
+	return !slices.ContainsFunc(a.Spec.Zones, func(zone string) bool {
+		return !slices.EqualFunc(failures(a, zone), failures(b, zone), func(x, y v1alpha1.Failure) bool { return ProfileOf(&x).Equal(ProfileOf(&y)) })
+	})
+}

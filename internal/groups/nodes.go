@@ -1,0 +1,86 @@
+package groups
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Phase is how far a node is from taking pods.
+type Phase int
+
+// The phases of a node.
+const (
+	// Usable is Ready, not cordoned, and free of startup taints.
+	Usable Phase = iota
+	// Booting is not usable yet, not unreachable, and younger than its group's timeout.
+	Booting
+	// Unusable is any other node: lost, cordoned, on its way out, or too long in booting.
+	Unusable
+)
+
+// leaving are the taints of a node that is lost or being removed.
+var leaving = []string{
+	v1.TaintNodeUnreachable, v1.TaintNodeUnschedulable, v1.TaintNodeOutOfService,
+	"node.cloudprovider.kubernetes.io/shutdown", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted",
+}
+
+// startupWords are in the keys of the taints that Kubernetes, autoscalers, CSI
+// drivers and network plugins put on a new node, such as ebs.csi.aws.com/agent-not-ready.
+var startupWords = []string{"not-ready", "notready", "unready", "uninitialized", "unregistered", "network-unavailable", "startup", "ignore-taint"}
+
+// IsStartupTaint reports whether a node is expected to lose the taint once it has booted. The group may be nil.
+func (g *Group) IsStartupTaint(taint v1.Taint) bool {
+	if g != nil && slices.Contains(g.Spec.StartupTaints, taint.Key) {
+		return true
+	}
+	if g != nil && slices.ContainsFunc(g.Taints, func(own v1.Taint) bool { return own.Key == taint.Key }) {
+		return false
+	}
+	key := strings.ToLower(taint.Key)
+	return Repels(&taint) && slices.ContainsFunc(startupWords, func(word string) bool { return strings.Contains(key, word) })
+}
+
+// Repels reports whether the taint keeps pods off a node.
+func Repels(taint *v1.Taint) bool {
+	return taint.Effect == v1.TaintEffectNoSchedule || taint.Effect == v1.TaintEffectNoExecute
+}
+
+// BootDeadline returns when the node stops being young. The group may be nil.
+func (g *Group) BootDeadline(node *v1.Node) time.Time {
+	// A creation time is rounded down to the second.
+	born := node.CreationTimestamp.Add(time.Second)
+	if g == nil {
+		return born.Add(DefaultTimeout)
+	}
+	return born.Add(g.Timeout)
+}
+
+// PhaseOf judges a member of the group. The group is nil for a node that has none.
+func (g *Group) PhaseOf(node *v1.Node, now time.Time) Phase {
+	ready := Readiness(node)
+	if node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
+		slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return slices.Contains(leaving, taint.Key) }) {
+		return Unusable
+	}
+	switch {
+	case ready.Status == v1.ConditionTrue && !slices.ContainsFunc(node.Spec.Taints, g.IsStartupTaint):
+		return Usable
+	case ready.Status != v1.ConditionUnknown && now.Before(g.BootDeadline(node)):
+		return Booting
+	default:
+		return Unusable
+	}
+}
+
+// Readiness returns the node's Ready condition, which is empty until the kubelet has reported.
+func Readiness(node *v1.Node) v1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == v1.NodeReady {
+			return condition
+		}
+	}
+	return v1.NodeCondition{}
+}

@@ -1,0 +1,203 @@
+package limits
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/resources"
+)
+
+// Node is a node as the limits see it. It may be one that does not exist yet.
+type Node struct {
+	Labels labels.Labels
+	// Unknown, if set, reports a label that the node will have with a value not known yet.
+	// A VolumeLimit that selects on one is given the benefit of the doubt.
+	Unknown func(key string) bool
+	Drivers Drivers
+	Usage   *Usage
+	// Free is the node's allocatable less its pods' own requests.
+	Free func(v1.ResourceName) int64
+}
+
+// Drivers returns the slots that a driver has on a node, or resources.Unlimited, and whether it has registered.
+type Drivers func(driver string) (slots int64, registered bool)
+
+// DriversOf reads a CSINode, which may be nil.
+func DriversOf(csiNode *storagev1.CSINode) Drivers {
+	return func(driver string) (int64, bool) {
+		if csiNode != nil {
+			for i := range csiNode.Spec.Drivers {
+				if d := &csiNode.Spec.Drivers[i]; d.Name == driver {
+					if d.Allocatable == nil || d.Allocatable.Count == nil {
+						return resources.Unlimited, true
+					}
+					return int64(*d.Allocatable.Count), true
+				}
+			}
+		}
+		return resources.Unlimited, false
+	}
+}
+
+func (node *Node) isUnder(l *limit) bool {
+	if node.Unknown != nil {
+		requirements, _ := l.nodes.Requirements()
+		if slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return node.Unknown(r.Key()) }) {
+			return false
+		}
+	}
+	return l.nodes.Matches(node.Labels)
+}
+
+// Gauge is one limit on one node.
+type Gauge struct {
+	Kind Kind
+	// Driver is set for Slots, Bytes and Driver; Resource for Resources; Class for Pool.
+	Driver   string
+	Resource v1.ResourceName
+	Class    string
+	// Limit is the VolumeLimit behind Most, or "".
+	Limit string
+	// Used is what the node has, Needs what the pod would add, and Most what fits.
+	Used, Needs, Most int64
+
+	// forbidden is set when the pod has a disk that cannot attach at all.
+	forbidden bool
+	// plain is set when Most is the CSINode's count and each volume takes one slot.
+	plain bool
+}
+
+func (g *Gauge) exceeded() bool {
+	return g.forbidden || g.Needs > 0 && g.Used+g.Needs > g.Most
+}
+
+// Check returns the limit by which the node refuses the pod, or nil. A limit
+// to which the pod adds nothing never refuses it, even if the node is past it.
+func (n *Need) Check(node *Node) *Gauge {
+	for _, driver := range n.awaited {
+		if _, registered := node.Drivers(driver); !registered {
+			return &Gauge{Kind: Driver, Driver: driver}
+		}
+	}
+	var refusal *Gauge
+	added := n.addedTo(node.Usage)
+	for _, driver := range n.drivers {
+		n.rules.gauges(node, driver, added, func(g Gauge) {
+			if g.exceeded() && (refusal == nil || g.IsFinal() && !refusal.IsFinal()) {
+				refusal = new(g)
+			}
+		})
+	}
+	if refusal != nil {
+		return refusal
+	}
+	for _, name := range n.rules.costed {
+		used, more := n.rules.amounts(name, node.Usage.sums(), added)
+		if used+more == 0 {
+			continue // NodeResourcesFit speaks for the pods' own requests.
+		}
+		if g := (Gauge{Kind: Resources, Resource: name, Used: used, Needs: resources.Sum(more, n.Requests[name]), Most: node.Free(name)}); g.exceeded() {
+			return new(g)
+		}
+	}
+	return nil
+}
+
+// Fullness returns the share, from 0 to 1, that would be in use of the fullest slot or byte limit that the pod adds to.
+func (n *Need) Fullness(node *Node) float64 {
+	fullness, added := 0.0, n.addedTo(node.Usage)
+	for _, driver := range n.drivers {
+		n.rules.gauges(node, driver, added, func(g Gauge) {
+			if g.Needs > 0 {
+				fullness = max(fullness, float64(g.Used+g.Needs)/float64(max(g.Most, 1)))
+			}
+		})
+	}
+	return min(fullness, 1)
+}
+
+// Gauges returns the slot and byte limits of the drivers that have disks on the node.
+func (r *Rules) Gauges(node *Node) []Gauge {
+	var drivers []string
+	for _, t := range node.Usage.sums() {
+		drivers = append(drivers, t.driver)
+	}
+	var all []Gauge
+	for _, driver := range slices.Compact(slices.Sorted(slices.Values(drivers))) {
+		r.gauges(node, driver, nil, func(g Gauge) { all = append(all, g) })
+	}
+	return all
+}
+
+// gauges visits each finite limit on the driver's slots and bytes.
+func (r *Rules) gauges(node *Node, driver string, added []total, visit func(Gauge)) {
+	var reserving *limit
+	for _, l := range r.limits[driver] {
+		if !node.isUnder(l) {
+			continue
+		}
+		if l.reserved > 0 && (reserving == nil || l.reserved > reserving.reserved) {
+			reserving = l
+		}
+		used, more := r.measure(driver, l, node.Usage.sums(), added)
+		if l.slots < resources.Unlimited {
+			visit(Gauge{Kind: Slots, Driver: driver, Limit: l.name, Used: used.slots, Needs: more.slots, Most: l.slots, forbidden: l.slots == 0 && more.volumes > 0})
+		}
+		if l.bytes < resources.Unlimited {
+			visit(Gauge{Kind: Bytes, Driver: driver, Limit: l.name, Used: used.bytes, Needs: more.bytes, Most: l.bytes})
+		}
+	}
+	if slots, _ := node.Drivers(driver); slots < resources.Unlimited {
+		used, more := r.measure(driver, &limit{}, node.Usage.sums(), added)
+		g := Gauge{Kind: Slots, Driver: driver, Used: used.slots, Needs: more.slots, Most: slots, plain: used.volumes+more.volumes > slots}
+		if reserving != nil {
+			g.Limit, g.Most = reserving.name, max(0, slots-reserving.reserved)
+		}
+		visit(g)
+	}
+}
+
+type load struct{ volumes, slots, bytes int64 }
+
+// measure returns what the node has of the volumes that the limit covers, and what the added ones bring.
+func (r *Rules) measure(driver string, l *limit, have, added []total) (used, more load) {
+	for _, t := range have {
+		if t.driver == driver && l.covers(t.class) {
+			used = load{used.volumes + t.count, used.slots + r.costsOf(t.class).slotsFor(t.count), resources.Sum(used.bytes, t.bytes)}
+		}
+	}
+	for _, t := range added {
+		if t.driver == driver && l.covers(t.class) {
+			costs, before := r.costsOf(t.class), countOf(have, t)
+			more = load{more.volumes + t.count, more.slots + costs.slotsFor(before+t.count) - costs.slotsFor(before), resources.Sum(more.bytes, t.bytes)}
+		}
+	}
+	return used, more
+}
+
+// amounts is measure for a node resource.
+func (r *Rules) amounts(name v1.ResourceName, have, added []total) (used, more int64) {
+	for _, t := range have {
+		used = resources.Sum(used, r.costsOf(t.class).amountFor(name, t.count))
+	}
+	for _, t := range added {
+		costs := r.costsOf(t.class)
+		more = resources.Sum(more, resources.Times(costs.PerVolume[name], t.count))
+		if countOf(have, t) == 0 {
+			more = resources.Sum(more, costs.PerNode[name])
+		}
+	}
+	return used, more
+}
+
+func countOf(totals []total, like total) int64 {
+	for _, t := range totals {
+		if t.driver == like.driver && t.class == like.class {
+			return t.count
+		}
+	}
+	return 0
+}

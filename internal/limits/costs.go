@@ -1,0 +1,162 @@
+// Package limits decides whether a node can carry a pod's volumes: their slots,
+// bytes and node resources, their driver, and the pools that new ones come from.
+// It imports the API, cluster, resources, volumes and zones.
+package limits
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"zonewise.dev/zonewise/internal/resources"
+)
+
+// Bounds on the node-resources annotation.
+const (
+	MaxCostEntries = 16
+	MaxCostBytes   = 4096
+	MaxSlots       = 1024
+)
+
+// Costs is what the volumes of one class take from a node.
+type Costs struct {
+	// Slots and PerVolume are taken by each volume.
+	Slots     int64
+	PerVolume resources.Amounts
+	// NodeSlots and PerNode are taken once, while the node has any volume of the class.
+	NodeSlots int64
+	PerNode   resources.Amounts
+}
+
+// ordinary is what a volume costs unless its class says otherwise.
+var ordinary = Costs{Slots: 1}
+
+func (c *Costs) slotsFor(volumes int64) int64 {
+	if volumes == 0 {
+		return 0
+	}
+	return c.Slots*volumes + c.NodeSlots
+}
+
+func (c *Costs) amountFor(name v1.ResourceName, volumes int64) int64 {
+	if volumes == 0 {
+		return 0
+	}
+	return resources.Sum(resources.Times(c.PerVolume[name], volumes), c.PerNode[name])
+}
+
+type costEntry struct {
+	Name     v1.ResourceName `json:"name"`
+	Quantity json.RawMessage `json:"quantity"`
+	Per      string          `json:"per"`
+}
+
+const costExample = "- {name: memory, quantity: 100Mi}"
+
+// ParseCosts reads the node-resources annotation, as YAML or JSON. Its error quotes the bad value and names the cure.
+func ParseCosts(text string) (Costs, error) {
+	if len(text) > MaxCostBytes {
+		return ordinary, fmt.Errorf("it has %d bytes: keep it under %d", len(text), MaxCostBytes)
+	}
+	var entries []costEntry
+	if err := yaml.UnmarshalStrict([]byte(strings.TrimPrefix(text, "\uFEFF")), &entries); err != nil {
+		return ordinary, fmt.Errorf("%s does not parse (%s): write a list of name, quantity and per, such as %q", excerpt(text), lastCause(err), costExample)
+	}
+	if len(entries) > MaxCostEntries {
+		return ordinary, fmt.Errorf("it has %d entries: keep at most %d", len(entries), MaxCostEntries)
+	}
+	costs := Costs{PerVolume: resources.Amounts{}, PerNode: resources.Amounts{}}
+	statesSlots := false
+	for i, entry := range entries {
+		if err := costs.add(entry); err != nil {
+			return ordinary, fmt.Errorf("entry %d: %w", i+1, err)
+		}
+		statesSlots = statesSlots || IsSlots(entry.Name)
+	}
+	if !statesSlots {
+		costs.Slots = ordinary.Slots
+	}
+	return costs, nil
+}
+
+// IsSlots reports whether a resource name stands for attachment slots.
+func IsSlots(name v1.ResourceName) bool {
+	return strings.HasPrefix(string(name), v1.ResourceAttachableVolumesPrefix)
+}
+
+// IsExtended reports whether a resource name is that of an extended resource, such as example.com/dongle.
+func IsExtended(name v1.ResourceName) bool {
+	return strings.Contains(string(name), "/") && len(validation.IsQualifiedName(string(name))) == 0
+}
+
+func (c *Costs) add(entry costEntry) error {
+	name := entry.Name
+	if name != v1.ResourceCPU && name != v1.ResourceMemory && !IsSlots(name) && !IsExtended(name) {
+		return fmt.Errorf("name %s is unknown: use cpu, memory, attachable-volumes-* or an extended resource such as example.com/dongle", excerpt(string(name)))
+	}
+	slots, amounts := &c.Slots, c.PerVolume
+	switch strings.ToLower(strings.TrimSpace(entry.Per)) {
+	case "", "volume":
+	case "node":
+		slots, amounts = &c.NodeSlots, c.PerNode
+	default:
+		return fmt.Errorf("per %s is unknown: use volume or node", excerpt(entry.Per))
+	}
+	text := strings.TrimSpace(strings.Trim(string(entry.Quantity), `"`))
+	value, err := parseAmount(name, text)
+	if err != nil {
+		return fmt.Errorf("quantity %s %w", excerpt(text), err)
+	}
+	if !IsSlots(name) {
+		amounts[name] = resources.Sum(amounts[name], value)
+	} else if *slots += value; *slots > MaxSlots {
+		return fmt.Errorf("quantity %s is too large: a volume takes at most %d slots", excerpt(text), MaxSlots)
+	}
+	return nil
+}
+
+// longExponent would take ParseQuantity minutes.
+var longExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+
+func parseAmount(name v1.ResourceName, text string) (int64, error) {
+	tooLarge := errors.New("is out of range: state what one volume really takes")
+	if longExponent.MatchString(text) {
+		return 0, tooLarge
+	}
+	q, err := resource.ParseQuantity(text)
+	if err != nil || !strings.ContainsAny(text, "0123456789") {
+		return 0, errors.New("is not a quantity: write a number with an optional unit, such as 2, 250m or 100Mi")
+	}
+	value := resources.Value(name, q)
+	switch {
+	case q.Sign() < 0:
+		return 0, errors.New("is negative: write zero or more")
+	case value == resources.Unlimited:
+		return 0, tooLarge
+	case (IsSlots(name) || IsExtended(name)) && q.CmpInt64(value) != 0:
+		return 0, errors.New("is a fraction: write a whole number")
+	default:
+		return value, nil
+	}
+}
+
+// lastCause drops the layers of "while decoding" from a parser's error.
+func lastCause(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	if errors.As(err, new(*json.UnmarshalTypeError)) {
+		return "it has the wrong shape"
+	}
+	return fmt.Sprintf("%.160s", strings.Join(strings.Fields(err.Error()), " "))
+}
+
+// excerpt quotes a user's text, short enough for an event.
+func excerpt(text string) string { return fmt.Sprintf("%.80q", text) }

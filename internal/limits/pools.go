@@ -1,0 +1,154 @@
+package limits
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/volumes"
+)
+
+// PoolID names a pool by what it is, so that a hold outlives a CSIStorageCapacity object that is made anew.
+type PoolID struct{ Class, Topology string }
+
+// pool is a CSIStorageCapacity, parsed.
+type pool struct {
+	id     PoolID
+	object *storagev1.CSIStorageCapacity
+	nodes  labels.Selector
+	// free is resources.Unlimited if the driver states only the largest volume.
+	free, largest int64
+}
+
+func newPool(object *storagev1.CSIStorageCapacity) *pool {
+	p := &pool{object: object, nodes: labels.Nothing(), free: resources.Unlimited, largest: resources.Unlimited}
+	if nodes, err := metav1.LabelSelectorAsSelector(object.NodeTopology); err == nil {
+		p.nodes = nodes
+	}
+	p.id = PoolID{object.StorageClassName, p.nodes.String()}
+	if object.Capacity != nil {
+		p.free = resources.Value(v1.ResourceStorage, *object.Capacity)
+	}
+	if object.MaximumVolumeSize != nil {
+		p.largest = resources.Value(v1.ResourceStorage, *object.MaximumVolumeSize)
+	} else if object.Capacity == nil {
+		p.free = 0
+	}
+	return p
+}
+
+// Draw is what one pod's new claims would take from pools.
+type Draw struct {
+	ledger *Ledger
+	// claims are largest first.
+	claims []drawnClaim
+}
+
+type drawnClaim struct {
+	key, class string
+	bytes      int64
+	pools      cluster.CapacityFinder
+	candidates []*v1.PersistentVolume
+}
+
+// Take is one claim's share of a pool.
+type Take struct {
+	Pool  PoolID
+	Bytes int64
+	claim string
+	// published is what the pool stated at the time.
+	published int64
+}
+
+// tracksCapacity reports whether the class's driver publishes its pools.
+func tracksCapacity(view *cluster.View, class *storagev1.StorageClass) bool {
+	if class == nil {
+		return false
+	}
+	driver := view.CSIDrivers.Get(class.Provisioner)
+	return driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
+}
+
+func requestOf(claim *v1.PersistentVolumeClaim) int64 {
+	return resources.Value(v1.ResourceStorage, claim.Spec.Resources.Requests[v1.ResourceStorage])
+}
+
+// Draw returns the pod's claims that are yet to be taken from a pool, or nil if there are none.
+func (l *Ledger) Draw(list volumes.List) *Draw {
+	var claims []drawnClaim
+	for i := range list {
+		v := &list[i]
+		if !v.Provisions() || v.SelectedNode() != "" || !tracksCapacity(l.view, v.Class) {
+			continue
+		}
+		if key := cluster.Key(v.Claim.Namespace, v.Claim.Name); !l.isHeld(key) {
+			claims = append(claims, drawnClaim{key, v.Class.Name, requestOf(v.Claim), l.view.CapacitiesOf(v.Class.Name), v.Candidates})
+		}
+	}
+	if len(claims) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(claims, func(a, b drawnClaim) int { return cmp.Compare(b.bytes, a.bytes) })
+	return &Draw{ledger: l, claims: claims}
+}
+
+// On gives each claim the roomiest pool that the node reaches, or returns the
+// refusal. Planned is taken on top of the ledger's holds, and may be nil.
+//
+// A node that is yet to come may bring a pool of its own, so for such a node a claim that reaches no pool passes.
+func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *Gauge) {
+	var takes []Take
+	var bound []*v1.PersistentVolume
+	for _, claim := range d.claims {
+		// The binder prefers an existing PV, which takes nothing from a pool.
+		if i := slices.IndexFunc(claim.candidates, func(pv *v1.PersistentVolume) bool {
+			return !slices.Contains(bound, pv) && volume.CheckNodeAffinity(pv, node) == nil
+		}); i >= 0 {
+			bound = append(bound, claim.candidates[i])
+			continue
+		}
+		var best *pool
+		gauge := Gauge{Kind: Pool, Class: claim.class, Needs: claim.bytes}
+		for _, object := range claim.pools.Near(node) {
+			p, held := d.ledger.read(object)
+			if !p.nodes.Matches(node) {
+				continue
+			}
+			g := Gauge{Kind: Pool, Class: claim.class, Used: resources.Sum(held, planned[p.id]), Needs: claim.bytes, Most: p.free}
+			for _, take := range takes {
+				if take.Pool == p.id {
+					g.Needs = resources.Sum(g.Needs, take.Bytes)
+				}
+			}
+			if claim.bytes > p.largest {
+				g.Used, g.Needs, g.Most = 0, claim.bytes, p.largest
+			}
+			if best == nil || g.Left()-g.Needs > gauge.Left()-gauge.Needs {
+				best, gauge = p, g
+			}
+		}
+		switch {
+		case best == nil && (toCome || claim.bytes == 0):
+		case gauge.exceeded():
+			return nil, new(gauge)
+		default:
+			takes = append(takes, Take{Pool: best.id, Bytes: claim.bytes, claim: claim.key, published: best.free})
+		}
+	}
+	return takes, nil
+}
+
+// IsShared reports whether some pool of the claims serves more than one node, so that a new node would bring no new room.
+func (d *Draw) IsShared() bool {
+	return slices.ContainsFunc(d.claims, func(claim drawnClaim) bool {
+		return slices.ContainsFunc(claim.pools.Keys, func(key string) bool { return !volumes.IsHostKey(key) })
+	})
+}

@@ -1,0 +1,86 @@
+package limits
+
+import (
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/resources"
+)
+
+// Kind is a kind of limit. Its values are those of a metric's label.
+type Kind string
+
+// The kinds of limit.
+const (
+	Slots     Kind = "slots"
+	Bytes     Kind = "bytes"
+	Resources Kind = "resources"
+	Driver    Kind = "driver"
+	Pool      Kind = "pool"
+)
+
+// IsFinal reports whether the refusal would stand on the same node with no pods.
+func (g *Gauge) IsFinal() bool {
+	return g.Kind == Driver || g.Kind == Pool || g.forbidden || g.Kind != Resources && g.Needs > g.Most
+}
+
+// IsStock reports whether stock Kubernetes, and so an autoscaler that counts slots, would refuse the node too.
+func (g *Gauge) IsStock() bool { return g.plain }
+
+// Left returns what the node has to give.
+func (g *Gauge) Left() int64 { return max(0, g.Most-g.Used) }
+
+// CloserThan reports whether this refusal came nearer to passing than the other.
+func (g *Gauge) CloserThan(other *Gauge) bool {
+	if g.IsFinal() != other.IsFinal() {
+		return other.IsFinal()
+	}
+	return float64(g.Left())*float64(other.Needs) > float64(other.Left())*float64(g.Needs)
+}
+
+// Reason says what kind of refusal it is. It has no numbers, because the scheduler tallies nodes by it.
+func (g *Gauge) Reason() string {
+	switch {
+	case g.forbidden:
+		return "node(s) cannot attach this type of disk"
+	case g.Kind == Slots:
+		return "node(s) exceed max volume count"
+	case g.Kind == Bytes:
+		return "node(s) exceed max attached bytes"
+	case g.Kind == Resources:
+		return fmt.Sprintf("node(s) had too little %s once volumes are counted", g.Resource)
+	case g.Kind == Driver:
+		return fmt.Sprintf("node(s) have not registered CSI driver %s", g.Driver)
+	default:
+		return "node(s) did not have enough free storage once other claims are counted"
+	}
+}
+
+// Sentence gives the refusal's numbers, with the pod as its subject. Holder names the node, as in "the best node".
+func (g *Gauge) Sentence(holder string) string {
+	source := "driver " + g.Driver
+	if g.Limit != "" {
+		source = "VolumeLimit " + g.Limit
+	}
+	switch {
+	case g.forbidden:
+		return fmt.Sprintf("has a disk that cannot attach to %s (%s)", holder, source)
+	case g.Kind == Slots && g.Needs == 1:
+		return fmt.Sprintf("needs 1 slot, %s has %d (%d in use of %d, by %s)", holder, g.Left(), g.Used, g.Most, source)
+	case g.Kind == Slots:
+		return fmt.Sprintf("needs %d slots, %s has %d (%d in use of %d, by %s)", g.Needs, holder, g.Left(), g.Used, g.Most, source)
+	case g.Kind == Bytes:
+		return fmt.Sprintf("needs %s of attached disk, %s has %s (%s in use of %s, by %s)", bytes(g.Needs), holder, bytes(g.Left()), bytes(g.Used), bytes(g.Most), source)
+	case g.Kind == Resources:
+		return fmt.Sprintf("needs %s of %s with its volumes, %s has %s (volumes there take %s)",
+			resources.Quantity(g.Resource, g.Needs), g.Resource, holder, resources.Quantity(g.Resource, g.Left()), resources.Quantity(g.Resource, g.Used))
+	case g.Kind == Driver:
+		return fmt.Sprintf("needs CSI driver %s, which has not registered on %s: see the driver's pod there", g.Driver, holder)
+	default:
+		return fmt.Sprintf("needs %s of StorageClass %s, the pool of %s has %s (%s published, %s held for other claims)",
+			bytes(g.Needs), g.Class, holder, bytes(g.Left()), bytes(g.Most), bytes(g.Used))
+	}
+}
+
+func bytes(value int64) string { return resources.Quantity(v1.ResourceStorage, value).String() }

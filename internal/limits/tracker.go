@@ -1,0 +1,127 @@
+package limits
+
+import (
+	"iter"
+	"slices"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+)
+
+// Stamp tells one set of a node's pods from another.
+type Stamp struct {
+	Generation int64
+	// Pods and Last catch a scheduler that adds a pod and keeps the generation, as pod-group cycles do.
+	Pods int
+	Last *v1.Pod
+}
+
+// Tracker keeps each node's Usage, and counts a node again only after one of
+// its pods, claims, volumes or attachments has changed.
+//
+// It belongs to one loop. That loop calls Refresh at the start of a cycle, and
+// may then call Usage from many goroutines. Were Refresh to run beside Usage,
+// it could drain a change that a count in progress has missed.
+type Tracker struct {
+	view    *cluster.View
+	journal *cluster.Journal
+	rules   *Rules
+
+	mu      sync.RWMutex
+	nodes   map[string]*kept
+	readers map[source][]string
+}
+
+type kept struct {
+	stamp   Stamp
+	usage   *Usage
+	sources []source
+}
+
+// NewTracker returns a Tracker that knows nothing yet.
+func NewTracker(view *cluster.View) *Tracker {
+	return &Tracker{
+		view:    view,
+		journal: view.NewJournal(cluster.Claim, cluster.Volume, cluster.Attachment, cluster.Class, cluster.VolumeLimit, cluster.CSINode),
+	}
+}
+
+// Refresh forgets what has changed, and returns the current rules.
+func (t *Tracker) Refresh() *Rules {
+	changes, complete := t.journal.Drain()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	rulesChanged := !complete
+	for _, change := range changes {
+		switch object := change.Object; change.Kind {
+		case cluster.Claim:
+			t.forgetReaders(source{cluster.Claim, cluster.Key(object.GetNamespace(), object.GetName())})
+		case cluster.Volume:
+			t.forgetReaders(source{cluster.Volume, object.GetName()})
+		case cluster.Attachment:
+			t.forget(object.(*storagev1.VolumeAttachment).Spec.NodeName)
+		case cluster.CSINode:
+			// It goes with its node, and so keeps the entries of deleted nodes from piling up.
+			t.forget(object.GetName())
+		case cluster.Class:
+			// A class names the driver of its unbound claims.
+			complete, rulesChanged = false, true
+		default:
+			rulesChanged = true
+		}
+	}
+	if !complete {
+		t.nodes, t.readers = map[string]*kept{}, map[source][]string{}
+	}
+	if rulesChanged {
+		t.rules = NewRules(t.view)
+	}
+	return t.rules
+}
+
+// Usage returns the usage of a node that has these pods. They are read only if the stamp is new.
+func (t *Tracker) Usage(node string, stamp Stamp, pods iter.Seq[*v1.Pod]) *Usage {
+	t.mu.RLock()
+	k := t.nodes[node]
+	t.mu.RUnlock()
+	if k != nil && k.stamp == stamp {
+		return k.usage
+	}
+
+	k = &kept{stamp: stamp}
+	k.usage = count(t.view, node, pods, nil, func(s source) { k.sources = append(k.sources, s) })
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.forget(node)
+	t.nodes[node] = k
+	for _, s := range k.sources {
+		if !slices.Contains(t.readers[s], node) {
+			t.readers[s] = append(t.readers[s], node)
+		}
+	}
+	return k.usage
+}
+
+func (t *Tracker) forgetReaders(s source) {
+	for _, node := range slices.Clone(t.readers[s]) {
+		t.forget(node)
+	}
+}
+
+func (t *Tracker) forget(node string) {
+	k := t.nodes[node]
+	if k == nil {
+		return
+	}
+	delete(t.nodes, node)
+	for _, s := range k.sources {
+		if rest := slices.DeleteFunc(t.readers[s], func(reader string) bool { return reader == node }); len(rest) > 0 {
+			t.readers[s] = rest
+		} else {
+			delete(t.readers, s)
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package spread
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Constraint is one spread constraint of one pod.
+type Constraint struct {
+	Key                 string
+	MaxSkew, MinDomains int
+
+	tally *tally
+	// self is the pod's own replica, which it never counts. weight is 1 if the pod would count once placed.
+	self   replicaID
+	weight int
+
+	within               zones.Set
+	offered, unavailable []string
+	policy               v1alpha1.UnavailablePolicy
+	diskless             bool
+	workload             *workload
+}
+
+// Count returns the replicas in a domain, the pod itself aside.
+func (c *Constraint) Count(domain string) int {
+	if own := c.tally.get(c.self); own.counted && own.domain == domain {
+		return c.tally.counts[domain] - 1
+	}
+	return c.tally.counts[domain]
+}
+
+// Verdict is a constraint judged at one moment.
+type Verdict struct {
+	c       *Constraint
+	domains []string
+	// floor is what a domain's count is measured against.
+	floor int
+	// Where FairShare applies, a domain may be measured against liveFloor instead, if the
+	// remaining replicas could fill up the shared domains.
+	liveFloor, remaining int
+	shared               []string
+}
+
+// Verdict judges the constraint on the counts as they are now.
+func (c *Constraint) Verdict() *Verdict {
+	if !c.tally.zonal {
+		return &Verdict{c: c, floor: c.lowest(c.tally.withNodes.UnsortedList(), len(c.tally.withNodes))}
+	}
+	all := c.domains()
+	v := &Verdict{c: c, domains: c.within.Among(all)}
+	if len(v.domains) == 0 {
+		v.domains = all
+	}
+	v.floor = c.lowest(v.domains, len(all))
+	live := zones.AllBut(c.unavailable...).Among(v.domains)
+	if len(live) == len(v.domains) || c.policy == v1alpha1.Wait {
+		return v
+	}
+	if c.policy == v1alpha1.Ignore {
+		v.floor = c.lowest(live, len(all))
+		return v
+	}
+
+	shared := v.domains
+	if c.diskless {
+		isVoid := func(zone string) bool { return slices.Contains(c.unavailable, zone) && !c.tally.withNodes.Has(zone) }
+		if stock := slices.DeleteFunc(slices.Clone(all), isVoid); len(stock) >= c.MinDomains {
+			shared = slices.DeleteFunc(slices.Clone(v.domains), isVoid)
+			v.floor = c.lowest(shared, len(stock))
+		}
+	}
+	if c.workload != nil && len(all) >= c.MinDomains {
+		v.shared, v.liveFloor = shared, c.lowest(live, len(all))
+		v.remaining = c.workload.size - c.tally.shares[c.workload.uid].count
+		if !c.tally.get(c.self).counted {
+			v.remaining--
+		}
+	}
+	return v
+}
+
+// lowest returns the least count among the domains, or zero if fewer than minDomains are known.
+func (c *Constraint) lowest(domains []string, known int) int {
+	if known < c.MinDomains {
+		return 0
+	}
+	least := math.MaxInt32
+	for _, domain := range domains {
+		least = min(least, c.Count(domain))
+	}
+	return least
+}
+
+// Allows reports whether the pod may enter the domain.
+func (v *Verdict) Allows(domain string) bool {
+	c := v.c
+	before := c.Count(domain)
+	after := before + c.weight
+	if after-min(v.floor, before) <= c.MaxSkew {
+		return true
+	}
+	if v.shared == nil || after-min(v.liveFloor, before) > c.MaxSkew {
+		return false
+	}
+	highest := after
+	for _, other := range v.shared {
+		highest = max(highest, c.Count(other))
+	}
+	missing := max(0, highest-c.MaxSkew-after)
+	for _, other := range v.shared {
+		if other != domain {
+			missing += max(0, highest-c.MaxSkew-c.Count(other))
+		}
+	}
+	return missing <= v.remaining
+}
+
+// Zones returns the zones in which a node would pass. That is any zone if all
+// domains pass, those that pass if some do, and else the zones that are no domain yet.
+func (c *Constraint) Zones() zones.Set {
+	if !c.tally.zonal {
+		return zones.Any()
+	}
+	v := c.Verdict()
+	passing := slices.DeleteFunc(slices.Clone(v.domains), func(zone string) bool { return !v.Allows(zone) })
+	if len(passing) > 0 && len(passing) < len(v.domains) {
+		return zones.Only(passing...)
+	}
+	// A zone that is no domain may still hold replicas that are away.
+	return zones.AllBut(slices.DeleteFunc(slices.Collect(maps.Keys(c.tally.counts)), func(zone string) bool {
+		return v.Allows(zone) || !c.within.Has(zone)
+	})...)
+}
+
+// IsZonal reports whether the constraint is on a zone key.
+func (c *Constraint) IsZonal() bool { return c.tally.zonal }
+
+// IsStock reports whether an autoscaler that knows the empty zones would count as we do: no replica is away, and no zone Unavailable.
+func (c *Constraint) IsStock() bool {
+	return len(c.unavailable) == 0 && c.tally.away == 0
+}
+
+// String names a constraint on zones, with its numbers.
+func (c *Constraint) String() string {
+	const most = 12
+	domains := c.Verdict().domains
+	var counts []string
+	for _, zone := range domains[:min(len(domains), most)] {
+		count := fmt.Sprintf("%s=%d", zone, c.Count(zone))
+		if slices.Contains(c.unavailable, zone) {
+			count += " (Unavailable)"
+		}
+		counts = append(counts, count)
+	}
+	if len(domains) > most {
+		counts = append(counts, "...")
+	}
+	text := fmt.Sprintf("the spread constraint on %s for %.200q has maxSkew %d", c.Key, c.tally.selector, c.MaxSkew)
+	if known := len(c.domains()); known < c.MinDomains {
+		text += fmt.Sprintf(" and minDomains %d, of which %d are known", c.MinDomains, known)
+	}
+	return text + ", and the replicas per zone are " + strings.Join(counts, ", ")
+}

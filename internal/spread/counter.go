@@ -1,0 +1,56 @@
+// Package spread decides which zones a pod's topology spread constraints allow,
+// counting zones that have no node yet and replicas that are away from their
+// disks. It imports the API, cluster, volumes and zones.
+package spread
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"zonewise.dev/zonewise/internal/cluster"
+)
+
+// Counter evaluates constraints against one moment of a cluster. Pods with
+// equal constraints share their counts, and a plan can move pods about in them.
+// It is not safe for concurrent use.
+type Counter struct {
+	view    *cluster.View
+	layout  *cluster.Layout
+	tallies map[string]map[string]*tally // by namespace, then by scope
+	// moved has the pods that a plan has placed, and nil for those it has taken off their node.
+	moved map[types.UID]*v1.Node
+}
+
+// NewCounter returns a Counter that reads the view as constraints are asked of it.
+func NewCounter(view *cluster.View) *Counter {
+	return &Counter{view: view, layout: view.Layout(), tallies: map[string]map[string]*tally{}, moved: map[types.UID]*v1.Node{}}
+}
+
+// Move counts the pod on the node from now on, or takes it off its node if that is nil. The node need not exist.
+func (c *Counter) Move(pod *v1.Pod, node *v1.Node) {
+	c.moved[pod.UID] = node
+	for _, t := range c.tallies[pod.Namespace] {
+		t.move(c.view, pod, node)
+	}
+}
+
+func (c *Counter) tally(s *scope) *tally {
+	id := s.id()
+	if t := c.tallies[s.namespace][id]; t != nil {
+		return t
+	}
+	if c.tallies[s.namespace] == nil {
+		c.tallies[s.namespace] = map[string]*tally{}
+	}
+	t := c.count(s)
+	c.tallies[s.namespace][id] = t
+	return t
+}
+
+// nodeOf returns the pod's node, or nil if it has none or that is gone.
+func (c *Counter) nodeOf(pod *v1.Pod) *v1.Node {
+	if node, moved := c.moved[pod.UID]; moved {
+		return node
+	}
+	return c.view.Nodes.Get(c.view.NodeNameOf(pod))
+}

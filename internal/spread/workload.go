@@ -1,0 +1,64 @@
+package spread
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/cluster"
+)
+
+// workload is the StatefulSet or Deployment that a pod belongs to.
+type workload struct {
+	uid      types.UID
+	selector labels.Selector
+	// size is how many pods it may have at once.
+	size int
+}
+
+// workloadOf returns nil if the size is not known.
+func workloadOf(view *cluster.View, pod *v1.Pod) *workload {
+	if set := statefulSetOf(view, pod); set != nil {
+		return newWorkload(set.UID, set.Spec.Selector, int(ptr.Deref(set.Spec.Replicas, 1)))
+	}
+	deployment := deploymentOf(view, pod)
+	if deployment == nil {
+		return nil
+	}
+	size := int(ptr.Deref(deployment.Spec.Replicas, 1))
+	if rolling := deployment.Spec.Strategy.RollingUpdate; rolling != nil {
+		surge, _ := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, size, true) // Unset is none.
+		size += surge
+	}
+	return newWorkload(deployment.UID, deployment.Spec.Selector, size)
+}
+
+func newWorkload(uid types.UID, stated *metav1.LabelSelector, size int) *workload {
+	selector, err := metav1.LabelSelectorAsSelector(stated)
+	if err != nil {
+		return nil
+	}
+	return &workload{uid, selector, size}
+}
+
+func deploymentOf(view *cluster.View, pod *v1.Pod) *appsv1.Deployment {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Kind != "ReplicaSet" {
+		return nil
+	}
+	set := view.ReplicaSets.Get(cluster.Key(pod.Namespace, owner.Name))
+	if set == nil || set.UID != owner.UID {
+		return nil
+	}
+	if owner = metav1.GetControllerOfNoCopy(set); owner == nil {
+		return nil
+	}
+	if deployment := view.Deployments.Get(cluster.Key(pod.Namespace, owner.Name)); deployment != nil && deployment.UID == owner.UID {
+		return deployment
+	}
+	return nil
+}

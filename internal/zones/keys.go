@@ -1,0 +1,104 @@
+package zones
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Keys are the node labels that mean "zone", in order of trust.
+type Keys []string
+
+// DefaultKeys returns the standard and beta keys, and those of the big clouds' disk drivers.
+func DefaultKeys() Keys {
+	return Keys{
+		v1.LabelTopologyZone,
+		v1.LabelFailureDomainBetaZone,
+		"topology.ebs.csi.aws.com/zone",
+		"topology.ebs.csi.eks.amazonaws.com/zone",
+		"topology.gke.io/zone",
+		"topology.disk.csi.azure.com/zone",
+		"topology.cinder.csi.openstack.org/zone",
+	}
+}
+
+// With returns the keys followed by those of more that are new.
+func (k Keys) With(more ...string) Keys {
+	k = slices.Clone(k)
+	for _, key := range more {
+		if !k.Has(key) {
+			k = append(k, key)
+		}
+	}
+	return k
+}
+
+// Has reports whether the label key means "zone".
+func (k Keys) Has(key string) bool { return slices.Contains(k, key) }
+
+// Of returns the node's zone, or "" if it has none.
+func (k Keys) Of(node *v1.Node) string {
+	for _, key := range k {
+		if zone := node.Labels[key]; zone != "" {
+			return zone
+		}
+	}
+	return ""
+}
+
+// Certain returns the node's zone if it has the standard label and no zone key
+// that disagrees. Only such a node can be refused by its zone alone: on Azure,
+// for one, a non-zonal node has "0" under one key and "" under another.
+func (k Keys) Certain(node *v1.Node) (string, bool) {
+	zone, ok := node.Labels[v1.LabelTopologyZone]
+	if !ok {
+		return "", false
+	}
+	for _, key := range k {
+		if other, ok := node.Labels[key]; ok && other != zone {
+			return "", false
+		}
+	}
+	return zone, true
+}
+
+// InTerm returns the zones in which a node could match the term.
+func (k Keys) InTerm(term v1.NodeSelectorTerm) Set {
+	if len(term.MatchExpressions)+len(term.MatchFields) == 0 {
+		return Only()
+	}
+	set := Any()
+	for _, r := range term.MatchExpressions {
+		if !k.Has(r.Key) {
+			continue
+		}
+		switch r.Operator {
+		case v1.NodeSelectorOpIn:
+			set = set.Intersect(Only(r.Values...))
+		case v1.NodeSelectorOpNotIn:
+			set = set.Intersect(AllBut(r.Values...))
+		}
+	}
+	return set
+}
+
+// InTerms returns the zones in which a node could match one of the terms. No terms restrict nothing.
+func (k Keys) InTerms(terms []v1.NodeSelectorTerm) Set {
+	if len(terms) == 0 {
+		return Any()
+	}
+	set := Only()
+	for _, term := range terms {
+		set = set.Union(k.InTerm(term))
+	}
+	return set
+}
+
+// Labels returns the labels that put a node in the zone under every key.
+func (k Keys) Labels(zone string) map[string]string {
+	labels := make(map[string]string, len(k))
+	for _, key := range k {
+		labels[key] = zone
+	}
+	return labels
+}

@@ -1,0 +1,100 @@
+// Package zones holds the vocabulary of all other rules: sets of zones, and the
+// label keys that mean "zone". It imports nothing from this module.
+package zones
+
+import (
+	"slices"
+	"strings"
+)
+
+// Set is any zone, these zones, or all but these. The zero value is any zone. A Set is immutable.
+type Set struct {
+	// names is sorted, and lists the members if finite is set, else the exceptions.
+	names  []string
+	finite bool
+}
+
+// Any returns the set that restricts nothing.
+func Any() Set { return Set{} }
+
+// Only returns the set of the named zones. With no name it is empty.
+func Only(names ...string) Set { return Set{names: sorted(names), finite: true} }
+
+// AllBut returns the set of all zones but the named ones.
+func AllBut(names ...string) Set { return Set{names: sorted(names)} }
+
+func sorted(names []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// IsAny reports whether the set restricts nothing.
+func (s Set) IsAny() bool { return !s.finite && len(s.names) == 0 }
+
+// IsEmpty reports whether no zone is in the set.
+func (s Set) IsEmpty() bool { return s.finite && len(s.names) == 0 }
+
+// Has reports whether the zone is in the set.
+func (s Set) Has(zone string) bool {
+	_, listed := slices.BinarySearch(s.names, zone)
+	return listed == s.finite
+}
+
+// Single returns the zone of a set that has exactly one.
+func (s Set) Single() (string, bool) {
+	if s.finite && len(s.names) == 1 {
+		return s.names[0], true
+	}
+	return "", false
+}
+
+// Names returns the members, sorted, or false if they cannot be listed.
+func (s Set) Names() ([]string, bool) {
+	if !s.finite {
+		return nil, false
+	}
+	return s.names, true
+}
+
+// Among returns those of the zones that are in the set, in their order.
+func (s Set) Among(zones []string) []string {
+	return slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return !s.Has(zone) })
+}
+
+// Intersect returns the zones that are in both sets.
+func (s Set) Intersect(other Set) Set {
+	switch {
+	case other.IsAny():
+		return s
+	case s.IsAny():
+		return other
+	case s.finite:
+		return Set{names: other.Among(s.names), finite: true}
+	case other.finite:
+		return Set{names: s.Among(other.names), finite: true}
+	default:
+		return AllBut(slices.Concat(s.names, other.names)...)
+	}
+}
+
+// Union returns the zones that are in either set.
+func (s Set) Union(other Set) Set {
+	return s.complement().Intersect(other.complement()).complement()
+}
+
+func (s Set) complement() Set { return Set{names: s.names, finite: !s.finite} }
+
+// String describes the set for use in a sentence.
+func (s Set) String() string {
+	switch list := strings.Join(s.names, ", "); {
+	case s.IsAny():
+		return "any zone"
+	case s.IsEmpty():
+		return "no zone"
+	case !s.finite:
+		return "any zone but " + list
+	case len(s.names) == 1:
+		return "zone " + list
+	default:
+		return "one of the zones " + list
+	}
+}

@@ -1,0 +1,198 @@
+// Package plan decides which requests should exist. It is a pure function of
+// the waiting pods, a model of the cluster and the requests that exist. It
+// imports the API, demand, fit and the rules below those.
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1 "k8s.io/component-helpers/scheduling/corev1"
+
+	"zonewise.dev/zonewise/internal/demand"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Input is all that a plan depends on.
+type Input struct {
+	// Model has nothing seated but the pods that preemption has nominated. Make seats the rest.
+	Model *fit.Model
+	Pods  []*Pod
+	// Groups is by name. A group that is missing has asked for nothing.
+	Groups map[string]*GroupState
+	Caps   Caps
+	// Leaves reports that the group's method asks for nothing on behalf of a pod that is, or is not, Unseen.
+	Leaves func(g *groups.Group, unseen bool) bool
+}
+
+// Caps are the bounds that are not a group's own.
+type Caps struct {
+	Requests, RequestsPerNamespace int
+	PriorityCutoff                 int32
+}
+
+// Pod is a waiting pod.
+type Pod struct {
+	*fit.Pod
+	Demand demand.Demand
+	// Unseen is set if even an autoscaler that knows zones, disks and slots would get the pod's need wrong.
+	Unseen bool
+	// Assisted is set for another scheduler's pod.
+	Assisted bool
+	// Covered is set if a request covered the pod in the plan before.
+	Covered bool
+	// GaveUp says why the pod orders no more nodes, or is "".
+	GaveUp string
+	// Refuses, if set, reports a node that the scheduler has found not to take the pod, for a reason that the model lacks.
+	Refuses func(*fit.Node) bool
+}
+
+// NewPod works out a waiting pod's demand. It must be called before anything is seated in the model.
+func NewPod(m *fit.Model, pod *v1.Pod, profile fit.Profile) *Pod {
+	p := &Pod{Pod: m.Pod(pod, profile)}
+	p.Demand = demand.Of(m, p.Pod)
+	p.Unseen = p.Demand.Unseen || !p.Need.Requests.Covers(p.Need.Size()) ||
+		slices.ContainsFunc(p.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsStock() }) ||
+		len(p.Demand.Zones.Among(p.Eligibility.Unavailable)) > 0 && len(p.Demand.Needed) != 1
+	return p
+}
+
+// GroupState is what has happened to a group's requests.
+type GroupState struct {
+	// Requests are those of the group's status.
+	Requests []v1alpha1.Request
+	// Committed are the IDs of the outstanding requests that cannot be taken back.
+	Committed sets.Set[string]
+	// Trouble says, by zone, why requests cannot be made at present. They stay, and are tried again.
+	Trouble map[string]string
+	// Halted says, by zone, why no request may be made.
+	Halted map[string]string
+	// Unsized is set when the size that the group is thought to have has proved wrong.
+	Unsized bool
+}
+
+// Place is one zone of one group.
+type Place struct{ Group, Zone string }
+
+// Plan is what should be.
+type Plan struct {
+	Orders   []*Order
+	Outcomes map[types.UID]Outcome
+	// Waits are the clocks that should run.
+	Waits []Wait
+	// Waiting counts the pods that a node would serve, by place, and by group under the zone "".
+	Waiting map[Place]int
+}
+
+// Order is one node that should be asked for.
+type Order struct {
+	Group *groups.Group
+	Zone  string
+	// ID is the outstanding request that it continues, or "" for a new one.
+	ID        string
+	Namespace string
+	// Pods are all that the node is for. The request carries the Resources and constraints of those in Carried.
+	Pods, Carried []*Pod
+	Resources     resources.Amounts
+
+	node    *fit.Node
+	variety string
+	sized   bool
+	// carrier is the option by which the carried pod of an unsized order came.
+	carrier *option
+}
+
+// Wait is a pod of some profile that waits for a group's zone.
+type Wait struct {
+	Place
+	Profile groups.Profile
+}
+
+// Kind is what a plan has in store for a pod.
+type Kind int
+
+// The kinds of outcome.
+const (
+	// Left is the autoscaler's to handle, as usual.
+	Left Kind = iota
+	// Fits has room on a node that exists, and only has to be tried again.
+	Fits
+	// Follows can run once other replicas have their nodes.
+	Follows
+	// Booting waits for a node that has registered.
+	Booting
+	// Ordered is one of an Order's pods.
+	Ordered
+	// NotOrdered would be served by a node that nobody is asked for.
+	NotOrdered
+)
+
+// Outcome is the plan for one pod.
+type Outcome struct {
+	Kind Kind
+	// Covered is set when autoscalers must not see the pod.
+	Covered bool
+	// Node is set for Fits and Booting, and Order for Ordered.
+	Node  *fit.Node
+	Order *Order
+	// Why is a clause that explains NotOrdered, or what is amiss with an Order.
+	Why string
+}
+
+// maxPasses bounds how often pods are tried again because others' seats have changed their spread.
+const maxPasses = 4
+
+// Make plans all pods together.
+//
+// It first seats them where a node can be counted on. Only those that are left
+// may then ask a zone that has failed. Such a node may never come, so no pod
+// orders a node elsewhere that it could use only afterwards.
+func Make(in Input) *Plan {
+	p := newPlanner(in)
+	rest := inTurn(in.Pods)
+	for _, p.doubting = range []bool{false, true} {
+		for range maxPasses {
+			before := len(rest)
+			if rest = slices.DeleteFunc(rest, p.seat); len(rest) == before {
+				break
+			}
+		}
+	}
+	for _, pod := range rest {
+		p.explain(pod)
+	}
+	p.finish()
+	return p.plan
+}
+
+// inTurn sorts the pods so that namespaces take turns, and none starves another.
+// Within one, the pods with fewest choices and the largest go first, since the others can fit around them.
+func inTurn(pods []*Pod) []*Pod {
+	choices := func(p *Pod) int { return cmp.Or(len(p.Demand.Needed), 1<<16) }
+	pods = slices.Clone(pods)
+	slices.SortFunc(pods, func(a, b *Pod) int {
+		return cmp.Or(
+			cmp.Compare(corev1.PodPriority(b.Pod.Pod), corev1.PodPriority(a.Pod.Pod)),
+			cmp.Compare(choices(a), choices(b)),
+			cmp.Compare(b.Need.Requests[v1.ResourceCPU], a.Need.Requests[v1.ResourceCPU]),
+			cmp.Compare(b.Need.Requests[v1.ResourceMemory], a.Need.Requests[v1.ResourceMemory]),
+			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+			strings.Compare(a.Name, b.Name), strings.Compare(a.Namespace, b.Namespace),
+		)
+	})
+	turn, taken := make(map[*Pod]int, len(pods)), map[string]int{}
+	for _, pod := range pods {
+		turn[pod] = taken[pod.Namespace]
+		taken[pod.Namespace]++
+	}
+	slices.SortStableFunc(pods, func(a, b *Pod) int { return cmp.Compare(turn[a], turn[b]) })
+	return pods
+}

@@ -168,7 +168,8 @@ func (c *Cluster) startControlPlane(opts Options) error {
 	if c.Config, err = c.env.Start(); err != nil {
 		return fmt.Errorf("%w\n%s", err, tail(log.Name(), 15))
 	}
-	return nil
+	// envtest has made certificates for webhooks, outside the cluster's directory. A rig serves none.
+	return c.env.WebhookInstallOptions.Cleanup()
 }
 
 func (c *Cluster) connect() (err error) {

@@ -4,12 +4,11 @@
 # volumes, and pods of zonewise-packed to the fullest.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
-clientConnection: {qps: 500, burst: 1000}
 profiles:
   - schedulerName: zonewise
     plugins: &plugins
       multiPoint:
-        enabled: [{name: VolumeTopology}, {name: ZoneSpread, weight: 2}, {name: AttachLimit}, {name: ZoneDemand}]
+        enabled: [{name: VolumeTopology}, {name: ZoneSpread, weight: 2}, {name: AttachLimit, weight: 2}, {name: ZoneDemand}]
         disabled: [{name: PodTopologySpread}, {name: NodeVolumeLimits}]
       # Listing them here puts them before preemption.
       postFilter:

@@ -1,8 +1,7 @@
 {{- define "zonewise.config" -}}
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
-# The client rate and the plugins are those that zonewise has with no configuration.
-clientConnection: {qps: 500, burst: 1000}
+# The plugins are those that zonewise has with no configuration.
 profiles:
   - schedulerName: zonewise
     plugins:
@@ -10,7 +9,7 @@ profiles:
         enabled:
           - name: VolumeTopology
           - {name: ZoneSpread, weight: 2}
-          - name: AttachLimit
+          - {name: AttachLimit, weight: 2}
           - name: ZoneDemand
         disabled:
           - name: PodTopologySpread

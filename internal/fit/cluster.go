@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/groups"
@@ -55,10 +56,10 @@ func NewCluster(view *cluster.View, registry *groups.Registry, ledger *limits.Le
 // Model returns the cluster as it is now.
 func (c *Cluster) Model(now time.Time) *Model {
 	// Assumed pods are read first: one that is bound meanwhile is then seen twice, which is noticed, and never missed.
-	assumed := map[string][]*v1.Pod{}
+	assumed, assumedPods := map[string][]*v1.Pod{}, map[types.UID]bool{}
 	for _, pod := range c.View.UnboundPods() {
 		if node := c.View.NodeNameOf(pod); node != "" {
-			assumed[node] = append(assumed[node], pod)
+			assumed[node], assumedPods[pod.UID] = append(assumed[node], pod), true
 		}
 	}
 	changes, complete := c.journal.Drain()
@@ -80,7 +81,7 @@ func (c *Cluster) Model(now time.Time) *Model {
 			}
 		}
 	}
-	m := &Model{Cluster: c, Now: now, Rules: c.usage.Refresh(), Layout: c.layout, Catalog: c.catalog, assumed: assumed}
+	m := &Model{Cluster: c, Now: now, Rules: c.usage.Refresh(), Layout: c.layout, Catalog: c.catalog, assumed: assumed, assumedPods: assumedPods}
 	m.PoolHolds, m.PoolExpiry = c.ledger.Sync()
 	return m.Fresh()
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/internal/affinity"
 	"zonewise.dev/zonewise/internal/cluster"
@@ -26,7 +27,8 @@ type Model struct {
 	PoolHolds  int
 	PoolExpiry time.Time
 
-	assumed map[string][]*v1.Pod
+	assumed     map[string][]*v1.Pod
+	assumedPods map[types.UID]bool
 
 	counter *spread.Counter
 	census  *affinity.Census
@@ -87,3 +89,6 @@ func (m *Model) Lift(pod *v1.Pod) {
 	m.counter.Move(pod, nil)
 	m.census.Move(pod, nil)
 }
+
+// IsAssumed reports whether the scheduler had chosen a node for the unbound pod when the model was made.
+func (m *Model) IsAssumed(pod *v1.Pod) bool { return m.assumedPods[pod.UID] }

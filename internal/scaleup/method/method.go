@@ -43,7 +43,7 @@ type Request struct {
 	Tolerations  []v1.Toleration
 
 	// Refusers are the group's nodes on which an autoscaler would think that the pods fit.
-	// Full are its other nodes. Both cover every zone.
+	// Full are its other nodes. Both are in the zone, or for Walk in any.
 	Refusers, Full []*v1.Node
 
 	// PodsHidden is true once autoscalers no longer see the pods. Until then a
@@ -56,4 +56,11 @@ type Receipt struct {
 	// Instance is set when the cloud has launched a machine, which cannot be taken back.
 	// The node's providerID will end with it.
 	Instance string
+}
+
+// A Bystander is a Method that leaves some needs to whoever watches the pod itself.
+type Bystander interface {
+	// Leaves reports whether to make no request. Unseen is set for a need that
+	// even an autoscaler which knows zones, disks and slots would get wrong.
+	Leaves(unseen bool) bool
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
+	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -86,4 +87,25 @@ func (p *planner) whyNotBy(o *option, namespace string) string {
 		return why()
 	}
 	return "other waiting pods take the places that its spread or affinity allows"
+}
+
+// Sentence says the outcome as an event's message, if there is anything to say.
+func (o *Outcome) Sentence() (demand.Sentence, bool) {
+	waiting := func(format string, args ...any) (demand.Sentence, bool) {
+		return demand.Sentence{Reason: v1alpha1.EventWaitingForNode, Message: fmt.Sprintf(format, args...)}, true
+	}
+	switch {
+	case o.Kind == NotOrdered || o.Kind == Ordered && !o.Covered:
+		return demand.Sentence{Reason: v1alpha1.EventNodeNotOrdered, Message: "No node is on order for the pod: " + o.Why + "."}, true
+	case o.Kind == Ordered && o.Why != "":
+		return waiting("A node stays on order from NodeGroup %s, though %s.", o.Order.Group.Name, o.Why)
+	case o.Kind == Ordered:
+		return waiting("A node is on order from NodeGroup %s in zone %s, by the method %s.", o.Order.Group.Name, o.Order.Zone, o.Order.Group.Method)
+	case o.Kind == Booting:
+		return waiting("Node %s is booting in zone %s.", o.Node.Name, o.Node.Zone)
+	case o.Kind == Follows && o.Covered:
+		return waiting("The pod can run once other replicas have their nodes, which are on order.")
+	default:
+		return demand.Sentence{}, false
+	}
 }

@@ -17,6 +17,7 @@ import (
 type option struct {
 	offer *groups.Offer
 	zone  string
+	shape string
 	// permitted is whether the pod's namespace may order from the group.
 	permitted bool
 	// left is set if the group's method asks for nothing.
@@ -93,7 +94,7 @@ func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
 		permitted, left, extras := g.Namespaces.Matches(namespace), !pod.Profile.ZoneDemand || p.Leaves(g, pod.Unseen), extrasOf(g)
 		for _, zone := range within.Among(offer.Zones) {
 			o := &option{
-				offer: offer, zone: zone, permitted: permitted, left: left, extras: extras,
+				offer: offer, zone: zone, shape: pod.Shape, permitted: permitted, left: left, extras: extras,
 				disabled: g.IsDisabled(zone), mark: offer.Mark(zone), trouble: state.Trouble[zone], halted: state.Halted[zone],
 			}
 			o.doubtful = o.mark != nil || o.trouble != ""

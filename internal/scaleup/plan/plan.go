@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,6 +39,13 @@ type Caps struct {
 	Requests, RequestsPerNamespace int
 	PriorityCutoff                 int32
 }
+
+// The caps unless ZoneDemand's arguments say otherwise. The cutoff is Cluster Autoscaler's default.
+const (
+	DefaultRequests             = 100
+	DefaultRequestsPerNamespace = 25
+	DefaultPriorityCutoff       = -10
+)
 
 // Pod is a waiting pod.
 type Pod struct {
@@ -114,6 +122,8 @@ type Order struct {
 type Wait struct {
 	Place
 	Profile groups.Profile
+	// Since is when the first such pod was created. It cannot have waited for longer.
+	Since time.Time
 }
 
 // Kind is what a plan has in store for a pod.

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,6 +25,8 @@ type planner struct {
 
 	menus map[menuKey]*menu
 	waits map[waitKey]bool
+	// created has the creation time of the oldest pod of each Shape.
+	created map[string]time.Time
 	// members counts each place's nodes, planned ones included.
 	members map[Place]int
 }
@@ -37,6 +40,12 @@ func newPlanner(in Input) *planner {
 	for _, g := range in.Model.Catalog.Groups {
 		for _, node := range in.Model.Members(g) {
 			p.members[Place{g.Name, in.Model.View.Keys.Of(node)}]++
+		}
+	}
+	p.created = map[string]time.Time{}
+	for _, pod := range in.Pods {
+		if oldest, any := p.created[pod.Shape]; !any || pod.CreationTimestamp.Time.Before(oldest) {
+			p.created[pod.Shape] = pod.CreationTimestamp.Time
 		}
 	}
 	p.budget = newBudget(in)
@@ -231,7 +240,7 @@ type waitKey struct {
 func (p *planner) wait(o *option) {
 	if key := (waitKey{o.offer, o.zone}); o.trouble == "" && !p.waits[key] {
 		p.waits[key] = true
-		p.plan.Waits = append(p.plan.Waits, Wait{o.place(), o.offer.Profile})
+		p.plan.Waits = append(p.plan.Waits, Wait{o.place(), o.offer.Profile, p.created[o.shape]})
 	}
 }
 

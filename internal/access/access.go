@@ -1,0 +1,68 @@
+// Package access lists what the scheduler must be allowed to do, for its own
+// check at start and for the kubectl plugin's. It imports only the API.
+package access
+
+import (
+	"fmt"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Needed returns the permissions without which the scheduler would hang or fail.
+// The lease's name is "" if there is no leader election.
+func Needed(leaseNamespace, leaseName string) []authorizationv1.ResourceAttributes {
+	var all []authorizationv1.ResourceAttributes
+	allow := func(verbs, group, resources, namespace, name string) {
+		for _, full := range strings.Fields(resources) {
+			resource, subresource, _ := strings.Cut(full, "/")
+			for _, verb := range strings.Fields(verbs) {
+				all = append(all, authorizationv1.ResourceAttributes{
+					Verb: verb, Group: group, Resource: resource, Subresource: subresource, Namespace: namespace, Name: name,
+				})
+			}
+		}
+	}
+	for _, read := range [][2]string{
+		{"", "namespaces nodes pods services replicationcontrollers persistentvolumes persistentvolumeclaims events"},
+		{"apps", "replicasets statefulsets deployments"},
+		{"policy", "poddisruptionbudgets"},
+		{"storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments"},
+		{"resource.k8s.io", "deviceclasses resourceclaims resourceslices"},
+		{v1alpha1.GroupVersion.Group, "nodegroups volumelimits"},
+	} {
+		allow("list watch", read[0], read[1], "", "")
+	}
+	allow("create", "", "pods/binding events", "", "")
+	allow("create", "events.k8s.io", "events", "", "")
+	allow("patch", "", "pods/status nodes", "", "")
+	allow("delete", "", "pods", "", "")
+	allow("update", "", "persistentvolumes persistentvolumeclaims", "", "")
+	allow("update", v1alpha1.GroupVersion.Group, "nodegroups/status", "", "")
+	allow("create", "", "pods", v1alpha1.PlaceholderNamespace, "")
+	if leaseName != "" {
+		allow("create", "coordination.k8s.io", "leases", leaseNamespace, "")
+		allow("get update", "coordination.k8s.io", "leases", leaseNamespace, leaseName)
+	}
+	return all
+}
+
+// Describe says a permission as kubectl auth can-i takes it.
+func Describe(a authorizationv1.ResourceAttributes) string {
+	text := a.Verb + " " + a.Resource
+	if a.Group != "" {
+		text += "." + a.Group
+	}
+	if a.Subresource != "" {
+		text += "/" + a.Subresource
+	}
+	if a.Name != "" {
+		text += fmt.Sprintf(" named %s", a.Name)
+	}
+	if a.Namespace != "" {
+		text += " in namespace " + a.Namespace
+	}
+	return text
+}

@@ -1,0 +1,109 @@
+// Package host is what the plugins of all profiles share: one view, one usage
+// cache, one ledger, and the settings of one controller. It imports the rules,
+// and nothing of the scheduler framework.
+package host
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/clock"
+	strict "sigs.k8s.io/json"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Host is filled in two steps: plugins add their arguments as they are made, and then Attach gives them the cluster.
+type Host struct {
+	Keys zones.Keys
+	// Profiles has, by scheduler name, the profiles with a zonewise plugin.
+	Profiles map[string]*fit.Profile
+	// Demand is the ZoneDemand arguments of all profiles, merged.
+	Demand v1alpha1.ZoneDemandArgs
+
+	View   *cluster.View
+	Groups *groups.Registry
+	Pools  *limits.Ledger
+	// Usage belongs to the scheduling loop.
+	Usage *limits.Tracker
+	// NeededZones returns the zones that the pod was last found to need.
+	NeededZones func(*v1.Pod) []string
+}
+
+// New returns a Host with no plugins and no cluster.
+func New() *Host {
+	return &Host{Keys: zones.DefaultKeys(), Profiles: map[string]*fit.Profile{}}
+}
+
+// Attach gives the plugins their cluster. It must be called before a pod is scheduled.
+func (h *Host) Attach(view *cluster.View) {
+	h.View, h.Groups, h.Usage = view, groups.NewRegistry(view), limits.NewTracker(view)
+	h.Pools = limits.NewLedger(view, clock.RealClock{})
+}
+
+// Profile returns the named profile, for a plugin to enter itself in.
+func (h *Host) Profile(name string) *fit.Profile {
+	if h.Profiles[name] == nil {
+		h.Profiles[name] = &fit.Profile{}
+	}
+	return h.Profiles[name]
+}
+
+// AddZoneKeys takes the zoneKeys of a plugin's arguments.
+func (h *Host) AddZoneKeys(keys []string) error {
+	var errs field.ErrorList
+	for i, key := range keys {
+		path := field.NewPath("args", "zoneKeys").Index(i)
+		errs = append(errs, metav1validation.ValidateLabelName(key, path)...)
+		if key == v1.LabelHostname {
+			errs = append(errs, field.Invalid(path, key, "names a node, not a zone: remove it"))
+		}
+	}
+	h.Keys = h.Keys.With(keys...)
+	return errs.ToAggregate()
+}
+
+// DecodeArgs reads a plugin's arguments, and refuses any field that T does not have.
+func DecodeArgs[T any](object runtime.Object) (T, error) {
+	var args T
+	raw, ok := object.(*runtime.Unknown)
+	if !ok || raw == nil || len(raw.Raw) == 0 {
+		return args, nil
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(raw.Raw, &fields); err != nil {
+		return args, fmt.Errorf("args must be a map with the fields %s: %w", fieldsOf[T](), err)
+	}
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
+	text, err := json.Marshal(fields)
+	if err != nil {
+		return args, err
+	}
+	unknown, err := strict.UnmarshalStrict(text, &args)
+	if err = errors.Join(append(unknown, err)...); err != nil {
+		return args, fmt.Errorf("args: %w; the fields are %s", err, fieldsOf[T]())
+	}
+	return args, nil
+}
+
+func fieldsOf[T any]() string {
+	var names []string
+	for f := range reflect.TypeFor[T]().Fields() {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		names = append(names, name)
+	}
+	return strings.Join(names, ", ")
+}

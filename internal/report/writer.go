@@ -1,0 +1,153 @@
+package report
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+const workers = 4
+
+// Run writes until the context ends. Only the leader may call it.
+func (b *Board) Run(ctx context.Context) {
+	context.AfterFunc(ctx, b.queue.ShutDown)
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for b.work(ctx) {
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func (b *Board) work(ctx context.Context) bool {
+	name, stopped := b.queue.Get()
+	if stopped {
+		return false
+	}
+	defer b.queue.Done(name)
+	pod := b.view.Pods.Get(name.String())
+	if pod == nil {
+		b.queue.Forget(name)
+		return true
+	}
+	err := b.patch(ctx, pod)
+	if err == nil {
+		err = b.tell(ctx, pod)
+	}
+	switch {
+	case err == nil, apierrors.IsNotFound(err):
+		b.queue.Forget(name)
+		return true
+	case !apierrors.IsConflict(err) && ctx.Err() == nil:
+		klog.FromContext(ctx).Error(err, "Could not report on a waiting pod; retrying", "pod", klog.KObj(pod))
+	}
+	b.queue.AddRateLimited(name)
+	return true
+}
+
+// podPatch holds the pod's version, so that it cannot land on a pod that was bound meanwhile.
+type podPatch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Status struct {
+		Conditions []v1.PodCondition `json:"conditions,omitempty"`
+	} `json:"status,omitzero"`
+}
+
+// patch writes annotations and condition in one go. The status subresource takes both,
+// which spares the scheduler the right to change pods' specs.
+func (b *Board) patch(ctx context.Context, pod *v1.Pod) error {
+	b.mu.Lock()
+	var e entry
+	if known := b.entries[pod.UID]; known != nil {
+		e = *known
+	}
+	b.mu.Unlock()
+
+	var patch podPatch
+	switch {
+	case pod.Spec.NodeName != "":
+		if e.verdict == nil || !e.verdict.EventsOnly {
+			patch.Metadata.Annotations = annotationsFor(pod, &Verdict{})
+		}
+	case e.verdict == nil || e.verdict.EventsOnly || e.wroteOver == pod.ResourceVersion || b.view.NodeNameOf(pod) != "":
+	default:
+		patch.Metadata.Annotations, patch.Status.Conditions = annotationsFor(pod, e.verdict), conditionsFor(pod, e.attempt, e.verdict)
+	}
+	if patch.Metadata.Annotations == nil && patch.Status.Conditions == nil {
+		return nil
+	}
+	patch.Metadata.ResourceVersion = pod.ResourceVersion
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	if _, err = b.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status"); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if known := b.entries[pod.UID]; known != nil {
+		known.wroteOver = pod.ResourceVersion
+	}
+	return nil
+}
+
+// annotationsFor returns the annotations to change, with nil for one to remove. It is nil if all are right.
+func annotationsFor(pod *v1.Pod, verdict *Verdict) map[string]*string {
+	var changes map[string]*string
+	for _, a := range [...]struct{ key, value string }{
+		{v1alpha1.AnnotationNeededZones, strings.Join(verdict.Needed, ",")},
+		{v1alpha1.AnnotationNeededReason, string(verdict.Reason)},
+	} {
+		have, present := pod.Annotations[a.key]
+		wanted := len(verdict.Needed) > 0
+		if present == wanted && (!wanted || have == a.value) {
+			continue
+		}
+		if changes == nil {
+			changes = map[string]*string{}
+		}
+		if changes[a.key] = nil; wanted {
+			changes[a.key] = &a.value
+		}
+	}
+	return changes
+}
+
+// conditionsFor returns the condition to write, or nil.
+func conditionsFor(pod *v1.Pod, attempt Attempt, verdict *Verdict) []v1.PodCondition {
+	have := Refusal(pod)
+	var want v1.PodCondition
+	switch {
+	case attempt.Condition != nil:
+		want = *attempt.Condition
+	case Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode):
+		want = *have
+	default:
+		return nil
+	}
+	if want.Reason = v1.PodReasonUnschedulable; verdict.Covered && attempt.Nominated == "" {
+		want.Reason = v1alpha1.PodReasonWaitingForNode
+	}
+	if want.LastTransitionTime = metav1.Now(); have != nil {
+		if have.Reason == want.Reason && have.Message == want.Message {
+			return nil
+		}
+		want.LastTransitionTime = have.LastTransitionTime
+	}
+	return []v1.PodCondition{want}
+}

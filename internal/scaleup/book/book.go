@@ -1,0 +1,147 @@
+// Package book keeps one NodeGroup's status from round to round: its requests,
+// its clocks and its Unavailable marks. It does no I/O. It imports the API,
+// demand, fit, groups, metrics, and method, plan and walk.
+package book
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/demand"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Memory is what is known of a group beyond its status. A new leader starts with
+// the zero value, and then errs on the side of ordering nothing twice.
+type Memory struct {
+	// seen are the members that have had their chance to answer a request, and usable those that have joined.
+	// They are nil before the first round.
+	seen, usable sets.Set[types.UID]
+	// awaited has the Ready nodes that a pod still waits on, for a driver or a device, and that pod.
+	awaited map[types.UID]types.UID
+	clocks  map[clockKey]time.Time
+	errands map[string]errand
+	trouble map[string]trouble
+	// Unsized is set once an autoscaler has declined a request that was packed to the group's size.
+	Unsized bool
+}
+
+// errand is how the asking for one request goes.
+type errand struct {
+	// clean is set while no node can be coming: the request has not been made in earnest, or was turned down.
+	clean     bool
+	failures  int
+	notBefore time.Time
+	// pods and profiles are those of the last plan.
+	pods     []types.UID
+	profiles []groups.Profile
+}
+
+type trouble struct {
+	text  string
+	until time.Time
+}
+
+// Reply is what came of asking a method.
+type Reply struct {
+	Receipt method.Receipt
+	Err     error
+}
+
+// Delivery is a node that came for some pods.
+type Delivery struct {
+	Node *v1.Node
+	Pods []types.UID
+}
+
+// Tally is one step of one request, for the metrics.
+type Tally struct {
+	Outcome metrics.Outcome
+	// Took is set for a delivered request.
+	Took time.Duration
+}
+
+// Book is one round's work on a group. Nothing in it counts until Status has
+// been written: if that fails, the round's Book is dropped and the old Memory kept.
+type Book struct {
+	Group  *groups.Group
+	Status *v1alpha1.NodeGroupStatus
+	Memory Memory
+
+	Events     []demand.Sentence
+	Tallies    []Tally
+	Deliveries []Delivery
+	// Due is when the book will change by time alone, or zero.
+	Due time.Time
+
+	model   *fit.Model
+	now     time.Time
+	members []*v1.Node
+	first   bool
+}
+
+// Open starts a round. It takes in the methods' replies, by request, and the
+// nodes that have come. Asking are the requests that a method is working on.
+func Open(m *fit.Model, g *groups.Group, memory Memory, replies map[string]Reply, asking sets.Set[string]) *Book {
+	b := &Book{Group: g, Status: g.Status.DeepCopy(), Memory: memory, model: m, now: m.Now, members: m.Members(g), first: memory.seen == nil}
+	b.Memory.errands, b.Memory.trouble = cloned(memory.errands), cloned(memory.trouble)
+	if b.Status.ObservedGeneration != g.Generation {
+		b.Status.ObservedGeneration, b.Status.Refusals, b.Memory.Unsized = g.Generation, nil, false
+		clear(b.Memory.trouble)
+		for id, e := range b.Memory.errands {
+			e.notBefore = time.Time{}
+			b.Memory.errands[id] = e
+		}
+	}
+	b.listZones()
+	b.expireMarks()
+	b.takeReplies(replies)
+	b.takeNodes(asking)
+	b.ageRequests()
+	return b
+}
+
+func cloned[K comparable, V any](m map[K]V) map[K]V {
+	clone := make(map[K]V, len(m))
+	maps.Copy(clone, m)
+	return clone
+}
+
+// passed reports whether the time has come. If it has not, the book is due then.
+func (b *Book) passed(at time.Time) bool {
+	if !b.now.Before(at) {
+		return true
+	}
+	if b.Due.IsZero() || at.Before(b.Due) {
+		b.Due = at
+	}
+	return false
+}
+
+func (b *Book) say(reason v1alpha1.EventReason, format string, args ...any) {
+	b.Events = append(b.Events, demand.Sentence{Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
+
+func (b *Book) tally(outcome metrics.Outcome) { b.Tallies = append(b.Tallies, Tally{Outcome: outcome}) }
+
+func (b *Book) zoneOf(node *v1.Node) string { return b.model.View.Keys.Of(node) }
+
+func (b *Book) listZones() {
+	zones := make([]v1alpha1.ZoneStatus, len(b.Group.Spec.Zones))
+	for i, name := range b.Group.Spec.Zones {
+		zones[i] = v1alpha1.ZoneStatus{Name: name, State: v1alpha1.ZoneAvailable}
+		if known := b.Status.Zone(name); known != nil {
+			zones[i] = *known
+		}
+	}
+	b.Status.Zones = zones
+}

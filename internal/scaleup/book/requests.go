@@ -1,0 +1,256 @@
+package book
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+const (
+	// A failed request is tried again after firstRetry, and then ever less often.
+	firstRetry, slowestRetry = 500 * time.Millisecond, 2 * time.Minute
+	// troubleAfter is how many errors in a row it takes to stop counting on a request.
+	troubleAfter = 5
+	// launchPatience is the least time that a launched machine gets to join, however short the group's timeout.
+	launchPatience = 10 * time.Minute
+)
+
+func (b *Book) newID() string {
+	stem := strings.Trim(strings.ReplaceAll(fmt.Sprintf("%.32s", b.Group.Name), ".", "-"), "-")
+	return stem + "-" + rand.String(12)
+}
+
+// isCommitted reports whether a machine may be on its way that no deletion of a placeholder would stop.
+func (b *Book) isCommitted(r *v1alpha1.Request) bool {
+	return r.State == v1alpha1.RequestLaunched ||
+		r.State == v1alpha1.RequestOpen && b.Group.Method == v1alpha1.MethodAWSLaunch && !b.Memory.errands[r.ID].clean
+}
+
+func (b *Book) takeReplies(replies map[string]Reply) {
+	for i := range b.Status.Requests {
+		r := &b.Status.Requests[i]
+		reply, replied := replies[r.ID]
+		if !replied || r.State != v1alpha1.RequestOpen {
+			continue
+		}
+		e := b.Memory.errands[r.ID]
+		if reply.Err == nil {
+			e.failures = 0
+			delete(b.Memory.trouble, r.Zone)
+			if reply.Receipt.Instance != "" {
+				r.State, r.Instance, r.OrderedAt = v1alpha1.RequestLaunched, reply.Receipt.Instance, metav1.NewTime(b.now)
+			}
+		} else {
+			e.notBefore = b.now.Add(min(firstRetry<<min(e.failures, 16), slowestRetry))
+			e.failures++
+			b.takeError(r, &e, reply.Err)
+		}
+		b.Memory.errands[r.ID] = e
+	}
+}
+
+func (b *Book) takeError(r *v1alpha1.Request, e *errand, err error) {
+	text := fmt.Sprintf("%.600s", err)
+	if errors.Is(err, method.ErrRefused) {
+		// The cloud would give the same token the same answer.
+		r.ID, e.clean = b.newID(), true
+		delete(b.Memory.trouble, r.Zone)
+		b.tally(metrics.Refused)
+		for _, profile := range e.profiles {
+			b.mark(r.Zone, profile, v1alpha1.FailureCloudRefused, text)
+		}
+		return
+	}
+	b.tally(metrics.Failed)
+	cannot := errors.Is(err, method.ErrCannotAsk)
+	if e.failures == 1 || cannot && b.Memory.trouble[r.Zone].text == "" {
+		b.say(v1alpha1.EventOrderFailed, "The request for a node in zone %s failed, and will be tried again: %s.", r.Zone, text)
+	}
+	if cannot || e.failures >= troubleAfter {
+		b.Memory.trouble[r.Zone] = trouble{text, b.now.Add(2 * slowestRetry)}
+	}
+	e.clean = e.clean || cannot
+}
+
+// takeNodes lets each new member answer one request.
+func (b *Book) takeNodes(asking sets.Set[string]) {
+	seen := make(sets.Set[types.UID], len(b.members))
+	var landed []*v1.Node
+	for _, node := range b.members {
+		if b.Memory.seen.Has(node.UID) && !b.awaitsInstance(node) {
+			seen.Insert(node.UID)
+			continue
+		}
+		// A node gets its zone label a moment after it registers.
+		if b.zoneOf(node) == "" {
+			continue
+		}
+		r := b.answeredBy(node)
+		if r != nil && r.State == v1alpha1.RequestOpen && b.isCommitted(r) && asking.Has(r.ID) {
+			continue // The reply will tell whether this is our machine.
+		}
+		if seen.Insert(node.UID); r == nil {
+			continue
+		}
+		r.State, r.Node, r.NodeUID = v1alpha1.RequestDelivered, node.Name, node.UID
+		b.Tallies = append(b.Tallies, Tally{metrics.Delivered, b.now.Sub(r.OrderedAt.Time)})
+		if landed = append(landed, node); r.Zone == b.zoneOf(node) {
+			b.Deliveries = append(b.Deliveries, Delivery{node, b.Memory.errands[r.ID].pods})
+		}
+	}
+	b.Memory.seen = seen
+	if b.Group.Method == v1alpha1.MethodWalk {
+		b.takeSteps(landed)
+	}
+}
+
+func (b *Book) awaitsInstance(node *v1.Node) bool {
+	return b.Group.Method == v1alpha1.MethodAWSLaunch && slices.ContainsFunc(b.Status.Requests, func(r v1alpha1.Request) bool {
+		return r.State == v1alpha1.RequestLaunched && r.Instance == path.Base(node.Spec.ProviderID)
+	})
+}
+
+// answeredBy returns the request that a new member answers, or nil.
+func (b *Book) answeredBy(node *v1.Node) *v1alpha1.Request {
+	var inZone, elsewhere *v1alpha1.Request
+	for i := len(b.Status.Requests) - 1; i >= 0; i-- {
+		r := &b.Status.Requests[i]
+		switch {
+		case r.NodeUID == node.UID:
+			return nil
+		case !r.Outstanding() || b.Memory.errands[r.ID].clean && r.Instance == "":
+		case r.Instance != "" && node.Spec.ProviderID != "":
+			if r.Instance == path.Base(node.Spec.ProviderID) {
+				return r
+			}
+		case b.first && !node.CreationTimestamp.After(r.OrderedAt.Time):
+			// To a new leader all members are new. Those from before the request did not come for it.
+		case r.Zone == b.zoneOf(node):
+			inZone = r
+		case b.Group.Method == v1alpha1.MethodWalk:
+			elsewhere = r
+		}
+	}
+	if inZone != nil {
+		return inZone
+	}
+	return elsewhere
+}
+
+// ageRequests gives up on machines that never joined, and forgets the requests of over an hour ago.
+func (b *Book) ageRequests() {
+	for i := range b.Status.Requests {
+		if r := &b.Status.Requests[i]; r.State == v1alpha1.RequestLaunched && b.isOverdue(r) {
+			r.State = v1alpha1.RequestLost
+			b.tally(metrics.Lost)
+			b.say(v1alpha1.EventOrderFailed, "Instance %s was launched in zone %s and has not joined the cluster: see its boot log, and terminate it.", r.Instance, r.Zone)
+			b.Deliveries = append(b.Deliveries, Delivery{Pods: b.Memory.errands[r.ID].pods})
+		}
+	}
+	b.Status.Requests = slices.DeleteFunc(b.Status.Requests, func(r v1alpha1.Request) bool {
+		return !r.Outstanding() && b.passed(r.OrderedAt.Add(time.Hour))
+	})
+	for zone, t := range b.Memory.trouble {
+		if b.passed(t.until) {
+			delete(b.Memory.trouble, zone)
+		}
+	}
+}
+
+func (b *Book) isOverdue(r *v1alpha1.Request) bool {
+	return b.passed(r.OrderedAt.Add(max(b.Group.Timeout, launchPatience)))
+}
+
+// State returns what the planner needs to know.
+func (b *Book) State() *plan.GroupState {
+	state := &plan.GroupState{
+		Requests: b.Status.Requests, Committed: sets.New[string](),
+		Trouble: map[string]string{}, Halted: b.halted(), Unsized: b.Memory.Unsized,
+	}
+	for i := range b.Status.Requests {
+		if r := &b.Status.Requests[i]; b.isCommitted(r) {
+			state.Committed.Insert(r.ID)
+		}
+	}
+	for zone, t := range b.Memory.trouble {
+		state.Trouble[zone] = fmt.Sprintf("NodeGroup %s: %s", b.Group.Name, t.text)
+	}
+	return state
+}
+
+// takeOrders makes the requests those of the plan, and gives each new order its ID.
+func (b *Book) takeOrders(orders []*plan.Order) {
+	state, wanted := b.State(), sets.New[string]()
+	for _, order := range orders {
+		if order.ID == "" {
+			order.ID = b.newID()
+			b.Status.Requests = append(b.Status.Requests, v1alpha1.Request{
+				ID: order.ID, Zone: order.Zone, State: v1alpha1.RequestOpen, Namespace: order.Namespace, OrderedAt: metav1.NewTime(b.now),
+			})
+			b.Memory.errands[order.ID] = errand{clean: true}
+			b.tally(metrics.Ordered)
+			b.say(v1alpha1.EventNodeOrdered, "A node is on order in zone %s, by the method %s, as request %s.", order.Zone, b.Group.Method, order.ID)
+		}
+		wanted.Insert(order.ID)
+		e := b.Memory.errands[order.ID]
+		e.pods, e.profiles = nil, order.Profiles()
+		for _, pod := range order.Pods {
+			e.pods = append(e.pods, pod.UID)
+		}
+		b.Memory.errands[order.ID] = e
+	}
+
+	kept := make([]v1alpha1.Request, 0, len(b.Status.Requests))
+	for _, r := range b.Status.Requests {
+		if committed := b.isCommitted(&r); r.State == v1alpha1.RequestOpen && !wanted.Has(r.ID) && (!committed || b.isOverdue(&r)) {
+			r.State = v1alpha1.RequestWithdrawn
+			b.tally(metrics.Withdrawn)
+			if b.Memory.errands[r.ID].clean || !committed && plan.IsMovable(b.Group, state, r.Zone) {
+				continue // It bought nothing, so it does not count against the hour.
+			}
+		}
+		if kept = append(kept, r); r.Outstanding() {
+			wanted.Insert(r.ID)
+		}
+	}
+	b.Status.Requests = kept
+	maps.DeleteFunc(b.Memory.errands, func(id string, _ errand) bool { return !wanted.Has(id) })
+}
+
+// Ask reports whether the order's method is to be asked now, and whether in earnest: that is, so that a node may come of it.
+// It is for a Book whose Status has been written.
+func (b *Book) Ask(order *plan.Order, podsHidden bool) (now, inEarnest bool) {
+	i := slices.IndexFunc(b.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == order.ID })
+	e := b.Memory.errands[order.ID]
+	if b.Status.Requests[i].State != v1alpha1.RequestOpen || !b.passed(e.notBefore) {
+		return false, false
+	}
+	// In trouble the pods are not hidden, and only a real try can show that it is over.
+	if _, troubled := b.Memory.trouble[order.Zone]; !podsHidden && !troubled {
+		return true, false
+	}
+	e.clean = false
+	b.Memory.errands[order.ID] = e
+	return true, true
+}
+
+// IsClear reports whether the request's last try went well, so that another success is no news.
+func (b *Book) IsClear(order *plan.Order) bool {
+	_, troubled := b.Memory.trouble[order.Zone]
+	return !troubled && b.Memory.errands[order.ID].failures == 0
+}

@@ -1,0 +1,114 @@
+package book
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Close ends the round with the plan, and that plan's orders and waits for this group.
+func (b *Book) Close(p *plan.Plan, orders []*plan.Order, waits []plan.Wait) {
+	b.takeOrders(orders)
+	b.keepWalks(orders)
+	b.runClocks(waits, b.takeJoins(p))
+
+	nodes := map[string]int32{}
+	for _, node := range b.members {
+		nodes[b.zoneOf(node)]++
+	}
+	var unavailable []string
+	for i := range b.Status.Zones {
+		z := &b.Status.Zones[i]
+		z.Nodes, z.WaitingPods = nodes[z.Name], int32(p.Waiting[plan.Place{Group: b.Group.Name, Zone: z.Name}])
+		if b.setState(z); z.State == v1alpha1.ZoneUnavailable {
+			unavailable = append(unavailable, z.Name)
+		}
+	}
+	b.Status.Nodes, b.Status.WaitingPods = int32(len(b.members)), int32(p.Waiting[plan.Place{Group: b.Group.Name}])
+	b.Status.UnavailableZones, b.Status.Drift = strings.Join(unavailable, ","), b.drift()
+	b.setReady()
+}
+
+func (b *Book) setState(z *v1alpha1.ZoneStatus) {
+	was := z.State
+	z.State = v1alpha1.ZoneAvailable
+	why := "it is in spec.disabledZones"
+	if len(z.Failures) > 0 {
+		why = z.Failures[len(z.Failures)-1].Message
+	}
+	if len(z.Failures) > 0 || b.Group.IsDisabled(z.Name) {
+		z.State = v1alpha1.ZoneUnavailable
+	}
+	switch z.State {
+	case was:
+	case v1alpha1.ZoneUnavailable:
+		b.say(v1alpha1.EventZoneUnavailable, "Zone %s is Unavailable: %s.", z.Name, why)
+	default:
+		b.say(v1alpha1.EventZoneAvailable, "Zone %s is Available again.", z.Name)
+	}
+}
+
+func (b *Book) setReady() {
+	ready := metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: "Ready",
+		ObservedGeneration: b.Group.Generation, LastTransitionTime: metav1.NewTime(b.now),
+	}
+	if b.Group.Problem != "" {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, "InvalidSpec", b.Group.Problem
+	} else if len(b.Memory.trouble) > 0 {
+		ready.Status, ready.Reason = metav1.ConditionFalse, "CannotAsk"
+		ready.Message = b.Memory.trouble[slices.Min(slices.Collect(maps.Keys(b.Memory.trouble)))].text
+	}
+	meta.SetStatusCondition(&b.Status.Conditions, ready)
+}
+
+const maxDrift = 8
+
+// drift says each kind of difference once, with the first node that shows it.
+func (b *Book) drift() []string {
+	found := map[string]string{}
+	note := func(kind, format string, args ...any) {
+		if _, known := found[kind]; !known {
+			found[kind] = fmt.Sprintf(format, args...)
+		}
+	}
+	for _, node := range b.members {
+		if zone := b.zoneOf(node); zone != "" && !slices.Contains(b.Group.Spec.Zones, zone) {
+			note("0 "+zone, "node %s is in zone %s, which is not in spec.zones", node.Name, zone)
+		}
+		if b.Group.PhaseOf(node, b.now) != groups.Usable {
+			continue
+		}
+		for _, taint := range node.Spec.Taints {
+			stated := slices.ContainsFunc(b.Group.Taints, func(t v1.Taint) bool { return t.MatchTaint(&taint) && t.Value == taint.Value })
+			if !stated && groups.Repels(&taint) && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
+				note("1 "+taint.Key, "node %s has the taint %s, which is not in spec.taints", node.Name, taint.ToString())
+			}
+		}
+		for _, taint := range b.Group.Taints {
+			if !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&taint) }) {
+				note("2 "+taint.Key, "node %s lacks the taint %s of spec.taints", node.Name, taint.ToString())
+			}
+		}
+		for name, stated := range b.Group.Allocatable {
+			if has := node.Status.Allocatable[name]; resources.Value(name, has) < stated-stated/20 {
+				note("3 "+string(name), "node %s has %s of %s, and spec.allocatable states %s", node.Name, &has, name, resources.Quantity(name, stated))
+			}
+		}
+	}
+	var drift []string
+	for _, kind := range slices.Sorted(maps.Keys(found)) {
+		drift = append(drift, found[kind])
+	}
+	return drift[:min(len(drift), maxDrift)]
+}

@@ -1,0 +1,226 @@
+// Package scaleup is the controller. On the leader, it works out what the
+// waiting pods need, plans their nodes, keeps the NodeGroups' status, asks the
+// methods, and has the outcome reported on the pods.
+//
+// All of that happens in rounds, in one goroutine, each from the cluster as it
+// is. So no order of events can leave it in a wrong state. It imports the rules
+// and the packages below it, and nothing of the scheduler framework.
+package scaleup
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/scaleup/awslaunch"
+	"zonewise.dev/zonewise/internal/scaleup/karpenter"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/internal/scaleup/none"
+	"zonewise.dev/zonewise/internal/scaleup/pinned"
+	"zonewise.dev/zonewise/internal/scaleup/placeholder"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/internal/scaleup/protect"
+	"zonewise.dev/zonewise/internal/scaleup/walk"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+const (
+	// gatherFor lets a burst of changes, such as a StatefulSet's pods, into one round.
+	gatherFor = 100 * time.Millisecond
+	// After a round the controller rests restFactor times as long as it computed, which leaves the CPU to scheduling.
+	restFactor  = 9
+	longestRest = 4 * time.Second
+	retryAfter  = 250 * time.Millisecond
+	guardEvery  = time.Second
+	// callTimeout bounds one call to the API server or a cloud.
+	callTimeout = 30 * time.Second
+)
+
+// Config is what a Controller works with.
+type Config struct {
+	Host    *host.Host
+	Live    *cluster.Live
+	Board   *report.Board
+	Client  kubernetes.Interface
+	Dynamic dynamic.Interface
+	// Activate has the scheduler try the pods at once.
+	Activate func(...*v1.Pod)
+}
+
+// Controller is the scale-up controller.
+type Controller struct {
+	Config
+	caps         plan.Caps
+	cluster      *fit.Cluster
+	placeholders *placeholder.Client
+	karpenter    karpenter.Method
+	methods      map[v1alpha1.Method]method.Method
+	autoscaler   *autoscalerEvents
+	guard        *protect.Guard
+	asker        *asker
+
+	// wakeRound and wakeLoop hold one signal each. busy is set while any pod waits or any request is outstanding.
+	wakeRound atomic.Bool
+	wakeLoop  chan struct{}
+	busy      atomic.Bool
+
+	// The rest belongs to the loop.
+	started time.Time
+	settled bool
+	records map[types.UID]*record
+	probes  map[types.UID]*probe
+	// usableSince has when each node was first seen usable.
+	usableSince map[types.UID]time.Time
+	deliveries  []*delivery
+
+	waitingGauge, unavailableGauge metrics.Series
+}
+
+// New returns a Controller that does nothing until Run.
+func New(config Config) *Controller {
+	args := config.Host.Demand
+	placeholders := &placeholder.Client{View: config.Host.View, Client: config.Client, Image: ptr.Deref(args.PlaceholderImage, placeholder.DefaultImage)}
+	c := &Controller{
+		Config: config,
+		caps: plan.Caps{
+			Requests:             int(ptr.Deref(args.MaxRequests, plan.DefaultRequests)),
+			RequestsPerNamespace: int(ptr.Deref(args.MaxRequestsPerNamespace, plan.DefaultRequestsPerNamespace)),
+			PriorityCutoff:       ptr.Deref(args.PriorityCutoff, plan.DefaultPriorityCutoff),
+		},
+		cluster:      fit.NewCluster(config.Host.View, config.Host.Groups, config.Host.Pools),
+		placeholders: placeholders,
+		karpenter:    karpenter.Method{Placeholders: placeholders, Client: config.Client},
+		wakeLoop:     make(chan struct{}, 1),
+		records:      map[types.UID]*record{}, probes: map[types.UID]*probe{}, usableSince: map[types.UID]time.Time{},
+	}
+	c.methods = map[v1alpha1.Method]method.Method{
+		v1alpha1.MethodPinned:    pinned.Method{Placeholders: placeholders},
+		v1alpha1.MethodWalk:      walk.Method{Placeholders: placeholders},
+		v1alpha1.MethodAWSLaunch: awslaunch.New(),
+		v1alpha1.MethodKarpenter: c.karpenter,
+		v1alpha1.MethodNone:      none.Method{},
+	}
+	c.guard, c.asker = protect.NewGuard(config.Client, c.ordering), newAsker(c.Wake)
+	return c
+}
+
+// ordering returns the profile of a pod that has ZoneDemand.
+func (c *Controller) ordering(pod *v1.Pod) (fit.Profile, bool) {
+	if profile := c.Host.Profiles[pod.Spec.SchedulerName]; profile != nil && profile.ZoneDemand {
+		return *profile, true
+	}
+	return fit.Profile{}, false
+}
+
+// Wake asks for a round. It never blocks.
+func (c *Controller) Wake() {
+	c.wakeRound.Store(true)
+	c.nudge()
+}
+
+func (c *Controller) nudge() {
+	select {
+	case c.wakeLoop <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until the context ends. Only the leader may call it, once its informers have synced.
+func (c *Controller) Run(ctx context.Context) error {
+	c.started = time.Now()
+	var err error
+	if c.autoscaler, err = watchAutoscaler(ctx, c.Client, c.Wake); err != nil {
+		return err
+	}
+	if err := c.watch(); err != nil {
+		return err
+	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer c.asker.wait()
+	wg.Go(func() { c.Board.Run(ctx) })
+
+	// due is when a round must run though nothing has changed. None starts before rested, nor a guard's step before guardAt.
+	var due, rested, guardAt time.Time
+	for c.Wake(); ; {
+		next := due
+		if c.wakeRound.Load() {
+			next = later(rested, time.Now().Add(gatherFor))
+		}
+		if c.guard.IsBusy() && !c.wakeRound.Load() {
+			next = earlier(next, later(guardAt, time.Now()))
+		}
+		if !c.sleep(ctx, next) {
+			if ctx.Err() != nil {
+				return nil
+			}
+			continue
+		}
+		if now := time.Now(); c.wakeRound.Swap(false) || !due.IsZero() && !now.Before(due) {
+			r := c.round(ctx, now)
+			rested = time.Now().Add(min(restFactor*r.computed, longestRest))
+			if due = r.due; !due.IsZero() {
+				due = later(due, rested)
+			}
+		}
+		if c.guard.IsBusy() && !time.Now().Before(guardAt) {
+			c.stepGuard(ctx)
+			guardAt = time.Now().Add(guardEvery)
+		}
+	}
+}
+
+// sleep waits until the time, or for ever if that is zero. It returns false if it was cut short. A round that is already asked for is not put off by more changes.
+func (c *Controller) sleep(ctx context.Context, until time.Time) bool {
+	var alarm <-chan time.Time
+	if !until.IsZero() {
+		alarm = time.After(time.Until(until))
+	}
+	nudged := c.wakeLoop
+	if c.wakeRound.Load() && !until.IsZero() && time.Until(until) <= longestRest {
+		nudged = nil
+	}
+	select {
+	case <-alarm:
+		return true
+	case <-nudged:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (c *Controller) stepGuard(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := c.guard.Step(ctx, func() *fit.Model { return c.cluster.Model(time.Now()) }); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not update scale-down marks; retrying")
+	}
+}
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,132 @@
+package scaleup
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/scaleup/book"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+const (
+	// mostRefusals is how many delivered nodes may refuse a pod before it orders no more.
+	mostRefusals = 2
+	// maxRefusalRecords bounds a group's status. Past it, the oldest records go.
+	maxRefusalRecords = 1024
+)
+
+// delivery is a node that came for pods, some of which it has neither taken nor refused yet.
+type delivery struct {
+	group string
+	book.Delivery
+	// left is what Pods becomes once the round's status has been written.
+	left []types.UID
+}
+
+// judgeDeliveries counts the nodes that refuse the pods they came for, and stops the pods that two have refused.
+func (r *round) judgeDeliveries() {
+	pods := make(map[types.UID]*plan.Pod, len(r.pods))
+	for _, p := range r.pods {
+		pods[p.UID] = p
+	}
+	r.deliveries = slices.DeleteFunc(r.deliveries, func(d *delivery) bool { return len(d.Pods) == 0 || r.books[d.group] == nil })
+	r.judged = slices.Clone(r.deliveries)
+	for name, b := range r.books {
+		b.Status.Refusals = slices.DeleteFunc(b.Status.Refusals, func(refusal v1alpha1.Refusal) bool { return !r.unbound.Has(refusal.Pod) })
+		for _, fresh := range b.Deliveries {
+			r.judged = append(r.judged, &delivery{group: name, Delivery: fresh})
+		}
+	}
+	for _, d := range r.judged {
+		d.left = slices.DeleteFunc(slices.Clone(d.Pods), func(uid types.UID) bool {
+			if pods[uid] == nil {
+				return true
+			}
+			why, decided := r.refusal(pods[uid], d.Node)
+			if why != "" {
+				countRefusal(r.books[d.group].Status, uid, why)
+			}
+			return decided
+		})
+	}
+
+	counts := map[types.UID]int32{}
+	for _, g := range r.model.Catalog.Groups {
+		for _, refusal := range r.books[g.Name].Status.Refusals {
+			if counts[refusal.Pod] += refusal.Nodes; counts[refusal.Pod] >= mostRefusals && pods[refusal.Pod] != nil {
+				pods[refusal.Pod].GaveUp = fmt.Sprintf("two nodes were delivered for it and both refused it (%s): correct NodeGroup %s, which lets it order again, or the pod", refusal.Last, g.Name)
+			}
+		}
+	}
+}
+
+// expect keeps what is left of the group's deliveries, once its status has been written.
+func (r *round) expect(b *book.Book) {
+	for _, d := range r.judged {
+		if d.group != b.Group.Name {
+			continue
+		}
+		if d.Pods = d.left; !slices.Contains(r.deliveries, d) {
+			r.deliveries = append(r.deliveries, d)
+		}
+		if len(d.Pods) == 0 && d.Node != nil {
+			r.guard.Hurry(d.Node.Name)
+		}
+	}
+}
+
+func countRefusal(status *v1alpha1.NodeGroupStatus, pod types.UID, why string) {
+	i := slices.IndexFunc(status.Refusals, func(refusal v1alpha1.Refusal) bool { return refusal.Pod == pod })
+	if i < 0 {
+		status.Refusals = append(status.Refusals[max(0, len(status.Refusals)+1-maxRefusalRecords):], v1alpha1.Refusal{Pod: pod})
+		i = len(status.Refusals) - 1
+	}
+	status.Refusals[i].Nodes++
+	status.Refusals[i].Last = fmt.Sprintf("%.200s", why)
+}
+
+// refusal says why the node refuses the pod, or is "". It is not decided while the node may still take it.
+// A node that other pods of ours have filled has refused nobody: it was as ordered, and one too few.
+func (r *round) refusal(p *plan.Pod, delivered *v1.Node) (why string, decided bool) {
+	if delivered == nil {
+		return "the last one never joined the cluster", true
+	}
+	m := r.model
+	node := m.Node(delivered.Name)
+	if node == nil || node.UID != delivered.UID || node.Phase == groups.Unusable {
+		return "", true
+	}
+	check := func(n *fit.Node) string {
+		if refusal := m.Carries(p.Pod, n); refusal.Refuses() {
+			return fmt.Sprintf("on node %s, the pod %s", n.Name, refusal)
+		}
+		if !p.Reaches(m, n) {
+			return fmt.Sprintf("node %s does not meet the node affinity of the pod's volumes", n.Name)
+		}
+		return ""
+	}
+	bare := m.Without(node, r.wasScheduled)
+	if why := check(cmp.Or(m.Booted(bare), bare)); why != "" {
+		return why, true
+	}
+	switch {
+	case node.Phase == groups.Booting || check(bare) != "":
+		r.dueAt(node.Group.BootDeadline(node.Node))
+		return "", false
+	case p.Refuses != nil && p.Refuses(node):
+		return fmt.Sprintf("node %s refused it by a rule of stock Kubernetes; see its FailedScheduling event", node.Name), true
+	default:
+		return "", check(node) != ""
+	}
+}
+
+func (r *round) wasScheduled(pod *v1.Pod) bool {
+	return !fit.IsDaemon(pod) && (pod.Spec.NodeName == "" || slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled }))
+}

@@ -1,0 +1,88 @@
+package scaleup
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// settleFor is how long a new leader waits, at most, for the scheduler to try the pods that it found untried.
+const settleFor = 10 * time.Second
+
+// gather finds the waiting pods and their demand. It returns false if it is too early to plan.
+func (r *round) gather() bool {
+	m := r.model
+	r.unbound = sets.New[types.UID]()
+	untried := false
+	var nominees []string
+	for _, pod := range m.View.UnboundPods() {
+		profile := r.Host.Profiles[pod.Spec.SchedulerName]
+		if profile == nil {
+			r.gatherAssisted(pod)
+			continue
+		}
+		if r.unbound.Insert(pod.UID); pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0 || m.IsAssumed(pod) {
+			continue
+		}
+		attempt, verdict := r.Board.Of(pod)
+		if attempt.Count == 0 && !report.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
+			untried = untried || pod.CreationTimestamp.Time.Before(r.started)
+			continue
+		}
+		p := plan.NewPod(m, pod, *profile)
+		if node := cmp.Or(attempt.Nominated, pod.Status.NominatedNodeName); m.View.Nodes.Get(node) != nil {
+			r.nominated, nominees = append(r.nominated, p), append(nominees, node)
+			continue
+		}
+		p.Covered = verdict != nil && verdict.Covered || verdict == nil && report.Says(pod, v1alpha1.PodReasonWaitingForNode)
+		p.Refuses = r.refusesOf(p)
+		r.pods = append(r.pods, p)
+	}
+	for i, p := range r.nominated {
+		if node := m.Node(nominees[i]); node != nil {
+			m.Seat(p.Pod, node)
+		}
+	}
+
+	// The leader before may have made a request for a pod, and died before the pod got its condition.
+	if deadline := r.started.Add(settleFor); !r.settled && untried && m.Now.Before(deadline) && slices.ContainsFunc(m.Catalog.Groups, hasRequests) {
+		r.dueAt(m.Now.Add(retryAfter))
+		return false
+	}
+	r.settled = true
+	return true
+}
+
+func hasRequests(g *groups.Group) bool {
+	return slices.ContainsFunc(g.Status.Requests, func(r v1alpha1.Request) bool { return r.Outstanding() })
+}
+
+func (c *Controller) mayAssist(pod *v1.Pod) bool {
+	namespace := c.Host.View.Namespaces.Get(pod.Namespace)
+	return namespace != nil && namespace.Labels[v1alpha1.LabelAssist] == "true" && pod.Namespace != v1alpha1.PlaceholderNamespace
+}
+
+// gatherAssisted takes another scheduler's pod if it waits for its disk's zone, and Cluster Autoscaler has declined it.
+func (r *round) gatherAssisted(pod *v1.Pod) {
+	if pod.DeletionTimestamp != nil || pod.Status.NominatedNodeName != "" || !report.Says(pod, v1.PodReasonUnschedulable) || !r.mayAssist(pod) {
+		return
+	}
+	r.unbound.Insert(pod.UID)
+	if _, declined := r.autoscaler.declines(pod); !declined {
+		return
+	}
+	if p := plan.NewPod(r.model, pod, fit.Profile{VolumeTopology: true, ZoneDemand: true}); !p.Volumes.Zones().IsAny() {
+		p.Assisted = true
+		r.pods = append(r.pods, p)
+	}
+}

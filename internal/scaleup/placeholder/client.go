@@ -1,0 +1,99 @@
+package placeholder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// DefaultImage is what a placeholder names unless told otherwise. Nothing pulls it.
+const DefaultImage = "zonewise-placeholder"
+
+// Client keeps one placeholder for each request.
+type Client struct {
+	View   *cluster.View
+	Client kubernetes.Interface
+	Image  string
+}
+
+// Of returns the request's placeholders.
+func (c *Client) Of(id string) []*v1.Pod {
+	return c.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelPlaceholder: id}))
+}
+
+// Ensure takes the request's placeholder one step on. The change that it makes is what calls it again.
+//
+// A new pod has no condition, so autoscalers ignore it. It gets one only when the view shows it as the request's
+// only placeholder, and the real pods are hidden. So no lag and no crash lets an autoscaler see one need twice.
+func (c *Client) Ensure(ctx context.Context, request *method.Request, wish Wish) error {
+	wanted, existing := build(request, wish, c.Image), c.Of(request.ID)
+	slices.SortFunc(existing, func(a, b *v1.Pod) int { return len(b.Status.Conditions) - len(a.Status.Conditions) })
+	keep := slices.IndexFunc(existing, func(pod *v1.Pod) bool { return serves(pod, wanted, wish.MustNot) })
+	for i, pod := range existing {
+		if i != keep {
+			if err := c.delete(ctx, pod); err != nil {
+				return err
+			}
+		}
+	}
+	pods := c.Client.CoreV1().Pods(v1alpha1.PlaceholderNamespace)
+	if keep < 0 {
+		if _, err := pods.Create(ctx, wanted, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			return explain(err)
+		}
+		return nil
+	}
+	if len(existing) > 1 || len(existing[0].Status.Conditions) > 0 || !request.PodsHidden {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":%q,"reason":%q,"lastTransitionTime":%q,"message":%q}]}}`,
+		v1.PodScheduled, v1.ConditionFalse, v1.PodReasonUnschedulable, metav1.Now().UTC().Format(time.RFC3339),
+		fmt.Sprintf("stands for pods that need a node of NodeGroup %s in zone %s", request.Group.Name, request.Zone))
+	if _, err := pods.Patch(ctx, existing[0].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); !apierrors.IsNotFound(err) {
+		return explain(err)
+	}
+	return nil
+}
+
+func explain(err error) error {
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
+		return fmt.Errorf("%w: namespace %s must exist and admit placeholders, so see its quota, policies and RBAC: %w", method.ErrCannotAsk, v1alpha1.PlaceholderNamespace, err)
+	}
+	return err
+}
+
+// Sweep deletes the placeholders whose request is not wanted. One that stayed would buy a second node.
+func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) error {
+	var errs []error
+	for _, pod := range c.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.Everything()) {
+		id, labelled := pod.Labels[v1alpha1.LabelPlaceholder]
+		if labelled && pod.Spec.SchedulerName == v1alpha1.PlaceholderSchedulerName && !wanted(id) {
+			errs = append(errs, c.delete(ctx, pod))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Client) delete(ctx context.Context, pod *v1.Pod) error {
+	if pod.DeletionTimestamp != nil {
+		return nil
+	}
+	err := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}

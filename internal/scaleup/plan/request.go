@@ -1,0 +1,84 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Request says the order in a method's terms.
+func (o *Order) Request(m *fit.Model) *method.Request {
+	r := &method.Request{ID: o.ID, Group: o.Group.NodeGroup, Zone: o.Zone, Resources: o.Resources.List(), NodeSelector: map[string]string{}}
+	for _, pod := range o.Carried {
+		maps.Copy(r.NodeSelector, pod.Spec.NodeSelector)
+		affinityOnly := &v1.Pod{Spec: v1.PodSpec{Affinity: pod.Spec.Affinity}}
+		r.Terms = both(r.Terms, o.Group.TermsIn(zones.PodTerms(affinityOnly), o.Zone))
+		for _, toleration := range pod.Spec.Tolerations {
+			if o.carries(toleration) && !slices.ContainsFunc(r.Tolerations, func(t v1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+				r.Tolerations = append(r.Tolerations, toleration)
+			}
+		}
+	}
+	maps.DeleteFunc(r.NodeSelector, func(key, _ string) bool { return m.View.Keys.Has(key) })
+
+	for _, node := range m.Layout.Nodes {
+		if !o.Group.Selects(node) || o.Group.Method != v1alpha1.MethodWalk && m.View.Keys.Of(node) != o.Zone {
+			continue
+		}
+		// Autoscalers take a booting node to be like its group, whatever it states so far.
+		if n := m.Node(node.Name); n != nil && (n.Phase == groups.Booting || n.HasRoomFor(o.Resources)) {
+			r.Refusers = append(r.Refusers, n.Node)
+		} else if n != nil {
+			r.Full = append(r.Full, n.Node)
+		}
+	}
+	return r
+}
+
+// carries keeps a toleration that the group's taints need, or that all the pods have.
+// Any other could let the autoscaler answer with a node that only one of them tolerates.
+func (o *Order) carries(toleration v1.Toleration) bool {
+	return slices.ContainsFunc(o.Group.Taints, func(taint v1.Taint) bool { return toleration.ToleratesTaint(logr.Discard(), &taint, true) }) ||
+		!slices.ContainsFunc(o.Carried, func(pod *Pod) bool {
+			return !slices.ContainsFunc(pod.Spec.Tolerations, func(t v1.Toleration) bool { return t.MatchToleration(&toleration) })
+		})
+}
+
+// both returns terms that only nodes meet which meet a and b. Where the two differ, it settles on the first term of each.
+func both(a, b []v1.NodeSelectorTerm) []v1.NodeSelectorTerm {
+	switch {
+	case len(a) == 0:
+		return b
+	case len(b) == 0 || equality.Semantic.DeepEqual(a, b):
+		return a
+	}
+	all := slices.Clone(a[0].MatchExpressions)
+	for _, r := range b[0].MatchExpressions {
+		if !slices.ContainsFunc(all, func(have v1.NodeSelectorRequirement) bool { return equality.Semantic.DeepEqual(have, r) }) {
+			all = append(all, r)
+		}
+	}
+	return []v1.NodeSelectorTerm{{MatchExpressions: all}}
+}
+
+// Profiles returns those of the pods that the request carries.
+func (o *Order) Profiles() []groups.Profile {
+	var profiles []groups.Profile
+	for _, pod := range o.Carried {
+		for i := range pod.Eligibility.Offers {
+			if offer := &pod.Eligibility.Offers[i]; offer.Group == o.Group && !slices.ContainsFunc(profiles, offer.Profile.Equal) {
+				profiles = append(profiles, offer.Profile)
+			}
+		}
+	}
+	return profiles
+}

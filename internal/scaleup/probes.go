@@ -1,0 +1,100 @@
+package scaleup
+
+import (
+	"maps"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+)
+
+// A pod that fits by our rules is sent to the scheduler. That wakes it for the changes that the queue has no event for.
+// If it keeps coming back, then a rule that the model lacks refuses it, and those nodes are no longer counted on.
+const (
+	// probeTries is more than one, since an attempt may have begun before the change, or on a cache that lags the view.
+	probeTries = 3
+	probeEvery = time.Second
+)
+
+type probe struct {
+	began, last time.Time
+	// attempts is the pod's count of failures when it was last sent.
+	attempts, tries int
+	// refusedBefore is set once all tries have failed. It stands for the nodes that were usable by then.
+	refusedBefore time.Time
+}
+
+func (r *round) refusesOf(p *plan.Pod) func(*fit.Node) bool {
+	pr := r.probes[p.UID]
+	if pr == nil || pr.refusedBefore.IsZero() {
+		return nil
+	}
+	return func(n *fit.Node) bool {
+		since, usable := r.usableSince[n.UID]
+		return usable && !since.After(pr.refusedBefore)
+	}
+}
+
+func (r *round) probe() {
+	now := r.model.Now
+	probes := map[types.UID]*probe{}
+	var wake []*v1.Pod
+	for _, p := range r.pods {
+		pr := r.probes[p.UID]
+		if p.Assisted || !p.Demand.FitsNow {
+			continue
+		}
+		if r.plan.Outcomes[p.UID].Kind != plan.Fits {
+			if pr != nil && !pr.refusedBefore.IsZero() {
+				probes[p.UID] = &probe{refusedBefore: pr.refusedBefore}
+			}
+			continue
+		}
+		if pr == nil {
+			pr = &probe{}
+		}
+		probes[p.UID] = pr
+		switch attempt, _ := r.Board.Of(p.Pod.Pod); {
+		case pr.tries > 0 && attempt.Count == pr.attempts:
+			// It has not been tried yet. Its failure or its binding starts the next round.
+		case pr.tries == probeTries:
+			*pr = probe{refusedBefore: pr.began}
+			r.dueAt(now)
+		case now.Before(pr.last.Add(probeEvery)):
+			r.dueAt(pr.last.Add(probeEvery))
+		default:
+			if pr.tries == 0 {
+				pr.began = now
+			}
+			pr.last, pr.attempts, pr.tries = now, attempt.Count, pr.tries+1
+			wake = append(wake, p.Pod.Pod)
+		}
+	}
+	if r.probes = probes; len(probes) > 0 {
+		r.noteUsable()
+	}
+	r.Activate(wake...)
+}
+
+// noteUsable is called only while pods are probed, and so before any probe begins. A time is thus never too early.
+func (r *round) noteUsable() {
+	known := maps.Clone(r.usableSince)
+	clear(r.usableSince)
+	for _, stale := range r.model.Layout.Nodes {
+		node := r.model.View.Nodes.Get(stale.Name)
+		if node == nil {
+			continue
+		}
+		var g *groups.Group
+		if owners := r.model.Catalog.Of(node); len(owners) > 0 {
+			g = owners[0]
+		}
+		if g.PhaseOf(node, r.model.Now) == groups.Usable {
+			r.usableSince[node.UID] = earlier(known[node.UID], r.model.Now)
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package scaleup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/scaleup/book"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// round is one pass from the cluster as it is to what should be.
+type round struct {
+	*Controller
+	model *fit.Model
+	// pods are to be planned. nominated only get their demand reported.
+	pods, nominated []*plan.Pod
+	// unbound are all pods of ours that have no node in the API yet.
+	unbound sets.Set[types.UID]
+	books   map[string]*book.Book
+	// unwritten are the groups whose status could not be written, and whose books are void.
+	unwritten map[string]error
+	plan      *plan.Plan
+	// judged are the deliveries of earlier rounds and of this one.
+	judged []*delivery
+
+	// due is when the next round must run though nothing has changed, and computed is how long this one thought.
+	due      time.Time
+	computed time.Duration
+}
+
+func (r *round) dueAt(at time.Time) { r.due = earlier(r.due, at) }
+
+func (c *Controller) round(ctx context.Context, now time.Time) *round {
+	// A change during the round must start another, also if this one finds the first waiting pod.
+	c.busy.Store(true)
+	replies, asking := c.asker.news()
+	r := &round{Controller: c, model: c.cluster.Model(now), books: map[string]*book.Book{}, unwritten: map[string]error{}}
+	if !r.isCurrent() || !r.gather() {
+		return r
+	}
+
+	states := map[string]*plan.GroupState{}
+	for _, g := range r.model.Catalog.Groups {
+		b := book.Open(r.model, g, r.recordOf(g).memory, replies, asking)
+		r.books[g.Name], states[g.Name] = b, b.State()
+	}
+	r.judgeDeliveries()
+	r.plan = plan.Make(plan.Input{Model: r.model, Pods: r.pods, Groups: states, Caps: c.caps, Leaves: c.leaves})
+	r.closeBooks()
+	r.computed = time.Since(now)
+	metrics.RoundDuration.Observe(r.computed.Seconds())
+
+	// A request is in its group's status before it is made, and its placeholder is gone before its pods show again.
+	calls, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := errors.Join(r.writeBooks(calls, replies), r.sweep(calls))
+	if err != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Scale-up round failed in part; retrying")
+		r.dueAt(now.Add(4 * retryAfter))
+	}
+	r.publish()
+	outstanding := r.ask(ctx)
+	r.probe()
+	r.measure()
+
+	for _, b := range r.books {
+		r.dueAt(b.Due)
+	}
+	r.dueAt(r.model.PoolExpiry)
+	c.busy.Store(len(r.pods)+len(r.nominated) > 0 || outstanding || r.model.PoolHolds > 0)
+	return r
+}
+
+func (c *Controller) leaves(g *groups.Group, unseen bool) bool {
+	bystander, ok := c.methods[g.Method].(method.Bystander)
+	return ok && bystander.Leaves(unseen)
+}
+
+func (r *round) closeBooks() {
+	orders, waits := map[string][]*plan.Order{}, map[string][]plan.Wait{}
+	for _, order := range r.plan.Orders {
+		orders[order.Group.Name] = append(orders[order.Group.Name], order)
+	}
+	for _, wait := range r.plan.Waits {
+		waits[wait.Group] = append(waits[wait.Group], wait)
+	}
+	for name, b := range r.books {
+		b.Close(r.plan, orders[name], waits[name])
+	}
+}
+
+// requestsOf returns the group's requests as the API server has them.
+func (r *round) requestsOf(g *groups.Group) []v1alpha1.Request {
+	if r.unwritten[g.Name] != nil {
+		return g.Status.Requests
+	}
+	return r.books[g.Name].Status.Requests
+}
+
+// sweep removes the placeholders and labels of requests that are over.
+func (r *round) sweep(ctx context.Context) error {
+	wanted := sets.New[string]()
+	karpenterZones := map[*groups.Group][]string{}
+	for _, g := range r.model.Catalog.Groups {
+		for _, request := range r.requestsOf(g) {
+			if request.State == v1alpha1.RequestOpen && g.Method != v1alpha1.MethodAWSLaunch {
+				wanted.Insert(request.ID)
+			}
+			if request.State == v1alpha1.RequestOpen && g.Method == v1alpha1.MethodKarpenter {
+				karpenterZones[g] = append(karpenterZones[g], request.Zone)
+			}
+		}
+	}
+	return errors.Join(r.placeholders.Sweep(ctx, wanted.Has), r.karpenter.Sweep(ctx, r.model.Layout, func(node *v1.Node) bool {
+		for g, zones := range karpenterZones {
+			if g.Selects(node) && slices.Contains(zones, r.model.View.Keys.Of(node)) {
+				return true
+			}
+		}
+		return false
+	}))
+}
+
+// ask calls the methods, and reports whether any request is outstanding.
+func (r *round) ask(ctx context.Context) bool {
+	for _, order := range r.plan.Orders {
+		b := r.books[order.Group.Name]
+		if r.unwritten[order.Group.Name] != nil || !r.asker.isFree(order.ID) {
+			continue
+		}
+		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool { return !pod.Assisted && report.Says(pod.Pod.Pod, v1.PodReasonUnschedulable) })
+		if now, inEarnest := b.Ask(order, !visible); now {
+			request := order.Request(r.model)
+			request.PodsHidden = inEarnest
+			r.asker.ask(ctx, r.methods[order.Group.Method], request, b.IsClear(order))
+		}
+	}
+	return slices.ContainsFunc(r.model.Catalog.Groups, func(g *groups.Group) bool {
+		return slices.ContainsFunc(r.requestsOf(g), func(request v1alpha1.Request) bool { return request.Outstanding() })
+	})
+}

@@ -1,0 +1,99 @@
+package scaleup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"zonewise.dev/zonewise/internal/demand"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// mostFailedWrites is how often a group's status may fail to be written before its pods are told, and shown to autoscalers again.
+const mostFailedWrites = 8
+
+// publish hands each waiting pod's verdict to the board.
+func (r *round) publish() {
+	declines := map[*plan.Order]string{}
+	for _, order := range r.plan.Orders {
+		for _, placeholder := range r.placeholders.Of(order.ID) {
+			if message, declined := r.autoscaler.declines(placeholder); declined {
+				declines[order] = r.passOn(order, message)
+			}
+		}
+	}
+	for _, p := range slices.Concat(r.pods, r.nominated) {
+		if !p.Profile.ZoneDemand {
+			continue
+		}
+		outcome := r.plan.Outcomes[p.UID]
+		if order := outcome.Order; order != nil && r.recordOf(order.Group).failedWrites >= mostFailedWrites {
+			outcome.Covered, outcome.Why = false, fmt.Sprintf("the status of NodeGroup %s cannot be written: %v", order.Group.Name, r.unwritten[order.Group.Name])
+		}
+		verdict := &report.Verdict{Needed: p.Demand.Needed, Reason: p.Demand.Reason, Covered: outcome.Covered, Sentences: p.Demand.Sentences(), EventsOnly: p.Assisted}
+		if sentence, any := outcome.Sentence(); any {
+			verdict.Sentences = append(verdict.Sentences, sentence)
+		}
+		if message := declines[outcome.Order]; message != "" {
+			verdict.Sentences = append(verdict.Sentences, demand.Sentence{Reason: v1alpha1.EventNotTriggerScaleUp, Message: message})
+		}
+		r.Board.Publish(p.Pod.Pod, verdict)
+	}
+}
+
+// passOn words the autoscaler's refusal of a placeholder for the pods behind it.
+func (r *round) passOn(order *plan.Order, message string) string {
+	g := order.Group
+	// The pods may fit one by one, and only the size that they were packed to be wrong.
+	if rec := r.recordOf(g); len(order.Carried) > 1 && !rec.memory.Unsized && g.Method != v1alpha1.MethodKarpenter {
+		rec.memory.Unsized = true
+		r.dueAt(r.model.Now)
+	}
+	cure := "Check that a cloud group has this NodeGroup's labels, taints and size, and is below its maximum."
+	if g.Method == v1alpha1.MethodPinned {
+		cure += " If one cloud group spans several zones, set spec.scaleUp.method to Walk or AWSLaunch."
+	}
+	return fmt.Sprintf("Cluster Autoscaler declined (NotTriggerScaleUp) the request to NodeGroup %s for zone %s: %.500s. %s",
+		g.Name, order.Zone, strings.TrimRight(message, ". "), cure)
+}
+
+func (r *round) measure() {
+	waiting, blocked, known := map[[2]string]int{}, 0, r.model.KnownZones()
+	for _, p := range r.pods {
+		if p.Demand.Obstacle != "" {
+			blocked++
+		}
+		other := false
+		for _, zone := range p.Demand.Needed {
+			if _, ok := slices.BinarySearch(known, zone); ok {
+				waiting[[2]string{zone, string(p.Demand.Reason)}]++
+			} else if !other {
+				waiting[[2]string{metrics.OtherZone, string(p.Demand.Reason)}]++
+				other = true
+			}
+		}
+	}
+	unavailable, outstanding := map[[2]string]int{}, map[v1alpha1.Method]int{}
+	for _, g := range r.model.Catalog.Groups {
+		for _, z := range r.books[g.Name].Status.Zones {
+			if unavailable[[2]string{g.Name, z.Name}] = 0; z.State == v1alpha1.ZoneUnavailable {
+				unavailable[[2]string{g.Name, z.Name}] = 1
+			}
+		}
+		for _, request := range r.requestsOf(g) {
+			if request.Outstanding() {
+				outstanding[g.Method]++
+			}
+		}
+	}
+	r.waitingGauge.Replace(metrics.WaitingPods, waiting)
+	r.unavailableGauge.Replace(metrics.ZoneUnavailable, unavailable)
+	for method := range r.methods {
+		metrics.OutstandingRequests.WithLabelValues(string(method)).Set(float64(outstanding[method]))
+	}
+	metrics.BlockedPods.Set(float64(blocked))
+	metrics.PoolHolds.Set(float64(r.model.PoolHolds))
+}

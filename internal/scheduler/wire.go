@@ -1,0 +1,124 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	kube "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
+
+	"zonewise.dev/zonewise/internal/binder"
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/discovery"
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/scaleup"
+)
+
+// wire connects a scheduler that has been set up, and has not started, to the rest of zonewise. It calls fail if the controller cannot go on.
+func wire(ctx context.Context, app *appconfig.CompletedConfig, sched *kube.Scheduler, h *host.Host, sources discovery.Options, fail func(error)) error {
+	logger := klog.FromContext(ctx)
+	live, err := cluster.NewLive(h.Keys, assumedIn(sched), app.InformerFactory, app.DynInformerFactory)
+	if err != nil {
+		return err
+	}
+	h.Attach(live.View)
+	if err := speedUpBinding(logger, app, sched, h); err != nil {
+		return err
+	}
+
+	// The controller has a rate limit of its own, so that reports on a thousand waiting pods delay no binding.
+	own := rest.AddUserAgent(rest.CopyConfig(app.KubeConfig), "controller")
+	client, err := kubernetes.NewForConfig(own)
+	if err != nil {
+		return err
+	}
+	custom, err := dynamic.NewForConfig(own)
+	if err != nil {
+		return err
+	}
+	activate := func(pods ...*v1.Pod) {
+		byName := make(map[string]*v1.Pod, len(pods))
+		for _, pod := range pods {
+			byName[cluster.Key(pod.Namespace, pod.Name)] = pod
+		}
+		if len(byName) > 0 {
+			sched.SchedulingQueue.Activate(logger, byName)
+		}
+	}
+	board := report.NewBoard(live.View, client)
+	controller := scaleup.New(scaleup.Config{Host: h, Live: live, Board: board, Client: client, Dynamic: custom, Activate: activate})
+	h.NeededZones = board.NeededZones
+	sched.FailureHandler = failureHandler(sched.FailureHandler, h, board, controller.Wake)
+
+	// Informers run on a standby too. Only the leader ever asks the queue for a pod, so that is when writing starts.
+	lead, next := sync.OnceFunc(func() {
+		for _, work := range []func() error{
+			func() error { return errors.Join(wakeOnChange(live, h, activate), controller.Run(ctx)) },
+			func() error { return discovery.Run(ctx, own, sources) },
+		} {
+			go func() {
+				if err := work(); err != nil {
+					fail(err)
+				}
+			}()
+		}
+	}), sched.NextEntity
+	sched.NextEntity = func(logger klog.Logger) (framework.QueuedEntityInfo, error) {
+		lead()
+		return next(logger)
+	}
+	return nil
+}
+
+func assumedIn(sched *kube.Scheduler) cluster.Assumed {
+	return func(pod *v1.Pod) string {
+		// A pod that the cache does not have is an error to it. Asking first keeps that off the common path.
+		if assumed, _ := sched.Cache.IsAssumedPod(pod); !assumed {
+			return ""
+		}
+		if cached, err := sched.Cache.GetPod(pod); err == nil {
+			return cached.Spec.NodeName
+		}
+		return ""
+	}
+}
+
+// speedUpBinding gives stock VolumeBinding, in each profile of ours, a binder that is shown less.
+func speedUpBinding(logger klog.Logger, app *appconfig.CompletedConfig, sched *kube.Scheduler, h *host.Host) error {
+	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
+	for _, profile := range app.ComponentConfig.Profiles {
+		if h.Profiles[profile.SchedulerName] == nil {
+			continue
+		}
+		var timeout time.Duration
+		for _, plugin := range profile.PluginConfig {
+			if args, ok := plugin.Args.(*config.VolumeBindingArgs); ok {
+				timeout = time.Duration(args.BindTimeoutSeconds) * time.Second
+			}
+		}
+		// The framework lists its plugins' instances nowhere else.
+		for _, plugin := range sched.Profiles[profile.SchedulerName].EnqueueExtensions() {
+			if stock, ok := plugin.(*volumebinding.VolumeBinding); ok {
+				fast, err := binder.New(logger, app.Client, features, app.InformerFactory, h.View, timeout)
+				if err != nil {
+					return err
+				}
+				stock.Binder = fast
+			}
+		}
+	}
+	return nil
+}

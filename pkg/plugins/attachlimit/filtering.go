@@ -1,0 +1,148 @@
+package attachlimit
+
+import (
+	"context"
+	"maps"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/volumes"
+)
+
+const stateKey fwk.StateKey = Name
+
+type state struct {
+	need *limits.Need
+	// draw is nil unless the pod has new claims on pools. takes is what Reserve holds of them.
+	draw  *limits.Draw
+	takes []limits.Take
+
+	// victims are the pods that preemption thinks of evicting. Their attachments would go with them.
+	// It is not nil on a node that the framework has copied and changed, whose usage is not worth keeping.
+	victims map[types.UID]*v1.Pod
+	// settled asks about the node as it will be once its unused attachments have gone.
+	settled bool
+
+	refusals *refusals
+}
+
+// refusals is what the Filter calls of one cycle found, for PostFilter.
+type refusals struct {
+	mu    sync.Mutex
+	kinds sets.Set[limits.Kind]
+	// lingering are the refusing nodes that have an unused attachment.
+	lingering sets.Set[string]
+}
+
+func (s *state) Clone() fwk.StateData {
+	clone := *s
+	clone.victims = maps.Clone(s.victims)
+	return &clone
+}
+
+func readState(cycle fwk.CycleState) (*state, *fwk.Status) {
+	data, err := cycle.Read(stateKey)
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	return data.(*state), nil
+}
+
+func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	rules := pl.host.Usage.Refresh()
+	if !rules.TakeResources() && !volumes.Any(pod) {
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	need := rules.Need(pl.host.View, pod)
+	if need.Problem != "" {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, need.Problem)
+	}
+	pl.host.Pools.Sync()
+	cycle.Write(stateKey, &state{
+		need: need, draw: pl.host.Pools.Draw(volumes.Of(pl.host.View, pod)),
+		refusals: &refusals{kinds: sets.New[limits.Kind](), lingering: sets.New[string]()},
+	})
+	return nil, nil
+}
+
+func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
+	s, status := readState(cycle)
+	if status != nil {
+		return status
+	}
+	node := pl.limitsOf(s, info)
+	gauge := s.need.Check(node)
+	if s.draw != nil && (gauge == nil || !gauge.IsFinal()) {
+		if _, pool := s.draw.On(info.Node().Labels, nil, false); pool != nil {
+			gauge = pool
+		}
+	}
+	if gauge == nil {
+		return nil
+	}
+
+	s.refusals.mu.Lock()
+	defer s.refusals.mu.Unlock()
+	s.refusals.kinds.Insert(gauge.Kind)
+	if gauge.IsFinal() {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gauge.Reason())
+	}
+	if node.Usage.Lingers() {
+		s.refusals.lingering.Insert(info.Node().Name)
+	}
+	return fwk.NewStatus(fwk.Unschedulable, gauge.Reason())
+}
+
+// limitsOf reads the NodeInfo, which has the assumed pods, and the framework's changes for preemption and nominated pods.
+func (pl *plugin) limitsOf(s *state, info fwk.NodeInfo) *limits.Node {
+	node, infos := info.Node(), info.GetPods()
+	pods := func(yield func(*v1.Pod) bool) {
+		for _, p := range infos {
+			if !yield(p.GetPod()) {
+				return
+			}
+		}
+	}
+	var usage *limits.Usage
+	if s.victims == nil {
+		stamp := limits.Stamp{Generation: info.GetGeneration(), Pods: len(infos)}
+		if len(infos) > 0 {
+			stamp.Last = infos[len(infos)-1].GetPod()
+		}
+		usage = pl.host.Usage.Usage(node.Name, stamp, pods)
+	} else {
+		leaving := sets.New[volumes.DiskID]()
+		for _, victim := range s.victims {
+			for disk := range limits.DisksOf(pl.host.View, victim) {
+				leaving.Insert(disk.DiskID)
+			}
+		}
+		usage = limits.Count(pl.host.View, node.Name, pods, leaving)
+	}
+	if s.settled {
+		usage = usage.Settled()
+	}
+	return &limits.Node{
+		Labels: labels.Set(node.Labels), Drivers: limits.DriversOf(pl.host.View.CSINodes.Get(node.Name)), Usage: usage,
+		Free: func(name v1.ResourceName) int64 {
+			return amount(info.GetAllocatable(), name) - amount(info.GetRequested(), name)
+		},
+	}
+}
+
+func amount(r fwk.Resource, name v1.ResourceName) int64 {
+	switch name {
+	case v1.ResourceCPU:
+		return r.GetMilliCPU()
+	case v1.ResourceMemory:
+		return r.GetMemory()
+	default:
+		return r.GetScalarResources()[name]
+	}
+}

@@ -1,0 +1,62 @@
+// Package attachlimit is the AttachLimit plugin, which takes NodeVolumeLimits'
+// place. It keeps a pod off a node that cannot carry its volumes. It is a thin
+// adapter of internal/limits.
+package attachlimit
+
+import (
+	"context"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	fwk "k8s.io/kube-scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Name is the plugin's name in a profile.
+const Name = v1alpha1.PluginAttachLimit
+
+type plugin struct {
+	host   *host.Host
+	handle fwk.Handle
+	// knee is the fullness, from 0 to 1, above which the score falls.
+	knee float64
+}
+
+var (
+	_ fwk.PreFilterPlugin   = (*plugin)(nil)
+	_ fwk.FilterPlugin      = (*plugin)(nil)
+	_ fwk.PostFilterPlugin  = (*plugin)(nil)
+	_ fwk.PreScorePlugin    = (*plugin)(nil)
+	_ fwk.ScorePlugin       = (*plugin)(nil)
+	_ fwk.ReservePlugin     = (*plugin)(nil)
+	_ fwk.EnqueueExtensions = (*plugin)(nil)
+	_ fwk.SignPlugin        = (*plugin)(nil)
+)
+
+// Factory returns the plugin's factory.
+func Factory(h *host.Host) frameworkruntime.PluginFactory {
+	return func(_ context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+		args, err := host.DecodeArgs[v1alpha1.AttachLimitArgs](object)
+		if err != nil {
+			return nil, err
+		}
+		percent := ptr.Deref(args.HeadroomFromPercent, 50)
+		if percent < 0 || percent > 100 {
+			return nil, fmt.Errorf("args.headroomFromPercent is %d: use 0 to 100", percent)
+		}
+		h.Profile(handle.ProfileName()).AttachLimit = true
+		return &plugin{host: h, handle: handle, knee: float64(percent) / 100}, nil
+	}
+}
+
+func (*plugin) Name() string { return Name }
+
+// SignPod signs by all that the plugin reads of a pod. Its requests are in NodeResourcesFit's fragment.
+func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return []fwk.SignFragment{{Key: fwk.VolumesSignerName, Value: fwk.VolumesSigner(pod)}}, nil
+}

@@ -1,0 +1,34 @@
+package attachlimit
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+// Reserve holds the pod's new claims against their pools. Slots and bytes need
+// no hold: the pod is already assumed on its node, and is counted there.
+func (pl *plugin) Reserve(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
+	s, status := readState(cycle)
+	if status != nil || s.draw == nil {
+		return nil
+	}
+	info, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(nodeName)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	takes, gauge := s.draw.On(info.Node().Labels, nil, false)
+	if gauge != nil {
+		return fwk.NewStatus(fwk.Unschedulable, gauge.Reason())
+	}
+	s.takes = takes
+	pl.host.Pools.Reserve(pod.UID, info.Node().Labels, takes)
+	return nil
+}
+
+func (pl *plugin) Unreserve(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ string) {
+	if s, status := readState(cycle); status == nil {
+		pl.host.Pools.Unreserve(pod.UID, s.takes)
+	}
+}

@@ -1,0 +1,123 @@
+// Package volumezone is the VolumeTopology plugin. It keeps a pod out of the
+// zones that its volumes rule out, before any node is looked at. It is a thin
+// adapter of internal/volumes.
+package volumezone
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	fwk "k8s.io/kube-scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"zonewise.dev/zonewise/internal/hints"
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Name is the plugin's name in a profile.
+const Name = v1alpha1.PluginVolumeTopology
+
+const stateKey fwk.StateKey = Name
+
+type plugin struct{ host *host.Host }
+
+var (
+	_ fwk.PreFilterPlugin   = (*plugin)(nil)
+	_ fwk.FilterPlugin      = (*plugin)(nil)
+	_ fwk.EnqueueExtensions = (*plugin)(nil)
+	_ fwk.SignPlugin        = (*plugin)(nil)
+)
+
+// Factory returns the plugin's factory.
+func Factory(h *host.Host) frameworkruntime.PluginFactory {
+	return func(_ context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+		args, err := host.DecodeArgs[v1alpha1.VolumeTopologyArgs](object)
+		if err != nil {
+			return nil, err
+		}
+		h.Profile(handle.ProfileName()).VolumeTopology = true
+		return &plugin{h}, h.AddZoneKeys(args.ZoneKeys)
+	}
+}
+
+func (*plugin) Name() string { return Name }
+
+type state struct{ allowed zones.Set }
+
+func (s *state) Clone() fwk.StateData { return s }
+
+func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	allowed := volumes.Of(pl.host.View, pod).Enforced()
+	if allowed.IsAny() {
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	cycle.Write(stateKey, &state{allowed})
+	names := pl.host.View.Layout().NamesWithin(allowed)
+	switch {
+	case len(names) > 0:
+		return &fwk.PreFilterResult{NodeNames: names}, nil
+	case allowed.IsEmpty():
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod's volumes have no zone in common")
+	default:
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, fmt.Sprintf("the pod's volumes need %.200s, which has no node", allowed))
+	}
+}
+
+func (*plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+// Filter repeats PreFilter's rule, since a nominated node bypasses its result.
+func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
+	data, err := cycle.Read(stateKey)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	if !pl.admits(data.(*state).allowed, info.Node()) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were not in a zone of the pod's volumes")
+	}
+	return nil
+}
+
+func (pl *plugin) admits(allowed zones.Set, node *v1.Node) bool {
+	if allowed.Has(node.Labels[v1.LabelTopologyZone]) {
+		return true
+	}
+	_, certain := pl.host.View.Keys.Certain(node)
+	return !certain
+}
+
+// SignPod can sign any pod: those with equal volumes have equal zones.
+func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return []fwk.SignFragment{{Key: fwk.VolumesSignerName, Value: fwk.VolumesSigner(pod)}}, nil
+}
+
+func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
+	return []fwk.ClusterEventWithHint{
+		// A node may appear in, or move to, a zone of the pod's volumes.
+		hints.When(fwk.Node, fwk.Add|fwk.UpdateNodeLabel, func(pod *v1.Pod, _, node *v1.Node) bool {
+			return pl.admits(volumes.Of(pl.host.View, pod).Enforced(), node)
+		}),
+		// The pod's claim may be bound, or made anew.
+		hints.When(fwk.PersistentVolumeClaim, fwk.Add|fwk.Update, func(pod *v1.Pod, _, claim *v1.PersistentVolumeClaim) bool {
+			return hints.Mounts(pod, claim.Namespace, claim.Name)
+		}),
+		// Its PV's labels may change, or an available PV may widen an unbound claim's zones.
+		hints.When(fwk.PersistentVolume, fwk.Add|fwk.Update, func(pod *v1.Pod, before, pv *v1.PersistentVolume) bool {
+			ref := pv.Spec.ClaimRef
+			if before != nil {
+				ref = cmp.Or(ref, before.Spec.ClaimRef)
+			}
+			if ref != nil && hints.Mounts(pod, ref.Namespace, ref.Name) {
+				return true
+			}
+			return pv.Spec.ClaimRef == nil && volumes.Of(pl.host.View, pod).CreatesDisk()
+		}),
+		// A class may be made anew with other allowedTopologies.
+		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update),
+	}, nil
+}

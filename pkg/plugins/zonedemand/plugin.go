@@ -1,0 +1,81 @@
+// Package zonedemand is the ZoneDemand plugin. A profile that has it gets the
+// needed-zones annotations, their events and scale-up for its pods.
+//
+// That work is done off the scheduling loop, by internal/scaleup. It learns of
+// waiting pods from the failure handler, which, unlike PostFilter, also sees
+// them when there are no nodes and when Reserve refuses.
+package zonedemand
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	fwk "k8s.io/kube-scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Name is the plugin's name in a profile.
+const Name = v1alpha1.PluginZoneDemand
+
+type plugin struct{ host *host.Host }
+
+var _ fwk.PostFilterPlugin = (*plugin)(nil)
+
+// Factory returns the plugin's factory.
+func Factory(h *host.Host) frameworkruntime.PluginFactory {
+	return func(_ context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+		args, err := host.DecodeArgs[v1alpha1.ZoneDemandArgs](object)
+		if err != nil {
+			return nil, err
+		}
+		h.Profile(handle.ProfileName()).ZoneDemand = true
+		return &plugin{h}, errors.Join(validate(args),
+			merge("maxRequests", &h.Demand.MaxRequests, args.MaxRequests),
+			merge("maxRequestsPerNamespace", &h.Demand.MaxRequestsPerNamespace, args.MaxRequestsPerNamespace),
+			merge("priorityCutoff", &h.Demand.PriorityCutoff, args.PriorityCutoff),
+			merge("placeholderImage", &h.Demand.PlaceholderImage, args.PlaceholderImage),
+		)
+	}
+}
+
+func validate(args v1alpha1.ZoneDemandArgs) error {
+	var errs []error
+	for field, value := range map[string]*int32{"maxRequests": args.MaxRequests, "maxRequestsPerNamespace": args.MaxRequestsPerNamespace} {
+		if value != nil && (*value < 0 || *value > 1000) {
+			errs = append(errs, fmt.Errorf("args.%s is %d: use 0 to 1000", field, *value))
+		}
+	}
+	if image := args.PlaceholderImage; image != nil && len(strings.Fields(*image)) != 1 {
+		errs = append(errs, fmt.Errorf("args.placeholderImage is %q: name one image, or leave the field out", *image))
+	}
+	return errors.Join(errs...)
+}
+
+func merge[T comparable](field string, merged **T, stated *T) error {
+	switch {
+	case stated == nil:
+	case *merged == nil:
+		*merged = stated
+	case **merged != *stated:
+		return fmt.Errorf("args.%s is %v here and %v in another profile: profiles share one controller, so make them equal", field, *stated, **merged)
+	}
+	return nil
+}
+
+func (*plugin) Name() string { return Name }
+
+// PostFilter adds the known need to the scheduler's own message. It never ends the chain, so preemption runs whatever the order.
+func (pl *plugin) PostFilter(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	if needed := pl.host.NeededZones(pod); len(needed) > 0 {
+		return nil, fwk.NewStatus(fwk.Unschedulable, fmt.Sprintf("needs a node in %.200s", zones.Only(needed...)))
+	}
+	return nil, fwk.NewStatus(fwk.Unschedulable)
+}

@@ -1,0 +1,58 @@
+package zonespread
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/storage/volume"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"zonewise.dev/zonewise/internal/hints"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// EventsToRegister adds to stock's events those that move a disk or a domain.
+// The queue has no events for NodeGroups, workloads and other pending pods: package scheduler wakes pods for those.
+func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
+	events, err := pl.stock.EventsToRegister(ctx)
+	return append(events,
+		// A node can make a zone a domain, end it as one, or end a zone's being empty.
+		hints.When(fwk.Node, fwk.Add|fwk.Delete|fwk.UpdateNodeLabel|fwk.UpdateNodeTaint, func(pod *v1.Pod, _, _ *v1.Node) bool {
+			return pl.spreadsOverZones(pod)
+		}),
+		// A claim of the pod, or of a replica that is away, can gain or lose its zone.
+		hints.When(fwk.PersistentVolumeClaim, fwk.Add|fwk.Update|fwk.Delete, func(pod *v1.Pod, before, after *v1.PersistentVolumeClaim) bool {
+			return cmp.Or(after, before).Namespace == pod.Namespace && !samePlace(before, after) && pl.spreadsOverZones(pod)
+		}),
+		// The PV can be seen after its claim.
+		hints.When(fwk.PersistentVolume, fwk.Add|fwk.Delete, func(pod *v1.Pod, before, after *v1.PersistentVolume) bool {
+			ref := cmp.Or(after, before).Spec.ClaimRef
+			return ref != nil && ref.Namespace == pod.Namespace && pl.spreadsOverZones(pod)
+		}),
+		// A class decides the zones of an unbound claim, and by its costs which groups are eligible.
+		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update),
+		// The user can correct or change the pod's annotations. Those that zonewise writes change nothing.
+		hints.When(fwk.TargetPod, fwk.Update, func(_, before, after *v1.Pod) bool {
+			return before == nil || slices.ContainsFunc([]string{v1alpha1.AnnotationWhenZoneUnavailable, v1alpha1.AnnotationReplicaClaims}, func(key string) bool {
+				return before.Annotations[key] != after.Annotations[key]
+			})
+		}),
+	), err
+}
+
+func (pl *plugin) spreadsOverZones(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pl.profile.Constraints(pod), func(c v1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == v1.DoNotSchedule && pl.host.View.Keys.Has(c.TopologyKey)
+	})
+}
+
+func samePlace(before, after *v1.PersistentVolumeClaim) bool {
+	if before == nil {
+		return after.Spec.VolumeName == "" && after.Annotations[volume.AnnSelectedNode] == ""
+	}
+	return after != nil && before.Spec.VolumeName == after.Spec.VolumeName && before.DeletionTimestamp.Equal(after.DeletionTimestamp) &&
+		before.Annotations[volume.AnnSelectedNode] == after.Annotations[volume.AnnSelectedNode] && maps.Equal(before.Labels, after.Labels)
+}

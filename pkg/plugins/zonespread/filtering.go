@@ -1,0 +1,133 @@
+package zonespread
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
+
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/internal/volumes"
+)
+
+const filterKey fwk.StateKey = "PreFilter" + Name
+
+type filterState struct {
+	// forStock is nil if stock has nothing to filter.
+	forStock *v1.Pod
+	spread   *spread.Spread
+	// verdicts has one for each of the spread's constraints.
+	verdicts []*spread.Verdict
+}
+
+func (s *filterState) Clone() fwk.StateData {
+	clone := &filterState{forStock: s.forStock, spread: s.spread.Clone()}
+	clone.judge()
+	return clone
+}
+
+func (s *filterState) judge() {
+	s.verdicts = make([]*spread.Verdict, len(s.spread.Constraints))
+	for i, c := range s.spread.Constraints {
+		s.verdicts[i] = c.Verdict()
+	}
+}
+
+func readFilterState(cycle fwk.CycleState) (*filterState, *fwk.Status) {
+	data, err := cycle.Read(filterKey)
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	return data.(*filterState), nil
+}
+
+func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	split := pl.split(pod, v1.DoNotSchedule)
+	s := &filterState{forStock: split.forStock, spread: &spread.Spread{}}
+	if split.onZones {
+		var err error
+		if s.spread, err = pl.evaluate(pod, split.all); err != nil {
+			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
+		}
+		s.judge()
+	}
+	if s.forStock != nil {
+		switch _, status := pl.stock.PreFilter(ctx, cycle, s.forStock, nodes); {
+		case status.IsSkip():
+			s.forStock = nil
+		case !status.IsSuccess():
+			return nil, status
+		}
+	}
+	if s.forStock == nil && len(s.verdicts) == 0 {
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	cycle.Write(filterKey, s)
+	return nil, nil
+}
+
+func (pl *plugin) evaluate(pod *v1.Pod, constraints []v1.TopologySpreadConstraint) (*spread.Spread, error) {
+	view := pl.host.View
+	q := spread.Question{Pod: pod, Constraints: constraints, Action: v1.DoNotSchedule, Volumes: volumes.Of(view, pod)}
+	if _, fixed := q.Volumes.Zones().Single(); !fixed {
+		rules := &limits.Rules{}
+		if pl.profile.AttachLimit {
+			rules = pl.host.Usage.Refresh()
+		}
+		eligibility := pl.host.Groups.Catalog().Eligible(pod, rules.Need(view, pod))
+		q.Offered, q.Unavailable = eligibility.Zones, eligibility.Unavailable
+	}
+	return spread.NewCounter(view).Evaluate(q)
+}
+
+func (pl *plugin) Filter(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
+	s, status := readFilterState(cycle)
+	if status != nil {
+		return status
+	}
+	allowed := true
+	for i, c := range s.spread.Constraints {
+		zone, labelled := info.Node().Labels[c.Key]
+		if !labelled {
+			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, podtopologyspread.ErrReasonNodeLabelNotMatch)
+		}
+		allowed = allowed && s.verdicts[i].Allows(zone)
+	}
+	if s.forStock != nil {
+		if status := pl.stock.Filter(ctx, cycle, s.forStock, info); !status.IsSuccess() {
+			return status
+		}
+	}
+	if !allowed {
+		return fwk.NewStatus(fwk.Unschedulable, podtopologyspread.ErrReasonConstraintsNotMatch)
+	}
+	return nil
+}
+
+func (pl *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return pl }
+
+func (pl *plugin) AddPod(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, other fwk.PodInfo, info fwk.NodeInfo) *fwk.Status {
+	s, status := readFilterState(cycle)
+	if status != nil {
+		return status
+	}
+	s.spread.Add(other.GetPod(), info.Node())
+	if s.judge(); s.forStock == nil {
+		return nil
+	}
+	return pl.stock.AddPod(ctx, cycle, s.forStock, other, info)
+}
+
+func (pl *plugin) RemovePod(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, victim fwk.PodInfo, info fwk.NodeInfo) *fwk.Status {
+	s, status := readFilterState(cycle)
+	if status != nil {
+		return status
+	}
+	s.spread.Evict(victim.GetPod())
+	if s.judge(); s.forStock == nil {
+		return nil
+	}
+	return pl.stock.RemovePod(ctx, cycle, s.forStock, victim, info)
+}

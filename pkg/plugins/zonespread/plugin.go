@@ -1,0 +1,137 @@
+// Package zonespread is the ZoneSpread plugin, which takes PodTopologySpread's
+// place. Constraints on zones go to internal/spread. All others go to a stock
+// PodTopologySpread inside it.
+package zonespread
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Name is the plugin's name in a profile.
+const Name = v1alpha1.PluginZoneSpread
+
+type plugin struct {
+	host    *host.Host
+	profile *fit.Profile
+	stock   *podtopologyspread.PodTopologySpread
+}
+
+var (
+	_ fwk.PreFilterPlugin   = (*plugin)(nil)
+	_ fwk.FilterPlugin      = (*plugin)(nil)
+	_ fwk.PreScorePlugin    = (*plugin)(nil)
+	_ fwk.ScorePlugin       = (*plugin)(nil)
+	_ fwk.EnqueueExtensions = (*plugin)(nil)
+	_ fwk.SignPlugin        = (*plugin)(nil)
+)
+
+// Factory returns the plugin's factory.
+func Factory(h *host.Host) frameworkruntime.PluginFactory {
+	return func(ctx context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+		args, err := host.DecodeArgs[v1alpha1.ZoneSpreadArgs](object)
+		if err != nil {
+			return nil, err
+		}
+		stock, err := podtopologyspread.New(ctx, &config.PodTopologySpreadArgs{
+			DefaultingType:     cmp.Or(config.PodTopologySpreadConstraintsDefaulting(args.DefaultingType), config.SystemDefaulting),
+			DefaultConstraints: args.DefaultConstraints,
+		}, handle, feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate))
+		if err != nil {
+			return nil, err
+		}
+		profile := h.Profile(handle.ProfileName())
+		profile.ZoneSpread, profile.Constraints = true, constraintsFor(args.DefaultConstraints, handle)
+		return &plugin{h, profile, stock.(*podtopologyspread.PodTopologySpread)}, h.AddZoneKeys(args.ZoneKeys)
+	}
+}
+
+func (*plugin) Name() string { return Name }
+
+// constraintsFor returns the function that gives a pod's constraints: its own,
+// or else the listed defaults. The system's defaults only score, and are left to stock.
+func constraintsFor(defaults []v1.TopologySpreadConstraint, handle fwk.Handle) func(*v1.Pod) []v1.TopologySpreadConstraint {
+	if len(defaults) == 0 {
+		return func(pod *v1.Pod) []v1.TopologySpreadConstraint { return pod.Spec.TopologySpreadConstraints }
+	}
+	core, apps := handle.SharedInformerFactory().Core().V1(), handle.SharedInformerFactory().Apps().V1()
+	services, controllers := core.Services().Lister(), core.ReplicationControllers().Lister()
+	replicaSets, statefulSets := apps.ReplicaSets().Lister(), apps.StatefulSets().Lister()
+	return func(pod *v1.Pod) []v1.TopologySpreadConstraint {
+		if len(pod.Spec.TopologySpreadConstraints) > 0 {
+			return pod.Spec.TopologySpreadConstraints
+		}
+		siblings := helper.DefaultSelector(pod, services, controllers, replicaSets, statefulSets)
+		selector, err := metav1.ParseToLabelSelector(siblings.String())
+		if err != nil || siblings.Empty() {
+			return nil
+		}
+		constraints := slices.Clone(defaults)
+		for i := range constraints {
+			constraints[i].LabelSelector, constraints[i].MatchLabelKeys = selector, nil
+		}
+		return constraints
+	}
+}
+
+// split is a pod's constraints of one action, divided between us and stock.
+type split struct {
+	all []v1.TopologySpreadConstraint
+	// onZones is set if there are any for us.
+	onZones bool
+	// forStock is the pod to show to stock, or nil if stock has nothing to do.
+	forStock *v1.Pod
+}
+
+// split shows stock the constraints on zones too, but made to count nothing.
+// Stock thus still ignores the nodes that lack their keys, and applies no defaults.
+func (pl *plugin) split(pod *v1.Pod, action v1.UnsatisfiableConstraintAction) split {
+	s := split{all: pl.profile.Constraints(pod)}
+	others := false
+	var shown []v1.TopologySpreadConstraint
+	for _, c := range s.all {
+		switch {
+		case c.WhenUnsatisfiable != action:
+			continue
+		case !pl.host.View.Keys.Has(c.TopologyKey):
+			others = true
+		default:
+			s.onZones = true
+			c = v1.TopologySpreadConstraint{TopologyKey: c.TopologyKey, WhenUnsatisfiable: action, LabelSelector: &metav1.LabelSelector{}, MaxSkew: 1}
+			if action == v1.DoNotSchedule {
+				c.MaxSkew = math.MaxInt32
+			}
+		}
+		shown = append(shown, c)
+	}
+	switch {
+	case !s.onZones:
+		s.forStock = pod
+	case others:
+		s.forStock = new(*pod)
+		s.forStock.Spec.TopologySpreadConstraints = shown
+	}
+	return s
+}
+
+// SignPod signs the pods that stock would: those that no constraint applies to.
+func (pl *plugin) SignPod(ctx context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
+	return pl.stock.SignPod(ctx, pod)
+}

@@ -1,0 +1,139 @@
+package zonespread
+
+import (
+	"context"
+	"math"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/internal/volumes"
+)
+
+const scoreKey fwk.StateKey = "PreScore" + Name
+
+// scoreState scores on stock's scale, so that our constraints and stock's add up:
+// a node's cost is the replicas in its domain, weighted by how many domains there are.
+type scoreState struct {
+	forStock *v1.Pod
+	// costs has, for each constraint on zones, the cost of each zone.
+	costs []zoneCosts
+	// ignored are the nodes that lack the key of some constraint.
+	ignored sets.Set[string]
+}
+
+type zoneCosts struct {
+	key    string
+	byZone map[string]float64
+}
+
+func (s *scoreState) Clone() fwk.StateData { return s }
+
+func readScoreState(cycle fwk.CycleState) (*scoreState, *fwk.Status) {
+	data, err := cycle.Read(scoreKey)
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	return data.(*scoreState), nil
+}
+
+func (pl *plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
+	split := pl.split(pod, v1.ScheduleAnyway)
+	s := &scoreState{forStock: split.forStock}
+	if split.onZones {
+		view := pl.host.View
+		// An error is a selector that does not parse. ScheduleAnyway never holds a pod, so it then scores nothing.
+		if counted, err := spread.NewCounter(view).Evaluate(spread.Question{
+			Pod: pod, Constraints: split.all, Action: v1.ScheduleAnyway, Volumes: volumes.Of(view, pod),
+		}); err == nil && len(counted.Constraints) > 0 {
+			s.weigh(counted, split.all, nodes)
+		}
+	}
+	if s.forStock != nil {
+		switch status := pl.stock.PreScore(ctx, cycle, s.forStock, nodes); {
+		case status.IsSkip():
+			s.forStock = nil
+		case !status.IsSuccess():
+			return status
+		}
+	}
+	if s.forStock == nil && len(s.costs) == 0 {
+		return fwk.NewStatus(fwk.Skip)
+	}
+	cycle.Write(scoreKey, s)
+	return nil
+}
+
+func (s *scoreState) weigh(counted *spread.Spread, all []v1.TopologySpreadConstraint, nodes []fwk.NodeInfo) {
+	s.ignored = sets.New[string]()
+	for _, info := range nodes {
+		for _, c := range all {
+			if _, labelled := info.Node().Labels[c.TopologyKey]; !labelled && c.WhenUnsatisfiable == v1.ScheduleAnyway {
+				s.ignored.Insert(info.Node().Name)
+			}
+		}
+	}
+	for _, c := range counted.Constraints {
+		byZone := map[string]float64{}
+		for _, info := range nodes {
+			if node := info.Node(); !s.ignored.Has(node.Name) {
+				byZone[node.Labels[c.Key]] = 0
+			}
+		}
+		weight := math.Log(float64(len(byZone) + 2))
+		for zone := range byZone {
+			byZone[zone] = float64(c.Count(zone))*weight + float64(c.MaxSkew-1)
+		}
+		s.costs = append(s.costs, zoneCosts{c.Key, byZone})
+	}
+}
+
+func (pl *plugin) Score(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) (int64, *fwk.Status) {
+	s, status := readScoreState(cycle)
+	if status != nil {
+		return 0, status
+	}
+	var others int64
+	if s.forStock != nil {
+		if others, status = pl.stock.Score(ctx, cycle, s.forStock, info); !status.IsSuccess() {
+			return 0, status
+		}
+	}
+	var cost float64
+	for _, c := range s.costs {
+		cost += c.byZone[info.Node().Labels[c.key]]
+	}
+	return others + int64(math.Round(cost)), nil
+}
+
+func (pl *plugin) ScoreExtensions() fwk.ScoreExtensions { return pl }
+
+// NormalizeScore gives the cheapest node full marks, and the others less by their extra cost.
+func (pl *plugin) NormalizeScore(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, scores fwk.NodeScoreList) *fwk.Status {
+	s, status := readScoreState(cycle)
+	if status != nil {
+		return status
+	}
+	if s.forStock != nil {
+		return pl.stock.NormalizeScore(ctx, cycle, s.forStock, scores)
+	}
+	cheapest, dearest := int64(math.MaxInt64), int64(0)
+	for _, node := range scores {
+		if !s.ignored.Has(node.Name) {
+			cheapest, dearest = min(cheapest, node.Score), max(dearest, node.Score)
+		}
+	}
+	for i, node := range scores {
+		switch {
+		case s.ignored.Has(node.Name):
+			scores[i].Score = 0
+		case dearest == 0:
+			scores[i].Score = fwk.MaxNodeScore
+		default:
+			scores[i].Score = fwk.MaxNodeScore * (dearest - (node.Score - cheapest)) / dearest
+		}
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+// Package audit decides what is wrong with a cluster's disks, zones and limits,
+// with or without zonewise. It imports the rules, diagnose, screen, snapshot and workloads.
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"zonewise.dev/zonewise/internal/cli/diagnose"
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/cli/snapshot"
+	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cluster"
+)
+
+// Check is a kind of finding.
+type Check string
+
+// The checks.
+const (
+	PodStuck          Check = "PodStuck"
+	NodePastLimit     Check = "NodePastLimit"
+	DiskWithoutNode   Check = "DiskWithoutNode"
+	DisksInOneZone    Check = "DisksInOneZone"
+	DisksUneven       Check = "DisksUneven"
+	MajorityInOneZone Check = "MajorityInOneZone"
+	NodeNearLimit     Check = "NodeNearLimit"
+)
+
+// Checks returns them all, the most urgent first.
+func Checks() []Check {
+	return []Check{PodStuck, NodePastLimit, DiskWithoutNode, DisksInOneZone, DisksUneven, MajorityInOneZone, NodeNearLimit}
+}
+
+var titles = map[Check]screen.Span{
+	PodStuck:          screen.Red.Of("Pods that are stuck"),
+	NodePastLimit:     screen.Red.Of("Nodes past a limit"),
+	DiskWithoutNode:   screen.Yellow.Of("Disks in a zone with no node"),
+	DisksInOneZone:    screen.Yellow.Of("Workloads with all their disks in one zone"),
+	DisksUneven:       screen.Yellow.Of("Workloads whose disks break their spread"),
+	MajorityInOneZone: screen.Yellow.Of("Workloads that would lose their majority with one zone"),
+	NodeNearLimit:     screen.Yellow.Of("Nodes near a limit"),
+}
+
+// Finding is one thing that is wrong.
+type Finding struct {
+	Check   Check         `json:"check"`
+	Object  workloads.Ref `json:"object"`
+	Message string        `json:"message"`
+	Cure    string        `json:"cure"`
+}
+
+// Report is an audit's result.
+type Report struct {
+	Nodes    int       `json:"nodes"`
+	Pods     int       `json:"pods"`
+	Claims   int       `json:"claims"`
+	Findings []Finding `json:"findings"`
+
+	most int
+}
+
+// Options narrow an audit.
+type Options struct {
+	// Namespace, if set, leaves out other namespaces, and the nodes that have none of its pods.
+	Namespace string
+	Ignore    []Check
+	// NearPercent is how full a limit must be to count as near.
+	NearPercent int
+	// OlderThan is the age below which a pod is not called stuck.
+	OlderThan time.Duration
+	// Most is how many findings of one check Print shows. Zero means all.
+	Most int
+}
+
+type auditor struct {
+	*diagnose.Doctor
+	Options
+	findings []Finding
+}
+
+// Run audits the snapshot.
+func Run(s *snapshot.Snapshot, opts Options) *Report {
+	a := &auditor{Doctor: diagnose.New(s), Options: opts, findings: []Finding{}}
+	for _, w := range workloads.All(s.View) {
+		if a.covers(w.Namespace) {
+			a.checkPods(w)
+			a.checkReach(w)
+			a.checkPlacement(w)
+		}
+	}
+	a.checkNodes()
+	order := Checks()
+	slices.SortStableFunc(a.findings, func(x, y Finding) int {
+		return cmp.Compare(slices.Index(order, x.Check), slices.Index(order, y.Check))
+	})
+	return &Report{Nodes: len(s.Layout.Nodes), Pods: len(s.View.Pods.List()), Claims: len(s.View.Claims.List()), Findings: a.findings, most: opts.Most}
+}
+
+func (a *auditor) covers(namespace string) bool { return a.Namespace == "" || a.Namespace == namespace }
+
+func (a *auditor) find(check Check, object workloads.Ref, message, cure string) {
+	if !slices.Contains(a.Ignore, check) {
+		a.findings = append(a.findings, Finding{check, object, message, cure})
+	}
+}
+
+func (a *auditor) checkPods(w *workloads.Workload) {
+	for _, r := range w.Replicas {
+		if r.Pod == nil || a.OlderThan > 0 && a.Now.Sub(r.Pod.CreationTimestamp.Time) < a.OlderThan {
+			continue
+		}
+		if verdict := a.Judge(r.Pod); verdict.State.NeedsCure() {
+			a.find(PodStuck, workloads.RefTo(cluster.Pod, r.Pod), verdict.Why, verdict.Cure)
+		}
+	}
+}
+
+// Print writes the findings by check. Those in a row that have one cure share it.
+func (r *Report) Print(s *screen.Screen) {
+	read := fmt.Sprintf("%s, %s and %s", screen.Count(r.Nodes, "node"), screen.Count(r.Pods, "pod"), screen.Count(r.Claims, "claim"))
+	if len(r.Findings) == 0 {
+		s.Say(0, screen.Green.Of(fmt.Sprintf("No findings in a cluster of %s.", read)))
+		return
+	}
+	for _, check := range Checks() {
+		all := slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Check != check })
+		if len(all) == 0 {
+			continue
+		}
+		title := titles[check]
+		s.Say(0, title.Style.Of(fmt.Sprintf("%s (%s)", title.Text, check)))
+		shown := all[:min(len(all), cmp.Or(r.most, len(all)))]
+		for i, f := range shown {
+			s.Say(2, screen.Bold.Of(f.Object.String()))
+			s.Text(4, f.Message)
+			if i+1 == len(shown) || shown[i+1].Cure != f.Cure {
+				s.Item(2, screen.Green.Of("Cure:"), f.Cure)
+				s.Blank()
+			}
+		}
+		if more := len(all) - len(shown); more > 0 {
+			s.Text(2, fmt.Sprintf("And %d more. --all shows them.", more))
+			s.Blank()
+		}
+	}
+	s.Say(0, screen.Bold.Of(fmt.Sprintf("%s in a cluster of %s.", screen.Count(len(r.Findings), "finding"), read)))
+	if first := r.Findings[0]; first.Check == PodStuck {
+		s.Text(0, fmt.Sprintf("For a pod's whole story: kubectl zonewise why -n %s %s", first.Object.Namespace, first.Object.Name))
+	}
+}

@@ -1,0 +1,161 @@
+package audit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/zones"
+)
+
+// placement is where a workload's disks hold its replicas.
+type placement struct {
+	*workloads.Workload
+	// next is a new replica, with no disk yet.
+	next *v1.Pod
+	// perZone counts the replicas whose own disks fix them to each zone, and total sums that.
+	perZone map[string]int
+	total   int
+	// byAffinity and byClass are where a new replica, and its disks, could go.
+	byAffinity, byClass zones.Set
+}
+
+func (a *auditor) placementOf(w *workloads.Workload) *placement {
+	p := &placement{Workload: w, next: w.NextPod(nil), perZone: map[string]int{}}
+	p.byAffinity = a.View.Keys.InTerms(zones.PodTerms(p.next))
+	seen := sets.New[string]()
+	for i := range w.Replicas {
+		r := &w.Replicas[i]
+		// Pods that share a claim are no replicas of its data, and an ephemeral volume goes with its pod.
+		own := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool { return v.PV == nil || seen.Has(v.ClaimName) || isEphemeral(r.Pod, &v) })
+		for j := range own {
+			seen.Insert(own[j].ClaimName)
+			p.byClass = p.byClass.Intersect(volumes.ZonesOfClass(a.View.Keys, own[j].Class))
+		}
+		if zone, fixed := own.Zones().Single(); fixed {
+			p.perZone[zone]++
+			p.total++
+		}
+	}
+	return p
+}
+
+func isEphemeral(pod *v1.Pod, v *volumes.Volume) bool {
+	return pod != nil && slices.ContainsFunc(pod.Spec.Volumes, func(own v1.Volume) bool {
+		return own.Ephemeral != nil && volumes.ClaimName(pod, &own) == v.ClaimName
+	})
+}
+
+// checkPlacement finds the workloads whose disks would not ride out the loss of a zone.
+func (a *auditor) checkPlacement(w *workloads.Workload) {
+	if len(w.Replicas) < 2 || w.Kind == "Job" {
+		return
+	}
+	p := a.placementOf(w)
+	if _, chosen := p.byAffinity.Single(); chosen || p.total < 2 {
+		return
+	}
+	if len(p.perZone) == 1 {
+		a.checkOneZone(p)
+		return
+	}
+	next := a.Pod(p.next, fit.FullProfile())
+	for _, c := range next.Spread.Constraints {
+		if c.IsZonal() && (a.checkSkew(p, c) || a.checkMajority(p, c, next)) {
+			return
+		}
+	}
+}
+
+func (a *auditor) checkOneZone(p *placement) {
+	zone := slices.Collect(maps.Keys(p.perZone))[0]
+	message := fmt.Sprintf("The disks of %d replicas are all in zone %s", p.total, zone)
+	elsewhere := p.byAffinity.Intersect(p.byClass).Intersect(zones.AllBut(zone))
+	offered, _ := p.byClass.Names()
+	others, _ := zones.Only(elsewhere.Among(slices.Concat(a.KnownZones(), offered))...).Names()
+	cure := a.cureDisks(p)
+	switch asks := a.asksForSpread(p.next); {
+	case asks && elsewhere.IsEmpty():
+		message += ", though it asks to be spread across zones. Its StorageClass allows no other."
+		cure = "Give it a StorageClass without allowedTopologies. " + cure
+	case asks:
+		message += ", though it asks to be spread across zones."
+	case len(others) > 0:
+		message += fmt.Sprintf(", though the cluster also has %s.", strings.Join(others, ", "))
+		cure = "If that is meant, say so with a nodeSelector on the zone. If not, add a zone spread constraint. " + cure
+	default:
+		return
+	}
+	a.find(DisksInOneZone, p.Ref, message, cure)
+}
+
+// asksForSpread reports whether the pod has a constraint or an anti-affinity term on zones, hard or soft.
+func (a *auditor) asksForSpread(pod *v1.Pod) bool {
+	var keys []string
+	for _, c := range pod.Spec.TopologySpreadConstraints {
+		keys = append(keys, c.TopologyKey)
+	}
+	for _, term := range cluster.AntiAffinityOf(pod) {
+		keys = append(keys, term.TopologyKey)
+	}
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
+		for _, term := range affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
+			keys = append(keys, term.PodAffinityTerm.TopologyKey)
+		}
+	}
+	return slices.ContainsFunc(keys, a.View.Keys.Has)
+}
+
+// checkSkew finds a skew that the replicas which have no disk yet cannot make up for.
+func (a *auditor) checkSkew(p *placement, c *spread.Constraint) bool {
+	domains, _ := zones.Only(slices.AppendSeq(p.byClass.Among(c.KnownDomains()), maps.Keys(p.perZone))...).Names()
+	highest, missing := 0, 0
+	for _, zone := range domains {
+		highest = max(highest, c.Count(zone))
+	}
+	var counts []string
+	for _, zone := range domains {
+		missing += max(0, highest-c.MaxSkew-c.Count(zone))
+		counts = append(counts, fmt.Sprintf("%s=%d", zone, c.Count(zone)))
+	}
+	if missing <= max(0, p.Size-p.total) {
+		return false
+	}
+	a.find(DisksUneven, p.Ref, fmt.Sprintf("It asks for a maxSkew of %d, and its disks hold the replicas at %s.", c.MaxSkew, strings.Join(counts, ", ")), a.cureDisks(p))
+	return true
+}
+
+// checkMajority finds what stock leaves when a third zone had no node: the spread
+// is met between two zones, and nothing in the cluster shows the third any more.
+func (a *auditor) checkMajority(p *placement, c *spread.Constraint, next *fit.Pod) bool {
+	_, listed := p.byAffinity.Intersect(p.byClass).Names()
+	if saysTwo := listed || c.MinDomains > 1 || len(next.Eligibility.Offers) > 0; saysTwo || len(p.perZone) != 2 || len(c.KnownDomains()) > 2 {
+		return false
+	}
+	for zone, replicas := range p.perZone {
+		if 2*replicas > p.total && p.total >= p.Size {
+			a.find(MajorityInOneZone, p.Ref,
+				fmt.Sprintf("It asks to be spread across zones, but has only two, and %d of its %d replicas have their disks in zone %s.", replicas, p.total, zone),
+				"If two zones are all that you have, say so with minDomains: 2 or a NodeGroup. If not, add a node in a third. "+a.cureDisks(p))
+			return true
+		}
+	}
+	return false
+}
+
+func (a *auditor) cureDisks(p *placement) string {
+	const replace = "replace claims one replica at a time, letting each copy its data back: a disk cannot move."
+	if a.IsOurs(p.next) {
+		return "See that an eligible NodeGroup lists the other zones. Then " + replace
+	}
+	return "Give it to zonewise, with a NodeGroup that lists all zones (kubectl zonewise init). Then " + replace
+}

@@ -1,0 +1,75 @@
+package audit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/internal/cli/diagnose"
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/volumes"
+)
+
+// checkReach finds the disks to which no node that exists, or that a group could deliver, would bring their pod.
+func (a *auditor) checkReach(w *workloads.Workload) {
+	// The workload's claims, by where they are.
+	stranded := map[string][]string{}
+	for i := range w.Replicas {
+		r := &w.Replicas[i]
+		disks := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool { return v.PV == nil || v.Zones.IsAny() && v.Pin == "" })
+		if len(disks) == 0 || r.Pod != nil && r.Pod.Spec.NodeName != "" || disks.Zones().IsEmpty() && r.Pod != nil {
+			continue
+		}
+		p := a.Pod(podFor(w, r, disks), fit.FullProfile())
+		p.Volumes = disks
+		if a.HasNodeFor(p) || diagnose.GroupFor(p, disks.Zones()) != nil {
+			continue
+		}
+		if j := slices.IndexFunc(disks, func(v volumes.Volume) bool { return v.Pin != "" }); j >= 0 {
+			a.find(DiskWithoutNode, w.Ref, screen.Sentence(disks[j].Pin), "No new node would help. Make that node usable for the pod, or replace the claim and lose its data.")
+			continue
+		}
+		place := disks.Zones().String() + ", which has no node"
+		if len(disks.Zones().Among(a.Layout.Zones)) > 0 {
+			place += " that its pod could use"
+		}
+		for j := range disks {
+			stranded[place] = append(stranded[place], disks[j].ClaimName)
+		}
+	}
+	for _, place := range slices.Sorted(maps.Keys(stranded)) {
+		subject := "Claim %s has its disk in %s."
+		claims := slices.Compact(stranded[place])
+		if len(claims) > 1 {
+			subject = "Claims %s have their disks in %s."
+		}
+		a.find(DiskWithoutNode, w.Ref, fmt.Sprintf(subject, screen.Some(claims), place), a.cureStranded(w))
+	}
+}
+
+// podFor returns the replica's pod, or the one that it will have. Of a claim with no workload, that could be any pod.
+func podFor(w *workloads.Workload, r *workloads.Replica, disks volumes.List) *v1.Pod {
+	if r.Pod != nil {
+		return r.Pod
+	}
+	if pod := w.NextPod(disks); pod != nil {
+		return pod
+	}
+	return &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace}, Spec: v1.PodSpec{Tolerations: []v1.Toleration{{Operator: v1.TolerationOpExists}}}}
+}
+
+func (a *auditor) cureStranded(w *workloads.Workload) string {
+	switch pod := w.NextPod(nil); {
+	case pod == nil:
+		return "No pod uses it now. If one will, add a node there or a NodeGroup that lists the zone. If none will, delete the claim."
+	case a.IsOurs(pod):
+		return "Add a node there, or a NodeGroup that is eligible for the pod and available in that zone (kubectl zonewise init)."
+	default:
+		return "Add a node there, or the pod cannot start. " + diagnose.CureWithGroups
+	}
+}

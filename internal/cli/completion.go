@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
+)
+
+// completionTimeout keeps a cluster that does not answer from freezing the shell.
+const completionTimeout = 5 * time.Second
+
+func (a *app) addCompletion(root *cobra.Command) {
+	for flag, complete := range map[string]cobra.CompletionFunc{
+		"output": cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp),
+		"namespace": func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+			return offer(a.names(cmd.Context(), v1.SchemeGroupVersion.WithResource("namespaces"), ""), typed)
+		},
+		"context": func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+			raw, _ := a.kube.ToRawKubeConfigLoader().RawConfig() // One that cannot be read has no contexts.
+			return offer(slices.Sorted(maps.Keys(raw.Contexts)), typed)
+		},
+	} {
+		cobra.CheckErr(root.RegisterFlagCompletionFunc(flag, complete))
+	}
+}
+
+// completeObject offers the names in the current namespace as a command's one argument, each behind its resource's prefix.
+func (a *app) completeObject(from *source, prefixes map[schema.GroupVersionResource]string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		namespace, err := a.namespace(from)
+		if err != nil || len(args) > 0 || len(from.dumps) > 0 {
+			return offer(nil, typed)
+		}
+		var all []string
+		for resource, prefix := range prefixes {
+			for _, name := range a.names(cmd.Context(), resource, namespace) {
+				all = append(all, prefix+name)
+			}
+		}
+		slices.Sort(all)
+		return offer(all, typed)
+	}
+}
+
+// names returns none after an error, for which a completion has no place.
+func (a *app) names(ctx context.Context, resource schema.GroupVersionResource, namespace string) []string {
+	config, err := a.connect()
+	if err != nil {
+		return nil
+	}
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
+	defer cancel()
+	list, err := client.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil
+	}
+	var names []string
+	for i := range list.Items {
+		names = append(names, list.Items[i].Name)
+	}
+	return names
+}
+
+func offer(all []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return slices.DeleteFunc(all, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"zonewise.dev/zonewise/internal/version"
+)
+
+var errNoCluster = errors.New("no cluster is configured: set KUBECONFIG, or pass --kubeconfig or --context; audit, why and zones also read a dump with -f")
+
+// connect returns the way to the API server. It sends nothing.
+func (a *app) connect() (*rest.Config, error) {
+	config, err := a.kube.ToRESTConfig()
+	switch {
+	case clientcmd.IsEmptyConfig(err), err == nil && a.isFallback(config.Host):
+		return nil, errNoCluster
+	case clientcmd.IsContextNotFound(err), err != nil && *a.kube.Context != "":
+		return nil, fmt.Errorf("%w; kubectl config get-contexts lists the contexts", err)
+	case err != nil:
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	// Requests go one at a time, so a client-side rate would only slow the pages down.
+	config.QPS, config.UserAgent, config.WarningHandler = -1, "kubectl-zonewise/"+version.Version, rest.NoWarnings{}
+	a.server = config.Host
+	return config, nil
+}
+
+// isFallback reports whether the address is only client-go's last resort, which nobody chose.
+func (a *app) isFallback(host string) bool {
+	if host != clientcmd.ClusterDefaults.Server || *a.kube.APIServer != "" {
+		return false
+	}
+	raw, _ := a.kube.ToRawKubeConfigLoader().RawConfig() // It has been read once without an error.
+	for _, cluster := range raw.Clusters {
+		if cluster.Server == host {
+			return false
+		}
+	}
+	return true
+}
+
+// explain words an error, with the cure for those that come of talking to a cluster.
+func (a *app) explain(err error) string {
+	var transport *url.Error
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return fmt.Sprintf("the API server at %s does not accept your credentials: log in again, or check --context", a.server)
+	case apierrors.IsForbidden(err):
+		return fmt.Sprintf("access denied: %v; ask for that permission, or for a dump to read with -f", statusOf(err))
+	case apierrors.IsResourceExpired(err):
+		return fmt.Sprintf("%v; try again with a larger --chunk-size", err)
+	case errors.As(err, new(*tls.CertificateVerificationError)) && errors.As(err, &transport):
+		return fmt.Sprintf("the API server at %s is not the one that your kubeconfig trusts: %v; check --context", a.server, transport.Err)
+	case errors.As(err, &transport):
+		return fmt.Sprintf("cannot reach the API server at %s: %v; check --context, and that the cluster is up", a.server, transport.Err)
+	default:
+		return err.Error()
+	}
+}
+
+// statusOf returns the API server's own words, which name the user, the verb and the resource.
+func statusOf(err error) error {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) {
+		return status
+	}
+	return err
+}

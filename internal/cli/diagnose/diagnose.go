@@ -1,0 +1,170 @@
+// Package diagnose decides whether a pod is stuck, why, and what would cure it.
+// It asks the rules of the pod's own scheduler, stock or zonewise, and only words
+// their answers. It imports the rules, plan, screen, snapshot and workloads.
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/cli/snapshot"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/internal/volumes"
+)
+
+// State is how a pod stands.
+type State string
+
+// The states. Only Stuck and Hung need somebody to act.
+const (
+	Running State = "Running"
+	// Ended is finished, or being deleted.
+	Ended State = "Ended"
+	// Starting is bound, with nothing about its disks in the way.
+	Starting State = "Starting"
+	// Waiting is not bound, and what it waits for is on its way.
+	Waiting State = "Waiting"
+	// Stuck is not bound, and nothing that is under way will change that.
+	Stuck State = "Stuck"
+	// Hung is bound to a node that cannot attach its disks.
+	Hung State = "Hung"
+)
+
+// NeedsCure reports whether somebody has to act.
+func (s State) NeedsCure() bool { return s == Stuck || s == Hung }
+
+// Verdict is how a pod stands, in sentences.
+type Verdict struct {
+	State State  `json:"state"`
+	Why   string `json:"why"`
+	// Cure is what to do next, or "" if nothing.
+	Cure string `json:"cure,omitempty"`
+	// NeededZones are those in which a new node would let it run, if only some would.
+	NeededZones []string `json:"neededZones,omitempty"`
+}
+
+// Doctor judges the pods of one snapshot. It is not safe for concurrent use.
+type Doctor struct {
+	*snapshot.Snapshot
+	plan    *plan.Plan
+	surveys map[surveyKey]*survey
+}
+
+// New returns a Doctor.
+func New(s *snapshot.Snapshot) *Doctor {
+	return &Doctor{Snapshot: s, surveys: map[surveyKey]*survey{}}
+}
+
+// ProfileOf returns the rules of the pod's scheduler. Stock has no VolumeTopology,
+// but its own plugins hold a pod to the same zones, and that one can name them.
+func (d *Doctor) ProfileOf(pod *v1.Pod) fit.Profile {
+	if d.IsOurs(pod) {
+		return fit.FullProfile()
+	}
+	return fit.Profile{VolumeTopology: true}
+}
+
+// Judge says how the pod stands.
+func (d *Doctor) Judge(pod *v1.Pod) Verdict {
+	switch {
+	case pod.Status.Phase == v1.PodSucceeded, pod.Status.Phase == v1.PodFailed:
+		return Verdict{State: Ended, Why: fmt.Sprintf("Its phase is %s, so it needs no node.", pod.Status.Phase)}
+	case pod.DeletionTimestamp != nil:
+		return Verdict{State: Ended, Why: "It is being deleted."}
+	case pod.Status.Phase == v1.PodRunning:
+		return Verdict{State: Running, Why: fmt.Sprintf("It runs on node %s.", pod.Spec.NodeName)}
+	case pod.Spec.NodeName != "":
+		return d.judgeBound(pod)
+	case len(pod.Spec.SchedulingGates) > 0:
+		return Verdict{State: Waiting, Why: fmt.Sprintf("No scheduler will look at it until its gate %s is removed.", pod.Spec.SchedulingGates[0].Name)}
+	case pod.Status.NominatedNodeName != "" && d.View.Nodes.Get(pod.Status.NominatedNodeName) != nil:
+		return Verdict{State: Waiting, Why: fmt.Sprintf("Node %s is set aside for it, once pods and disks have left that.", pod.Status.NominatedNodeName)}
+	default:
+		return d.judgeUnbound(pod)
+	}
+}
+
+func (d *Doctor) judgeBound(pod *v1.Pod) Verdict {
+	name := pod.Spec.NodeName
+	starting := Verdict{
+		State: Starting, Why: fmt.Sprintf("It is bound to node %s, and no zone or limit keeps its disks from that.", name),
+		Cure: "If it does not start, the cause is on the node: see its events.",
+	}
+	node := d.Node(name)
+	switch {
+	case node == nil:
+		return Verdict{State: Hung, Why: fmt.Sprintf("It is bound to node %s, which does not exist.", name), Cure: "Delete the pod, so that it is scheduled again."}
+	case !volumes.Any(pod) || d.isAttached(pod):
+		return starting
+	}
+	if p := (&fit.Pod{Pod: pod, Volumes: volumes.Of(d.View, pod)}); !p.Reaches(d.Model, node) {
+		return Verdict{
+			State: Hung, Why: fmt.Sprintf("It is bound to node %s, which cannot reach its disks in %s.", name, p.Volumes.Zones()),
+			Cure: "Make the pod again without a nodeName, so that a scheduler places it.",
+		}
+	}
+	need := d.Machines.Need(d.View, pod)
+	for _, gauge := range d.Gauges(node) {
+		if gauge.Used > gauge.Most && (gauge.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.Machines.Counts(&gauge, need)) {
+			return Verdict{
+				State: Hung, Why: fmt.Sprintf("It is bound to node %s, which is past a limit: it has %s.", name, gauge.Reading()),
+				Cure: d.CureOverload(&gauge, d.IsOurs(pod)),
+			}
+		}
+	}
+	return starting
+}
+
+// isAttached reports whether all of the pod's disks are attached to its node already.
+func (d *Doctor) isAttached(pod *v1.Pod) bool {
+	var attached []volumes.DiskID
+	for _, attachment := range d.View.AttachmentsOn(pod.Spec.NodeName) {
+		if disk, _ := volumes.DiskOfAttachment(d.View, attachment); attachment.Status.Attached {
+			attached = append(attached, disk.DiskID)
+		}
+	}
+	for disk := range limits.DisksOf(d.View, pod) {
+		if !slices.Contains(attached, disk.DiskID) {
+			return false
+		}
+	}
+	return true
+}
+
+// CureOverload says what to do about a node that is past a limit, whose pods zonewise did or did not all place.
+func (d *Doctor) CureOverload(gauge *limits.Gauge, ours bool) string {
+	const now = "Cordon the node, and delete its pods that cannot start so that they are placed again."
+	if prevention := d.Prevention(gauge, ours); prevention != "" {
+		return now + " " + prevention
+	}
+	return now
+}
+
+// Prevention says how to make the scheduler keep to a limit, or is "" if it does already.
+func (d *Doctor) Prevention(gauge *limits.Gauge, ours bool) string {
+	const handOver = "give the node's pods to zonewise"
+	switch {
+	case d.IsSupplied(gauge) && ours:
+		return fmt.Sprintf("The cluster lacks VolumeLimit %s: apply it, so that zonewise keeps to it.", gauge.Limit)
+	case d.IsSupplied(gauge):
+		return fmt.Sprintf("The default scheduler does not know this limit: apply VolumeLimit %s, and %s.", gauge.Limit, handOver)
+	case ours:
+		return ""
+	default:
+		return fmt.Sprintf("The default scheduler counts only disks against the driver's slots, and no costs or VolumeLimits: %s.", handOver)
+	}
+}
+
+// Refusal returns the pod's PodScheduled condition if a scheduler has refused it, or nil.
+func Refusal(pod *v1.Pod) *v1.PodCondition {
+	for i, c := range pod.Status.Conditions {
+		if c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// isAssisted reports whether zonewise may order a node for another scheduler's pod.
+func (d *Doctor) isAssisted(pod *v1.Pod) bool {
+	namespace := d.View.Namespaces.Get(pod.Namespace)
+	return !d.IsOurs(pod) && volumes.Any(pod) && len(d.Catalog.Groups) > 0 && namespace != nil && namespace.Labels[v1alpha1.LabelAssist] == "true"
+}
+
+// Outcome returns what the scale-up planner makes of the pod, among all that wait.
+func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
+	if d.plan != nil {
+		return d.plan.Outcomes[pod.UID]
+	}
+	// The planner seats pods, which must not show in other answers.
+	m := d.Fresh()
+	var waiting []*plan.Pod
+	for _, other := range d.View.UnboundPods() {
+		assisted := d.isAssisted(other)
+		if !assisted && !d.IsOurs(other) || other.DeletionTimestamp != nil || len(other.Spec.SchedulingGates) > 0 || workloads.IsPlaceholder(other) {
+			continue
+		}
+		profile := d.ProfileOf(other)
+		profile.ZoneDemand = true
+		p := plan.NewPod(m, other, profile)
+		refusal := Refusal(other)
+		p.Assisted, p.Covered = assisted, refusal != nil && refusal.Reason == v1alpha1.PodReasonWaitingForNode
+		waiting = append(waiting, p)
+	}
+	d.plan = plan.Forecast(m, waiting)
+	return d.plan.Outcomes[pod.UID]
+}
+
+// RequestOf returns the recorded request that the order continues, or nil.
+func RequestOf(order *plan.Order) *v1alpha1.Request {
+	requests := order.Group.Status.Requests
+	if i := slices.IndexFunc(requests, func(r v1alpha1.Request) bool { return r.ID == order.ID }); i >= 0 {
+		return &requests[i]
+	}
+	return nil
+}
+
+// consultPlan completes the verdict on a pod that no node takes with what zonewise does about that.
+func (d *Doctor) consultPlan(p *fit.Pod, v *Verdict) {
+	switch outcome := d.Outcome(p.Pod); outcome.Kind {
+	case plan.Ordered:
+		d.judgeOrder(p, outcome, v)
+	case plan.Follows:
+		v.State, v.Cure = Waiting, ""
+		v.Why += " It can follow once the other waiting replicas have their nodes."
+	case plan.Booting:
+		v.State, v.Cure = Waiting, ""
+		v.Why += fmt.Sprintf(" Node %s is booting for it.", outcome.Node.Name)
+	case plan.NotOrdered:
+		v.Cure += " " + screen.Sentence("none is on order, because "+outcome.Why)
+	case plan.Left, plan.Fits:
+		v.Cure += " It needs no particular zone, so zonewise leaves that to your autoscaler."
+	}
+}
+
+func (d *Doctor) judgeOrder(p *fit.Pod, outcome plan.Outcome, v *Verdict) {
+	order := outcome.Order
+	g, request := order.Group, RequestOf(order)
+	ready := meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionReady)
+	refused := slices.IndexFunc(g.Status.Refusals, func(r v1alpha1.Refusal) bool { return r.Pod == p.UID })
+	look := "kubectl describe nodegroup " + g.Name
+	switch {
+	case ready != nil && ready.Status == metav1.ConditionFalse:
+		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s could deliver one, but is not Ready: %s", g.Name, ready.Message))
+		v.Cure = "Correct that, and check with: " + look
+	case outcome.Why != "":
+		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s is asked for one, but %s", g.Name, outcome.Why))
+		v.Cure = "The request is tried again by itself. To hurry it, restore capacity in that zone, or add a NodeGroup of another machine type there."
+	case request != nil:
+		v.State, v.Cure = Waiting, ""
+		v.Why += fmt.Sprintf(" A node in zone %s was ordered from NodeGroup %s %s ago.", order.Zone, g.Name, duration.HumanDuration(d.Now.Sub(request.OrderedAt.Time)))
+	case refused >= 0:
+		refusal := g.Status.Refusals[refused]
+		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s has delivered %s that did not take it: %s", g.Name, screen.Count(int(refusal.Nodes), "node"), refusal.Last))
+		v.Cure = "Make the NodeGroup's spec match its nodes. An edit of the spec lets the pod order again."
+	case d.isAssisted(p.Pod):
+		v.Cure += fmt.Sprintf(" Its namespace is assisted, so NodeGroup %s is asked once Cluster Autoscaler has declined the pod.", g.Name)
+	default:
+		v.Why += fmt.Sprintf(" NodeGroup %s could deliver one in zone %s, but has no request for it.", g.Name, order.Zone)
+		v.Cure = "If this lasts, check that zonewise is running (kubectl zonewise preflight), and see: " + look
+	}
+}

@@ -1,0 +1,152 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/demand"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/zones"
+)
+
+// retryWithin is how long a scheduler may take to try a pod again, even if nothing wakes it.
+const retryWithin = 5 * time.Minute
+
+// The lasting cures for a zone that has no node.
+const (
+	// CureWithGroups is for a pod of another scheduler.
+	CureWithGroups = "To have such nodes ordered for you, describe your node groups (kubectl zonewise init) and give the pod to zonewise."
+	cureDescribe   = "Or describe a node group that could deliver one (kubectl zonewise init)."
+)
+
+func (d *Doctor) judgeUnbound(pod *v1.Pod) Verdict {
+	p := d.Pod(pod, d.ProfileOf(pod))
+	need := demand.Of(d.Model, p)
+	if p.Problem != "" {
+		return obstructed(p.Problem)
+	}
+	within := need.Zones
+	if need.Obstacle != "" {
+		within = p.Volumes.Zones()
+	}
+	answers := d.Answers(p, within)
+	if len(answers) > 0 && answers[0].Answer == answerFits {
+		return d.judgeFitting(pod, answers[0].Example)
+	}
+	if need.Obstacle != "" {
+		return d.judgeObstructed(p, need.Obstacle, answers)
+	}
+
+	v := Verdict{State: Stuck, NeededZones: need.Needed}
+	if len(need.Needed) > 0 {
+		within = zones.Only(need.Needed...)
+	}
+	if need.Cause != "" {
+		v.Why = fmt.Sprintf("It needs a node in %s: %s. ", within, need.Cause)
+	}
+	v.Why += describeAnswers(answers, need.Cause != "")
+	if node := d.coming(p); node != nil {
+		v.State, v.Why = Waiting, fmt.Sprintf("%s Node %s will take it once it has booted and its drivers have registered.", v.Why, node.Name)
+		return v
+	}
+	v.Cure = cureByHand(within, answers)
+	switch group := GroupFor(p, within); {
+	case d.IsOurs(pod) && len(d.Catalog.Groups) > 0, d.isAssisted(pod):
+		d.consultPlan(p, &v)
+	case len(need.Needed) == 0:
+	case d.IsOurs(pod):
+		v.Cure += " " + cureDescribe
+	case group != nil:
+		v.Cure += fmt.Sprintf(" Or give the pod to zonewise, for which NodeGroup %s could deliver one.", group.Name)
+	default:
+		v.Cure += " " + CureWithGroups
+	}
+	return v
+}
+
+// obstructed splits the rules' "cause: cure".
+func obstructed(obstacle string) Verdict {
+	v := Verdict{State: Stuck, Why: screen.Sentence(obstacle), Cure: "No new node would help. Change the pod or its claims."}
+	if i := strings.LastIndex(obstacle, ": "); i >= 0 {
+		v.Why, v.Cure = screen.Sentence(obstacle[:i]), screen.Sentence(obstacle[i+len(": "):])
+	}
+	return v
+}
+
+func (d *Doctor) judgeObstructed(p *fit.Pod, obstacle string, answers []Tally) Verdict {
+	v := obstructed(obstacle)
+	if !strings.Contains(obstacle, ": ") && len(answers) > 0 {
+		v.Why += " " + describeAnswers(answers, true)
+		v.Cure = "No new node would help. Make room on the node that it is tied to, or replace the claim."
+	}
+	if ours := d.Pod(p.Pod, fit.FullProfile()); !d.IsOurs(p.Pod) && demand.Of(d.Model, ours).Obstacle == "" {
+		v.Cure += " Or give the pod to zonewise, whose spread lets a pod return to its disk."
+	}
+	return v
+}
+
+// judgeFitting is for a pod that a node takes by the rules. Time tells whether its scheduler agrees.
+func (d *Doctor) judgeFitting(pod *v1.Pod, node string) Verdict {
+	age, refusal := d.Now.Sub(pod.CreationTimestamp.Time), Refusal(pod)
+	fits := fmt.Sprintf("By zones, spread, limits and requests, node %s takes it", node)
+	switch young := d.Now.Sub(d.View.Nodes.Get(node).CreationTimestamp.Time) < retryWithin; {
+	case age < retryWithin, young && refusal != nil:
+		return Verdict{State: Waiting, Why: fits + ". Its scheduler has yet to place it."}
+	case refusal == nil:
+		return Verdict{
+			State: Stuck, Why: fmt.Sprintf("%s, but no scheduler has tried it in %s.", fits, duration.HumanDuration(age)),
+			Cure: fmt.Sprintf("Check that a scheduler named %q is running, or make the pod again with another schedulerName.", pod.Spec.SchedulerName),
+		}
+	default:
+		return Verdict{
+			State: Stuck, Why: screen.Sentence(fmt.Sprintf("%s, but its scheduler last said: %.500s", fits, refusal.Message)),
+			Cure: "If that is out of date, it is tried again within five minutes. If not, the cause is outside zonewise's rules: go by that message.",
+		}
+	}
+}
+
+// coming returns a young node that will take the pod, or nil.
+func (d *Doctor) coming(p *fit.Pod) *fit.Node {
+	welcome := d.Welcome(p)
+	for survey := range d.Surveys(p, d.Zones(p)) {
+		if i := slices.IndexFunc(survey.Coming, welcome); i >= 0 {
+			return survey.Coming[i]
+		}
+	}
+	return nil
+}
+
+func describeAnswers(answers []Tally, inZones bool) string {
+	there := ""
+	if inZones {
+		there = " there"
+	}
+	if len(answers) == 0 {
+		return fmt.Sprintf("There is no node%s.", there)
+	}
+	nodes := 0
+	for _, t := range answers {
+		nodes += t.Nodes
+	}
+	if nodes == 1 {
+		return fmt.Sprintf("On %s, the only node%s, it %s.", answers[0].Example, there, answers[0].Answer)
+	}
+	return fmt.Sprintf("None of the %d nodes%s takes it. On %s, it %s.", nodes, there, answers[0].Example, answers[0].Answer)
+}
+
+func cureByHand(within zones.Set, answers []Tally) string {
+	add := "Add a node that it can use"
+	if !within.IsAny() {
+		add += " in " + within.String()
+	}
+	if len(answers) > 0 && !answers[0].barred && answers[0].Answer != answerUnwelcome {
+		add += ", or make room on one"
+	}
+	return add + "."
+}

@@ -1,0 +1,151 @@
+// Package screen decides how text reaches a terminal: wrapped to its width, in
+// colour only there, and never with a control character that an object brought.
+// It imports nothing from this module.
+package screen
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+)
+
+// The width of a pipe's lines, and the most that a wide terminal is given.
+const (
+	usualWidth = 80
+	mostWidth  = 120
+)
+
+// Style is an ANSI graphic rendition.
+type Style string
+
+// The styles.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Faint  Style = "2"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+)
+
+// Span is text in one style.
+type Span struct {
+	Style Style
+	Text  string
+}
+
+// Of returns the text in this style.
+func (s Style) Of(text string) Span { return Span{s, text} }
+
+// Screen writes lines. It keeps the first error for Flush.
+type Screen struct {
+	out    *bufio.Writer
+	width  int
+	colour bool
+}
+
+// New returns a Screen that suits the writer.
+func New(out io.Writer) *Screen {
+	width, isTerminal := measure(out)
+	return &Screen{out: bufio.NewWriter(out), width: width, colour: isTerminal && os.Getenv("NO_COLOR") == ""}
+}
+
+func measure(out io.Writer) (width int, isTerminal bool) {
+	file, ok := out.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+		return usualWidth, false
+	}
+	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+		return min(width, mostWidth), true
+	}
+	return usualWidth, true
+}
+
+// Flush writes what is buffered.
+func (s *Screen) Flush() error { return s.out.Flush() }
+
+// Blank writes an empty line.
+func (s *Screen) Blank() { s.line("") }
+
+// Heading starts a section, after an empty line.
+func (s *Screen) Heading(text string) {
+	s.Blank()
+	s.Say(0, Bold.Of(text))
+}
+
+// Text writes a plain paragraph.
+func (s *Screen) Text(indent int, text string) { s.Say(indent, Plain.Of(text)) }
+
+// Say writes a paragraph.
+func (s *Screen) Say(indent int, text Span) { s.hang(strings.Repeat(" ", indent), indent, text) }
+
+// Item writes a paragraph that hangs from a label.
+func (s *Screen) Item(indent int, label Span, text string) {
+	s.Table(indent, 1, []Span{label, Plain.Of(text)})
+}
+
+// Table writes rows in columns that are gap apart. A row's last cell wraps in the room that is left.
+func (s *Screen) Table(indent, gap int, rows ...[]Span) {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row[:len(row)-1] {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], length(Escape(cell.Text)))
+		}
+	}
+	for _, row := range rows {
+		lead, column := strings.Repeat(" ", indent), indent
+		for i, cell := range row[:len(row)-1] {
+			text := Escape(cell.Text)
+			lead += s.paint(cell.Style, text) + strings.Repeat(" ", widths[i]-length(text)+gap)
+			column += widths[i] + gap
+		}
+		s.hang(lead, column, row[len(row)-1])
+	}
+}
+
+// Row returns cells in one style.
+func Row(style Style, cells ...string) []Span {
+	row := make([]Span, len(cells))
+	for i, cell := range cells {
+		row[i] = style.Of(cell)
+	}
+	return row
+}
+
+// hang writes lead, which ends at the column, and wraps the text from there. It
+// never splits a word, since that may be a name to copy.
+func (s *Screen) hang(lead string, column int, text Span) {
+	line := ""
+	for _, word := range strings.Fields(OneLine(text.Text)) {
+		switch {
+		case line == "":
+			line = word
+		case column+length(line)+1+length(word) <= s.width:
+			line += " " + word
+		default:
+			s.line(lead + s.paint(text.Style, line))
+			lead, line = strings.Repeat(" ", column), word
+		}
+	}
+	s.line(lead + s.paint(text.Style, line))
+}
+
+func (s *Screen) paint(style Style, text string) string {
+	if !s.colour || style == Plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+}
+
+func (s *Screen) line(text string) {
+	_, _ = s.out.WriteString(strings.TrimRight(text, " ") + "\n") // Flush returns the error again.
+}
+
+func length(text string) int { return utf8.RuneCountInString(text) }

@@ -1,0 +1,84 @@
+package screen
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Escape spells out each character that a terminal would act on, or that would
+// reorder a line. It does so as JSON does, so that JSON keeps its meaning.
+func Escape(text string) string {
+	var b strings.Builder
+	for _, r := range text { // A byte that is not UTF-8 becomes U+FFFD.
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// EscapeLines is Escape for a document, whose line ends it keeps.
+func EscapeLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Escape(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// OneLine joins a message's lines, and escapes it.
+func OneLine(text string) string { return Escape(strings.Join(strings.Fields(text), " ")) }
+
+// Sentence makes one of a clause.
+func Sentence(clause string) string {
+	first, size := utf8.DecodeRuneInString(clause)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + strings.TrimRight(clause[size:], ". ") + "."
+}
+
+// Count puts a number before a noun whose plural ends in s.
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Some lists the first few names, and counts the rest.
+func Some(names []string) string {
+	const most = 4
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+}
+
+// Bytes rounds a size to a binary unit, as in 1.5Ti.
+func Bytes(size int64) string {
+	value, unit := float64(size), ""
+	for _, larger := range []string{"Ki", "Mi", "Gi", "Ti", "Pi", "Ei"} {
+		if value >= 1024 {
+			value, unit = value/1024, larger
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + unit
+}
+
+// Bar draws a share in ten cells. Only nothing looks empty, and only all looks full.
+func Bar(used, most int64) string {
+	const cells = 10
+	filled := 0
+	switch {
+	case used > 0 && used >= most:
+		filled = cells
+	case used > 0:
+		filled = min(max(int(cells*float64(used)/float64(most)), 1), cells-1)
+	}
+	return strings.Repeat("#", filled) + strings.Repeat(".", cells-filled)
+}

@@ -1,0 +1,153 @@
+package snapshot
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// File is YAML or JSON to read.
+type File struct {
+	// Name is what errors call it.
+	Name string
+	io.Reader
+}
+
+// visitor is given each object as JSON. Its type is the object's own, or else what its list implies.
+type visitor func(of metav1.TypeMeta, object []byte) error
+
+var errNoObject = errors.New("this is not a Kubernetes object with an apiVersion and a kind")
+
+// eachObject visits the objects of a file one by one, and never holds a whole
+// List: parsed at once, that of a large cluster takes many gigabytes.
+func eachObject(file File, visit visitor) error {
+	const lookAhead = 4096
+	text := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	stream, _, isJSON := utilyaml.GuessJSONStream(text, lookAhead)
+	var err error
+	if isJSON {
+		err = visit.inJSON(stream)
+	} else {
+		err = visit.inYAML(bufio.NewReader(stream))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Name, err)
+	}
+	return nil
+}
+
+func (visit visitor) inJSON(stream io.Reader) error {
+	for decoder := json.NewDecoder(stream); ; {
+		start, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil && start != json.Delim('{') {
+			err = errNoObject
+		}
+		if err == nil {
+			err = visit.inFields(decoder)
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return errors.New("it ends in the middle of an object: save it again")
+		}
+		if err != nil {
+			return fmt.Errorf("after byte %d: %w", decoder.InputOffset(), err)
+		}
+	}
+}
+
+// inFields reads the rest of an object whose opening brace has been read. If that has items, it visits those instead.
+func (visit visitor) inFields(decoder *json.Decoder) error {
+	fields, isList := map[string]json.RawMessage{}, false
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return err
+		}
+		if key == "items" {
+			isList, err = true, visit.inItems(decoder, fields)
+		} else {
+			var value json.RawMessage
+			err = decoder.Decode(&value)
+			fields[fmt.Sprint(key)] = value
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if _, err := decoder.Token(); err != nil || isList {
+		return err
+	}
+	object, err := json.Marshal(fields)
+	if err != nil {
+		return err
+	}
+	return visit.inValue(object, metav1.TypeMeta{})
+}
+
+// inItems reads a list's items. Those of the API server's own lists have no kind, and follow that of the list.
+func (visit visitor) inItems(decoder *json.Decoder, list map[string]json.RawMessage) error {
+	implied := itemType(metav1.TypeMeta{APIVersion: string(bytes.Trim(list["apiVersion"], `"`)), Kind: string(bytes.Trim(list["kind"], `"`))})
+	switch start, err := decoder.Token(); {
+	case err != nil, start == nil:
+		return err
+	case start != json.Delim('['):
+		return errors.New("items is not a list")
+	}
+	for decoder.More() {
+		var item json.RawMessage
+		if err := decoder.Decode(&item); err != nil {
+			return err
+		}
+		if err := visit.inValue(item, implied); err != nil {
+			return err
+		}
+	}
+	_, err := decoder.Token()
+	return err
+}
+
+// inValue reads a value that is in memory: an object, a List, an array of those, or null.
+func (visit visitor) inValue(value []byte, implied metav1.TypeMeta) error {
+	var head struct {
+		metav1.TypeMeta
+		Items json.RawMessage `json:"items"`
+	}
+	switch {
+	case string(value) == "null":
+		return nil
+	case bytes.HasPrefix(value, []byte("[")):
+		var items []json.RawMessage
+		err := json.Unmarshal(value, &items)
+		for i := 0; err == nil && i < len(items); i++ {
+			err = visit.inValue(items[i], implied)
+		}
+		return err
+	case json.Unmarshal(value, &head) != nil:
+		return errNoObject
+	case head.Kind == "":
+		head.TypeMeta = implied
+	}
+	switch {
+	case strings.HasSuffix(head.Kind, "List") && head.Items != nil:
+		return visit.inValue(head.Items, itemType(head.TypeMeta))
+	case head.Kind == "" || head.APIVersion == "":
+		return errNoObject
+	default:
+		return visit(head.TypeMeta, value)
+	}
+}
+
+func itemType(list metav1.TypeMeta) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: list.APIVersion, Kind: strings.TrimSuffix(list.Kind, "List")}
+}

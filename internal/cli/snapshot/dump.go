@@ -1,0 +1,140 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/component-helpers/storage/volume"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// DumpResources are what `kubectl get` must be asked for, on a cluster without zonewise. With it, add ",zonewise".
+const DumpResources = "ns,no,po,pvc,pv,sc,csinodes,csidrivers,volumeattachments,csistoragecapacities,sts,rs,deploy"
+
+const wholeDump = "make a whole dump with: kubectl get -A -o yaml " + DumpResources + " > dump.yaml"
+
+// FromDump reads saved objects. Of two with one name, the later wins. The snapshot's moment is the newest time that they show.
+func FromDump(files []File, opts Options) (*Snapshot, error) {
+	b := newBuilder(opts)
+	var names []string
+	for _, file := range files {
+		names = append(names, file.Name)
+		if err := eachObject(file, func(of metav1.TypeMeta, text []byte) error { return b.decode(file.Name, of, text) }); err != nil {
+			return nil, err
+		}
+	}
+	var lacking []string
+	for _, k := range kinds {
+		switch {
+		case b.counts[k.name] > 0 || !b.expects(k.name):
+		case k.without == "":
+			lacking = append(lacking, k.resource)
+		case k.version == v1alpha1.GroupVersion:
+			b.snapshot.Gaps = append(b.snapshot.Gaps, fmt.Sprintf(
+				"The dump has pods of zonewise but no %s, so %s. If the cluster has some, add them with: kubectl get zonewise -o yaml >> dump.yaml", k.resource, k.without))
+		default:
+			b.snapshot.Gaps = append(b.snapshot.Gaps, fmt.Sprintf(
+				"The dump has no %s, so %s. Add them with: kubectl get -A -o yaml %[1]s >> dump.yaml", k.resource, k.without))
+		}
+	}
+	if len(lacking) > 0 {
+		return nil, fmt.Errorf("%s has no %s; %s", strings.Join(names, " with "), strings.Join(lacking, " and no "), wholeDump)
+	}
+	return b.finish(b.latest)
+}
+
+func (b *builder) decode(source string, of metav1.TypeMeta, text []byte) error {
+	k := kindOf(of.GroupVersionKind())
+	if k == nil {
+		return nil
+	}
+	object, err := scheme.New(k.version.WithKind(of.Kind))
+	if err != nil {
+		return err
+	}
+	if err := utiljson.Unmarshal(text, object); err != nil {
+		return fmt.Errorf("%s %q: %w", of.Kind, nameIn(text), plainly(err))
+	}
+	meta := object.(metav1.Object)
+	switch {
+	case meta.GetName() == "":
+		return fmt.Errorf("a %s has no metadata.name", of.Kind)
+	case !k.namespaced:
+		meta.SetNamespace("")
+	case meta.GetNamespace() == "":
+		meta.SetNamespace(metav1.NamespaceDefault)
+	}
+	// The rules tell pods apart by UID, which tools that tidy a dump remove.
+	if k == podKind && meta.GetUID() == "" {
+		meta.SetUID(types.UID(cluster.Key(meta.GetNamespace(), meta.GetName())))
+	}
+	b.add(source, k, object)
+	return nil
+}
+
+// nameIn returns the name of an object that may not decode as a whole.
+func nameIn(text []byte) string {
+	var object metav1.PartialObjectMetadata
+	_ = json.Unmarshal(text, &object) // It fills in what it can.
+	return object.Name
+}
+
+var wrongType = regexp.MustCompile(`cannot unmarshal (.+) into Go struct field \w*\.(\S+) of type (\S+)`)
+
+// plainly words a decoder's error for someone who has never seen Go.
+func plainly(err error) error {
+	if match := wrongType.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("%s must be of type %s, not %s", match[2], match[3], match[1])
+	}
+	return err
+}
+
+// expects reports whether the cluster must have had objects of a kind that the dump lacks.
+//
+// A cluster may well have none, and a dump does not say what was asked for. So
+// this goes by what refers to the kind, and takes Namespaces as the sign of a whole dump.
+func (b *builder) expects(name cluster.Kind) bool {
+	view, partial := b.view, b.counts[cluster.Namespace] == 0
+	anyPod := func(test func(*v1.Pod) bool) bool { return slices.ContainsFunc(view.Pods.List(), test) }
+	anyVolume := func(test func(*v1.PersistentVolume) bool) bool { return slices.ContainsFunc(view.Volumes.List(), test) }
+	ownedBy := func(object metav1.Object) bool {
+		owner := metav1.GetControllerOfNoCopy(object)
+		return owner != nil && owner.Kind == string(name) && owner.APIVersion == apps.String()
+	}
+	switch name {
+	case cluster.Node:
+		return partial && b.counts[cluster.Pod] == 0 || b.counts[cluster.CSINode] > 0 || anyPod(func(p *v1.Pod) bool { return p.Spec.NodeName != "" })
+	case cluster.Pod:
+		return partial || slices.ContainsFunc(view.StatefulSets.List(), func(s *appsv1.StatefulSet) bool { return s.Status.Replicas > 0 }) ||
+			slices.ContainsFunc(view.ReplicaSets.List(), func(s *appsv1.ReplicaSet) bool { return s.Status.Replicas > 0 })
+	case cluster.Claim:
+		return anyVolume(func(pv *v1.PersistentVolume) bool { return pv.Status.Phase == v1.VolumeBound }) || anyPod(func(p *v1.Pod) bool {
+			return (partial || p.Spec.NodeName != "") && slices.ContainsFunc(p.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim != nil })
+		})
+	case cluster.Volume:
+		return slices.ContainsFunc(view.Claims.List(), func(c *v1.PersistentVolumeClaim) bool { return c.Status.Phase == v1.ClaimBound })
+	case cluster.Class:
+		return anyVolume(func(pv *v1.PersistentVolume) bool { return pv.Annotations[volume.AnnDynamicallyProvisioned] != "" }) ||
+			partial && slices.ContainsFunc(view.Claims.List(), func(c *v1.PersistentVolumeClaim) bool { return volume.GetPersistentVolumeClaimClass(c) != "" })
+	case cluster.CSINode:
+		return b.counts[cluster.Node] > 0 && anyVolume(func(pv *v1.PersistentVolume) bool { return pv.Spec.CSI != nil })
+	case cluster.StatefulSet, cluster.ReplicaSet:
+		return anyPod(func(p *v1.Pod) bool { return ownedBy(p) })
+	case cluster.Deployment:
+		return slices.ContainsFunc(view.ReplicaSets.List(), func(s *appsv1.ReplicaSet) bool { return ownedBy(s) })
+	case cluster.NodeGroup:
+		return anyPod(func(p *v1.Pod) bool { return slices.Contains(b.Schedulers, p.Spec.SchedulerName) })
+	default:
+		return false
+	}
+}

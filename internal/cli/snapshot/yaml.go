@@ -1,0 +1,137 @@
+package snapshot
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+)
+
+var (
+	separatorLine = regexp.MustCompile(`^(---|\.\.\.)\s*(\s#.*\s*)?$`)
+	itemsLine     = regexp.MustCompile(`^["']?items["']?\s*:\s*(\s#.*\s*)?$`)
+	lineInError   = regexp.MustCompile(`(?s)^yaml:.*?line (\d+): (.*?)(\n.*)?$`)
+)
+
+// splitter cuts YAML into documents, and a List into its items, by their
+// indentation alone. No YAML library parses less than a document at a time.
+type splitter struct {
+	visit visitor
+	// document has all of the current one but its items.
+	document, item chunk
+	hasVersion     bool
+	isList         bool
+	// inItems is set from the line "items:" to the next key. Their dashes are in column dash, once that is known.
+	inItems bool
+	dash    int
+}
+
+// chunk is lines of a file, from line number first.
+type chunk struct {
+	text  []byte
+	first int
+}
+
+func (c *chunk) add(line []byte, number int) {
+	if len(c.text) == 0 {
+		c.first = number
+	}
+	c.text = append(c.text, line...)
+}
+
+func (visit visitor) inYAML(stream *bufio.Reader) error {
+	s := &splitter{visit: visit}
+	for number := 1; ; number++ {
+		line, err := stream.ReadBytes('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if len(line) == 0 {
+			return s.endDocument()
+		}
+		if err := s.read(line, number); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *splitter) read(line []byte, number int) error {
+	content := bytes.TrimSpace(line)
+	column := len(line) - len(bytes.TrimLeft(line, " "))
+	isFiller := len(content) == 0 || content[0] == '#'
+	if s.inItems {
+		isDash := bytes.HasPrefix(content, []byte("- ")) || string(content) == "-"
+		switch {
+		case isDash && (s.dash < 0 || column == s.dash):
+			s.dash = column
+			if err := s.parse(&s.item); err != nil {
+				return err
+			}
+			fallthrough
+		case isFiller || column > 0:
+			s.item.add(line, number)
+			return nil
+		}
+		s.inItems = false
+		if err := s.parse(&s.item); err != nil {
+			return err
+		}
+	}
+	switch {
+	case isFiller || column > 0:
+	case separatorLine.Match(line):
+		return s.endDocument()
+	case itemsLine.Match(line):
+		s.isList, s.inItems, s.dash = true, true, -1
+		return nil
+	case bytes.HasPrefix(line, []byte("apiVersion:")):
+		// Outputs that were appended to one file have no separator between them.
+		if s.hasVersion {
+			if err := s.endDocument(); err != nil {
+				return err
+			}
+		}
+		s.hasVersion = true
+	}
+	s.document.add(line, number)
+	return nil
+}
+
+func (s *splitter) endDocument() error {
+	defer func() { *s = splitter{visit: s.visit} }()
+	// kubectl writes a List's kind after its items.
+	if s.isList && !bytes.Contains(s.document.text, []byte("List")) {
+		return errors.New("it ends in the middle of a List: save it again")
+	}
+	if err := s.parse(&s.item); err != nil {
+		return err
+	}
+	return s.parse(&s.document)
+}
+
+// parse visits the chunk's objects, and empties it. Its errors count lines as the file does.
+func (s *splitter) parse(c *chunk) error {
+	if len(c.text) == 0 {
+		return nil
+	}
+	value, err := yaml.YAMLToJSONStrict(c.text)
+	c.text = c.text[:0]
+	if err != nil {
+		if match := lineInError.FindStringSubmatch(err.Error()); match != nil {
+			within, _ := strconv.Atoi(match[1]) // The pattern admits only digits.
+			return fmt.Errorf("line %d is not valid YAML: %s", c.first+within-1, match[2])
+		}
+	} else {
+		err = s.visit.inValue(value, metav1.TypeMeta{})
+	}
+	if err != nil {
+		return fmt.Errorf("line %d: %w", c.first, err)
+	}
+	return nil
+}

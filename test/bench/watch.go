@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"zonewise.dev/zonewise/test/rig"
+)
+
+// A watcher follows the pods of one run, and plays the CSI driver for their claims.
+type watcher struct {
+	api       client.Client
+	informers informers.SharedInformerFactory
+	cancel    context.CancelFunc
+	driving   sync.WaitGroup
+	changed   chan struct{}
+
+	mu sync.Mutex
+	// handled are the pods that have been bound or, in the stage stranded, refused.
+	handled map[stage]sets.Set[string]
+	claims  sets.Set[string]
+	drawn   map[string]int64
+	err     error
+}
+
+func (b *bench) watch(ctx context.Context) (*watcher, error) {
+	w := &watcher{
+		api: b.cluster.Client, changed: make(chan struct{}, 1),
+		handled: map[stage]sets.Set[string]{}, claims: sets.New[string](), drawn: map[string]int64{},
+		informers: informers.NewSharedInformerFactoryWithOptions(b.cluster.Kube, 0,
+			informers.WithTweakListOptions(func(list *metav1.ListOptions) { list.LabelSelector = labelStage })),
+	}
+	watching, cancel := context.WithCancel(ctx)
+	w.cancel = cancel
+	core := w.informers.Core().V1()
+	err := errors.Join(
+		follow(core.Pods().Informer(), w.sawPod),
+		follow(core.PersistentVolumeClaims().Informer(), func(claim *v1.PersistentVolumeClaim) { w.sawClaim(ctx, claim) }))
+	w.informers.Start(watching.Done())
+	w.informers.WaitForCacheSync(watching.Done())
+	return w, err
+}
+
+func follow[T client.Object](informer cache.SharedIndexInformer, saw func(T)) error {
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { saw(object.(T)) },
+		UpdateFunc: func(_, object any) { saw(object.(T)) },
+	})
+	return err
+}
+
+// stop returns once the driver writes no more, with the first of its failures.
+func (w *watcher) stop() error {
+	w.cancel()
+	w.informers.Shutdown()
+	w.driving.Wait()
+	return w.err
+}
+
+func (w *watcher) sawPod(pod *v1.Pod) {
+	s := stage(pod.Labels[labelStage])
+	if pod.Spec.NodeName == "" && (s != stranded || rig.Refusal(pod) == nil) {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.handled[s] == nil {
+		w.handled[s] = sets.New[string]()
+	}
+	w.handled[s].Insert(pod.Name)
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+// await returns how many pods of the stage have been handled, once all have or the time is up.
+func (w *watcher) await(ctx context.Context, s stage, count int, limit time.Duration) int {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for {
+		w.mu.Lock()
+		handled := len(w.handled[s])
+		w.mu.Unlock()
+		if handled >= count || ctx.Err() != nil {
+			return handled
+		}
+		select {
+		case <-w.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (w *watcher) sawClaim(ctx context.Context, claim *v1.PersistentVolumeClaim) {
+	node := claim.Annotations[storagehelpers.AnnSelectedNode]
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if node == "" || w.claims.Has(claim.Name) {
+		return
+	}
+	w.claims.Insert(claim.Name)
+	w.drawn[node] += claim.Spec.Resources.Requests.Storage().Value()
+	free := poolBytes - w.drawn[node]
+	w.driving.Go(func() {
+		err := w.provision(ctx, claim.DeepCopy(), node, free)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.err == nil {
+			w.err = err
+		}
+	})
+}
+
+// provision makes the claim's disk and binds it. For a local one, it then publishes what the node's pool has left.
+func (w *watcher) provision(ctx context.Context, claim *v1.PersistentVolumeClaim, node string, free int64) error {
+	index, err := strconv.Atoi(node[strings.LastIndexByte(node, '-')+1:])
+	if err != nil {
+		return err
+	}
+	disk, local := rig.Disk(claim.Name, zoneOf(index)), *claim.Spec.StorageClassName == localClass
+	if local {
+		disk.WithClass(localClass).WithDriver(localDriver).WithTerms(rig.Term(rig.HostKey, node))
+	}
+	if err := w.api.Create(ctx, disk.Volume); err != nil {
+		return err
+	}
+	binding := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"yes"}},"spec":{"volumeName":%q}}`, storagehelpers.AnnBindCompleted, disk.Volume.Name)
+	if err := w.api.Patch(ctx, claim, client.RawPatch(types.MergePatchType, binding)); err != nil || !local {
+		return err
+	}
+	return w.api.Patch(ctx, pool(node), client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"capacity":"%d"}`, free)))
+}

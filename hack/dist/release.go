@@ -145,7 +145,15 @@ func (r *release) archive(platform v1.Platform, root string) (tree, error) {
 		}
 		t[root+"/"+program] = file{data: data, executable: true}
 	}
-	for _, name := range []string{"LICENSE", "README.md", "docs", "manifests"} {
+	entries, err := os.ReadDir(r.source)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if !slices.Contains([]string{"LICENSE", "NOTICE", "README.md", "docs", "manifests"}, name) {
+			continue
+		}
 		if err := t.add(root+"/"+name, filepath.Join(r.source, name)); err != nil {
 			return nil, err
 		}

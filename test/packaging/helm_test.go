@@ -149,15 +149,21 @@ func TestPluginArgsChangeNothingElse(t *testing.T) {
 func TestOnlyScrapersReadMetrics(t *testing.T) {
 	c := emptyCluster(t)
 	install(c, chart, `--set-json=monitoring.scrapers=[{"namespace": "default", "name": "prometheus"}]`)
-	// These are kube-scheduler's open paths, in place of the rig's longer list.
-	scheduler := c.Run(rig.Scheduler{ServiceAccount: true, Serve: true, Args: []string{"--authorization-always-allow-paths=/healthz,/readyz,/livez"}})
+	// Serve would open /metrics to everybody.
+	own, err := c.Cluster.KubeconfigFor(t.Context(), v1alpha1.SystemNamespace, rig.ServiceAccount)
+	c.Must(err)
+	port, err := rig.FreePort()
+	c.Must(err)
+	c.Run(rig.Scheduler{Kubeconfig: own, Args: []string{
+		fmt.Sprint("--secure-port=", port), "--authentication-kubeconfig=" + own, "--authorization-kubeconfig=" + own,
+	}})
 	for account, want := range map[string]string{"prometheus": "zonewise_blocked_pods", "stranger": "Forbidden"} {
 		c.Kubectl("create", "serviceaccount", account)
 		kubeconfig, err := c.Cluster.KubeconfigFor(t.Context(), "default", account)
 		c.Must(err)
 		c.Eventually(func() error {
 			result, err := c.Cluster.Exec(t.Context(), "kubectl", "get", "--raw=/metrics",
-				"--kubeconfig="+kubeconfig, "--server="+scheduler.URL, "--insecure-skip-tls-verify")
+				"--kubeconfig="+kubeconfig, fmt.Sprint("--server=https://127.0.0.1:", port), "--insecure-skip-tls-verify")
 			if err == nil && !strings.Contains(result.Stdout+result.Stderr, want) {
 				err = fmt.Errorf("%s got no %q: %s", account, want, result.Stderr)
 			}

@@ -74,11 +74,9 @@ func TestRolesGrantNoMore(t *testing.T) {
 func TestDeploymentRunsAndAnswersItsProbes(t *testing.T) {
 	c := cluster.Case(t)
 	container := rig.Get[appsv1.Deployment](c, deployment).Spec.Template.Spec.Containers[0]
-	// The rig's own list of open paths is longer than the default one.
-	args := append([]string{"--authorization-always-allow-paths=/healthz,/readyz,/livez"}, container.Args...)
 	// Both the leader and the standby must be ready, or a rollout would never end.
 	for range 2 {
-		replica := c.Run(rig.Scheduler{ServiceAccount: true, LeaderElect: true, Serve: true, Args: args, Env: []string{"POD_NAMESPACE=" + v1alpha1.SystemNamespace}})
+		replica := c.Run(rig.Scheduler{ServiceAccount: true, LeaderElect: true, Serve: true, Args: container.Args, Env: []string{"POD_NAMESPACE=" + v1alpha1.SystemNamespace}})
 		for _, probe := range []*v1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 			c.Eventually(func() error {
 				_, err := replica.Get(t.Context(), probe.HTTPGet.Path)

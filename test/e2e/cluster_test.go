@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,6 +61,8 @@ type karpenterCase struct {
 	*rig.Case
 	// nodeClaims and placeholders count all that were ever created.
 	nodeClaims, placeholders func() (int, error)
+	// driverIsLate keeps the CSI driver from registering on new nodes.
+	driverIsLate atomic.Bool
 }
 
 func start(t *testing.T) *karpenterCase {
@@ -80,7 +83,7 @@ func start(t *testing.T) *karpenterCase {
 	world, err := sim.Start(t.Context(), cluster.Kube)
 	c.Must(err)
 	t.Cleanup(world.Stop)
-	c.inBackground(func() { wait.UntilWithContext(t.Context(), c.bootNodes, 200*time.Millisecond) })
+	c.inBackground(func() { wait.UntilWithContext(t.Context(), c.bootNodes, 500*time.Millisecond) })
 
 	c.Create(rig.Class(rig.DefaultClass), rig.Driver(rig.EBS))
 	c.Run(rig.Scheduler{Args: []string{"--discover=karpenter"}})
@@ -121,12 +124,15 @@ func (c *karpenterCase) bootNodes(ctx context.Context) {
 	var nodes v1.NodeList
 	errs := []error{c.Cluster.Client.List(ctx, &nodes)}
 	for i := range nodes.Items {
-		if node := &nodes.Items[i]; len(node.Status.Conditions) == 0 {
+		node := &nodes.Items[i]
+		booted := rig.Node(node.Name, "")
+		if !c.driverIsLate.Load() {
+			errs = append(errs, client.IgnoreAlreadyExists(c.Cluster.Client.Create(ctx, booted.CSINode)))
+		}
+		if len(node.Status.Conditions) == 0 {
 			before := client.MergeFrom(node.DeepCopy())
-			node.Status.Conditions = rig.Node(node.Name, "").Status.Conditions
-			errs = append(errs,
-				client.IgnoreAlreadyExists(c.Cluster.Client.Create(ctx, rig.CSINode(node.Name, rig.EBS, rig.DefaultSlots))),
-				c.Cluster.Client.Status().Patch(ctx, node, before))
+			node.Status.Conditions = booted.Status.Conditions
+			errs = append(errs, c.Cluster.Client.Status().Patch(ctx, node, before))
 		}
 	}
 	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {

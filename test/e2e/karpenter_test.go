@@ -29,10 +29,9 @@ func (c *karpenterCase) runs(pod, zone string) string {
 	return rig.Get[v1.Pod](c.Case, pod).Spec.NodeName
 }
 
-// bought requires that, throughout the period, so many nodes have ever been bought and none has been given up.
-func (c *karpenterCase) bought(nodes int, period time.Duration) {
-	c.Helper()
-	kept := rig.Equal("nodes that are not leaving", nodes, func() (int, error) {
+// keeps holds when so many nodes have registered, and Karpenter is not removing them.
+func (c *karpenterCase) keeps(nodes int) rig.Condition {
+	return rig.Equal("nodes that are not leaving", nodes, func() (int, error) {
 		var list v1.NodeList
 		err := c.Cluster.Client.List(c.Context(), &list)
 		count := 0
@@ -43,8 +42,13 @@ func (c *karpenterCase) bought(nodes int, period time.Duration) {
 		}
 		return count, err
 	})
+}
+
+// bought requires that, throughout the period, so many nodes have ever been bought and none has been given up.
+func (c *karpenterCase) bought(nodes int, period time.Duration) {
+	c.Helper()
 	c.Must(rig.Consistently(c.Context(), period, func() error {
-		return errors.Join(rig.Equal("NodeClaims ever created", nodes, c.nodeClaims)(), kept())
+		return errors.Join(rig.Equal("NodeClaims ever created", nodes, c.nodeClaims)(), c.keeps(nodes)())
 	}))
 }
 
@@ -93,6 +97,19 @@ func TestBytesPerNodeGetOneNodeThatStays(t *testing.T) {
 	// By Karpenter's rules the two nodes' pods fit on one.
 	c.bought(2, consolidationRound)
 	c.usedPlaceholders(1)
+}
+
+// Until its driver registers, the new node is empty, and Karpenter sees no pod that wants it.
+func TestANodeWhoseDriverIsLateStays(t *testing.T) {
+	c := start(t)
+	c.fillBytes()
+	c.driverIsLate.Store(true)
+	c.Create(largeDisk("data"), rig.Pod("db", "data"))
+	c.Eventually(c.keeps(2))
+	c.bought(2, consolidationRound)
+	c.driverIsLate.Store(false)
+	c.runs("db", zoneA)
+	c.bought(2, rig.Settle)
 }
 
 func TestTwoNeedsInOneZoneGetTwoNodes(t *testing.T) {

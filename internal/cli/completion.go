@@ -52,11 +52,7 @@ func (a *app) completeObject(from *source, prefixes map[schema.GroupVersionResou
 
 // names returns none after an error, for which a completion has no place.
 func (a *app) names(ctx context.Context, resource schema.GroupVersionResource, namespace string) []string {
-	config, err := a.connect()
-	if err != nil {
-		return nil
-	}
-	client, err := metadata.NewForConfig(config)
+	client, err := newClient(a, metadata.NewForConfig)
 	if err != nil {
 		return nil
 	}

@@ -53,7 +53,7 @@ func (a *app) explain(err error) string {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("the API server at %s does not accept your credentials: log in again, or check --context", a.server)
 	case apierrors.IsForbidden(err):
-		return fmt.Sprintf("access denied: %v; ask for that permission, or for a dump to read with -f", statusOf(err))
+		return fmt.Sprintf("access denied: %v; ask an administrator for that permission", statusOf(err))
 	case apierrors.IsResourceExpired(err):
 		return fmt.Sprintf("%v; try again with a larger --chunk-size", err)
 	case errors.As(err, new(*tls.CertificateVerificationError)) && errors.As(err, &transport):
@@ -72,4 +72,12 @@ func statusOf(err error) error {
 		return status
 	}
 	return err
+}
+
+func newClient[T any](a *app, build func(*rest.Config) (T, error)) (client T, err error) {
+	config, err := a.connect()
+	if err != nil {
+		return client, err
+	}
+	return build(config)
 }

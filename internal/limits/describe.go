@@ -45,3 +45,10 @@ func (g *Gauge) Reading() string {
 			resources.Quantity(g.Resource, g.Used), g.Resource, resources.Quantity(g.Resource, g.Most))
 	}
 }
+
+// GaugesOf returns one driver's slot and byte limits on the node, also if it has no disk there.
+func (r *Rules) GaugesOf(node *Node, driver string) []Gauge {
+	var all []Gauge
+	r.gauges(node, driver, nil, func(g Gauge) { all = append(all, g) })
+	return all
+}

@@ -1,6 +1,6 @@
 // Package diagnose decides whether a pod is stuck, why, and what would cure it.
 // It asks the rules of the pod's own scheduler, stock or zonewise, and only words
-// their answers. It imports the rules, plan, screen, snapshot and workloads.
+// their answers. It imports the rules, the parts of scaleup that do no I/O, screen, snapshot and workloads.
 package diagnose
 
 import (

@@ -108,6 +108,10 @@ func (d *Doctor) Answers(p *fit.Pod, within zones.Set) []Tally {
 	var all []Tally
 	welcome := d.Welcome(p)
 	for _, zone := range d.zonesWithin(within) {
+		if nodes := d.Layout.InZone[zone]; zone != "" && len(nodes) > 0 && !p.Volumes.Zones().Has(zone) {
+			all = merge(all, Tally{Nodes: len(nodes), Example: nodes[0].Name, Answer: answerUnreached, barred: true})
+			continue
+		}
 		s := d.survey(p, zone)
 		for _, t := range s.refusals {
 			all = merge(all, t)
@@ -141,10 +145,14 @@ func (d *Doctor) HasNodeFor(p *fit.Pod) bool {
 func GroupFor(p *fit.Pod, within zones.Set) *groups.Group {
 	within = within.Intersect(zones.AllBut(p.Eligibility.Unavailable...))
 	for _, offer := range p.Eligibility.Offers {
-		misses := func(v volumes.Volume) bool { return v.Pin != "" || !offer.Group.Reaches(v.Terms) }
-		if len(within.Among(offer.Zones)) > 0 && !slices.ContainsFunc(p.Volumes, misses) {
+		if len(within.Among(offer.Zones)) > 0 && Reaches(offer.Group, p.Volumes) {
 			return offer.Group
 		}
 	}
 	return nil
+}
+
+// Reaches reports whether a new node of the group could get at the disks, zones aside.
+func Reaches(g *groups.Group, disks volumes.List) bool {
+	return !slices.ContainsFunc(disks, func(v volumes.Volume) bool { return v.Pin != "" || !g.Reaches(v.Terms) })
 }

@@ -12,6 +12,11 @@ import (
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/scaleup/book"
+	"zonewise.dev/zonewise/internal/scaleup/karpenter"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/internal/scaleup/none"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -33,7 +38,8 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 	var waiting []*plan.Pod
 	for _, other := range d.View.UnboundPods() {
 		assisted := d.isAssisted(other)
-		if !assisted && !d.IsOurs(other) || other.DeletionTimestamp != nil || len(other.Spec.SchedulingGates) > 0 || workloads.IsPlaceholder(other) {
+		if !assisted && !d.IsOurs(other) || other.DeletionTimestamp != nil || len(other.Spec.SchedulingGates) > 0 || workloads.IsPlaceholder(other) ||
+			d.View.Nodes.Get(other.Status.NominatedNodeName) != nil {
 			continue
 		}
 		profile := d.ProfileOf(other)
@@ -43,8 +49,20 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 		p.Assisted, p.Covered = assisted, refusal != nil && refusal.Reason == v1alpha1.PodReasonWaitingForNode
 		waiting = append(waiting, p)
 	}
-	d.plan = plan.Forecast(m, waiting)
+	// This is the first round of a new leader, which also knows only what the API shows.
+	states := map[string]*plan.GroupState{}
+	for _, g := range m.Catalog.Groups {
+		states[g.Name] = book.Open(m, g, book.Memory{}, nil, nil).State()
+	}
+	d.plan = plan.Make(plan.Input{Model: m, Pods: waiting, Groups: states, Caps: plan.DefaultCaps(), Leaves: leaves})
 	return d.plan.Outcomes[pod.UID]
+}
+
+var bystanders = map[v1alpha1.Method]method.Bystander{v1alpha1.MethodNone: none.Method{}, v1alpha1.MethodKarpenter: karpenter.Method{}}
+
+func leaves(g *groups.Group, unseen bool) bool {
+	bystander := bystanders[g.Method]
+	return bystander != nil && bystander.Leaves(unseen)
 }
 
 // RequestOf returns the recorded request that the order continues, or nil.

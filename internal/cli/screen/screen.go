@@ -119,22 +119,12 @@ func Row(style Style, cells ...string) []Span {
 	return row
 }
 
-// hang writes lead, which ends at the column, and wraps the text from there. It
-// never splits a word, since that may be a name to copy.
+// hang writes lead, which ends at the column, and wraps the text from there.
 func (s *Screen) hang(lead string, column int, text Span) {
-	line := ""
-	for _, word := range strings.Fields(OneLine(text.Text)) {
-		switch {
-		case line == "":
-			line = word
-		case column+length(line)+1+length(word) <= s.width:
-			line += " " + word
-		default:
-			s.line(lead + s.paint(text.Style, line))
-			lead, line = strings.Repeat(" ", column), word
-		}
+	for _, line := range wrap(text.Text, s.width-column) {
+		s.line(lead + s.paint(text.Style, line))
+		lead = strings.Repeat(" ", column)
 	}
-	s.line(lead + s.paint(text.Style, line))
 }
 
 func (s *Screen) paint(style Style, text string) string {

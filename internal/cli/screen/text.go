@@ -82,3 +82,29 @@ func Bar(used, most int64) string {
 	}
 	return strings.Repeat("#", filled) + strings.Repeat(".", cells-filled)
 }
+
+// wrap escapes the text, and returns at least one line. It never splits a word, since that may be a name to copy.
+func wrap(text string, width int) []string {
+	lines := []string{""}
+	for _, word := range strings.Fields(OneLine(text)) {
+		switch last := &lines[len(lines)-1]; {
+		case *last == "":
+			*last = word
+		case length(*last)+1+length(word) <= width:
+			*last += " " + word
+		default:
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
+
+// Comment returns the text as the lines of a YAML comment.
+func Comment(indent int, text string) string {
+	var b strings.Builder
+	lead := strings.Repeat(" ", indent) + "# "
+	for _, line := range wrap(text, usualWidth-len(lead)) {
+		b.WriteString(lead + line + "\n")
+	}
+	return b.String()
+}

@@ -100,6 +100,7 @@ func (b *builder) add(source string, k *kind, object runtime.Object) {
 			b.snapshot.Subjects = append(slices.DeleteFunc(b.snapshot.Subjects, func(p *v1.Pod) bool { return p.Namespace == object.Namespace }), object)
 		}
 	case *v1.Event:
+		b.notice(object.LastTimestamp)
 		if about := object.InvolvedObject; about.Kind == string(cluster.Pod) && b.isSubject(about.Namespace, about.Name) {
 			b.snapshot.Events = append(b.snapshot.Events, object)
 		}

@@ -1,0 +1,163 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/access"
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// The API servers that zonewise runs against.
+var oldest, newest = version.MajorMinor(1, 34), version.MajorMinor(1, 37)
+
+const cureReinstall = "Apply the manifests again, or run helm upgrade."
+
+func (in *inspector) version(context.Context) error {
+	info, err := in.client.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	in.judgeVersion(info.GitVersion)
+	return nil
+}
+
+func (in *inspector) judgeVersion(stated string) {
+	message := fmt.Sprintf("The API server is %s, and zonewise runs against %s to %s.", stated, oldest, newest)
+	switch server, err := version.ParseMajorMinor(stated); {
+	case err != nil || server.GreaterThan(newest):
+		in.say(Warn, message, "Try it on a test cluster first, or look for a newer zonewise.")
+	case server.LessThan(oldest):
+		in.say(Fail, message, "Upgrade the cluster.")
+	default:
+		in.say(OK, message, "")
+	}
+}
+
+func (in *inspector) crds(context.Context) error {
+	missing := []string{v1alpha1.NodeGroups.Resource, v1alpha1.VolumeLimits.Resource}
+	served, err := in.client.Discovery().ServerResourcesForGroupVersion(v1alpha1.GroupVersion.String())
+	if err == nil {
+		missing = slices.DeleteFunc(missing, func(name string) bool {
+			return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
+		})
+	} else if !apierrors.IsNotFound(err) {
+		return err
+	}
+	switch {
+	case len(missing) == 0:
+		in.say(OK, "NodeGroups and VolumeLimits are served.", "")
+	case in.scheduler == nil:
+		in.say(OK, "They are not installed yet. The install brings them.", "")
+	default:
+		in.say(Fail, fmt.Sprintf("The scheduler cannot start without %s of %s.", screen.Some(missing), v1alpha1.GroupVersion), "kubectl apply -f manifests/crds")
+	}
+	return nil
+}
+
+func findScheduler(view *cluster.View) *appsv1.Deployment {
+	for _, d := range view.Deployments.List() {
+		if d.Labels["app.kubernetes.io/name"] == v1alpha1.SchedulerName && d.Labels["app.kubernetes.io/component"] == "scheduler" {
+			return d
+		}
+	}
+	return nil
+}
+
+func (in *inspector) deployment(context.Context) error {
+	d := in.scheduler
+	if d == nil {
+		in.say(OK, "No Deployment of it was found, so these checks are for a new install.", "")
+		return nil
+	}
+	wanted := ptr.Deref(d.Spec.Replicas, 1)
+	message := fmt.Sprintf("Deployment %s has %d of %d replicas ready.", cluster.Key(d.Namespace, d.Name), d.Status.ReadyReplicas, wanted)
+	cure := fmt.Sprintf("See why with: kubectl -n %s describe pods -l app.kubernetes.io/name=%s", d.Namespace, v1alpha1.SchedulerName)
+	switch {
+	case wanted == 0:
+		in.say(Warn, message, "Scale it up, unless the scheduler runs elsewhere.")
+	case d.Status.ReadyReplicas == 0:
+		in.say(Fail, message, cure)
+	case d.Status.ReadyReplicas < wanted:
+		in.say(Warn, message, cure)
+	default:
+		in.say(OK, message, "")
+	}
+	return nil
+}
+
+func (in *inspector) permissions(ctx context.Context) error {
+	if in.scheduler == nil {
+		return in.installerPermissions(ctx)
+	}
+	namespace := in.scheduler.Namespace
+	account := cmp.Or(in.scheduler.Spec.Template.Spec.ServiceAccountName, "default")
+	lacks, err := denied(access.Needed(namespace, v1alpha1.SchedulerName), func(needed *authorizationv1.ResourceAttributes) (bool, error) {
+		review, err := in.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User:               fmt.Sprintf("system:serviceaccount:%s:%s", namespace, account),
+			Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace},
+			ResourceAttributes: needed,
+		}}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed, err
+	})
+	if err != nil {
+		return err
+	}
+	if len(lacks) > 0 {
+		in.say(Fail, fmt.Sprintf("ServiceAccount %s may not %s.", cluster.Key(namespace, account), screen.Some(lacks)), cureReinstall)
+	}
+	in.otherwise(fmt.Sprintf("ServiceAccount %s has all that the scheduler needs.", cluster.Key(namespace, account)))
+	return nil
+}
+
+// installerPermissions asks whether the user may create what an install does. RBAC
+// also lets nobody grant what they do not have, so that takes in the scheduler's own.
+func (in *inspector) installerPermissions(ctx context.Context) error {
+	const rbac = "rbac.authorization.k8s.io"
+	var needed []authorizationv1.ResourceAttributes
+	for _, created := range [][2]string{
+		{"apiextensions.k8s.io", "customresourcedefinitions"}, {"", "namespaces"}, {"", "serviceaccounts"}, {"apps", "deployments"},
+		{rbac, "clusterroles"}, {rbac, "clusterrolebindings"}, {rbac, "roles"}, {rbac, "rolebindings"},
+		{"policy", "poddisruptionbudgets"}, {"scheduling.k8s.io", "priorityclasses"},
+	} {
+		needed = append(needed, authorizationv1.ResourceAttributes{Verb: "create", Group: created[0], Resource: created[1]})
+	}
+	lacks, err := denied(append(needed, access.Needed(v1alpha1.SystemNamespace, v1alpha1.SchedulerName)...), func(needed *authorizationv1.ResourceAttributes) (bool, error) {
+		review, err := in.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
+			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: needed}}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed, err
+	})
+	if err != nil {
+		return err
+	}
+	if len(lacks) > 0 {
+		in.say(Fail, fmt.Sprintf("You may not %s.", screen.Some(lacks)), "Install as an administrator.")
+	}
+	in.otherwise("You may create all that an install does.")
+	return nil
+}
+
+func denied(all []authorizationv1.ResourceAttributes, allows func(*authorizationv1.ResourceAttributes) (bool, error)) ([]string, error) {
+	var lacks []string
+	for i := range all {
+		allowed, err := allows(&all[i])
+		if err != nil {
+			return nil, err
+		}
+		if !allowed {
+			lacks = append(lacks, access.Describe(all[i]))
+		}
+	}
+	return lacks, nil
+}

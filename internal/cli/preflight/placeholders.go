@@ -1,0 +1,136 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/internal/cli/autoscaler"
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// quotas looks for what would keep placeholders from being created, or change what they ask for.
+func (in *inspector) quotas(ctx context.Context) error {
+	const namespace = v1alpha1.PlaceholderNamespace
+	if in.scheduler != nil && len(in.View.Namespaces.List()) > 0 && in.View.Namespaces.Get(namespace) == nil {
+		in.say(Fail, fmt.Sprintf("Namespace %s does not exist.", namespace), cureReinstall)
+	}
+	quotas, err := in.client.CoreV1().ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for i := range quotas.Items {
+		in.judgeQuota(&quotas.Items[i])
+	}
+	ranges, err := in.client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for i := range ranges.Items {
+		name := ranges.Items[i].Name
+		in.say(Warn, fmt.Sprintf("LimitRange %s may refuse a placeholder, which can be as large as a node, or change its size.", name),
+			fmt.Sprintf("kubectl -n %s delete limitrange %s", namespace, name))
+	}
+	in.otherwise(fmt.Sprintf("No quota or LimitRange in %s holds placeholders back.", namespace))
+	return nil
+}
+
+func (in *inspector) judgeQuota(quota *v1.ResourceQuota) {
+	cure := fmt.Sprintf("Placeholders never run, and zonewise caps them itself: kubectl -n %s delete quota %s", quota.Namespace, quota.Name)
+	// A quota with a scope may not cover placeholders at all.
+	blocked := Fail
+	if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
+		blocked = Warn
+	}
+	var capped []string
+	for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
+		hard, used := quota.Spec.Hard[name], quota.Status.Used[name]
+		switch {
+		case name == v1.ResourceLimitsCPU, name == v1.ResourceLimitsMemory:
+			in.say(blocked, fmt.Sprintf("ResourceQuota %s demands %s, which placeholders do not state.", quota.Name, name), cure)
+			return
+		case !slices.Contains([]v1.ResourceName{v1.ResourcePods, "count/pods", v1.ResourceCPU, v1.ResourceMemory, v1.ResourceRequestsCPU, v1.ResourceRequestsMemory}, name):
+		case used.Cmp(hard) >= 0:
+			in.say(blocked, fmt.Sprintf("ResourceQuota %s has %s of %s %s in use, so no placeholder can be created.", quota.Name, &used, &hard, name), cure)
+			return
+		default:
+			capped = append(capped, fmt.Sprintf("%s=%s", name, &hard))
+		}
+	}
+	if len(capped) > 0 {
+		in.say(Warn, fmt.Sprintf("ResourceQuota %s caps the nodes on order at %s.", quota.Name, strings.Join(capped, ", ")), cure)
+	}
+}
+
+func (in *inspector) autoscalers(context.Context) error {
+	found := autoscaler.Find(in.View)
+	var names []string
+	for _, a := range found {
+		names = append(names, a.Name)
+		in.judgeSchedulerNames(a)
+		in.judgeCutoff(a)
+		in.judgeDelays(a)
+	}
+	needy := slices.IndexFunc(in.Catalog.Groups, needsClusterAutoscaler)
+	switch {
+	case len(found) > 0:
+		in.otherwise(fmt.Sprintf("The flags of %s let it see placeholders.", screen.Some(names)))
+	case needy >= 0:
+		g := in.Catalog.Groups[needy]
+		in.say(Warn, fmt.Sprintf("NodeGroup %s has the method %s, but no Deployment of Cluster Autoscaler was found, so its flags are not checked.", g.Name, g.Method),
+			"If your provider runs it, as on GKE or AKS, do nothing. Otherwise install it, or use the method None.")
+	default:
+		in.say(OK, "No Deployment of Cluster Autoscaler was found, and no NodeGroup needs one.", "")
+	}
+	return nil
+}
+
+func needsClusterAutoscaler(g *groups.Group) bool {
+	return g.Method == v1alpha1.MethodPinned || g.Method == v1alpha1.MethodWalk
+}
+
+func (in *inspector) judgeSchedulerNames(a autoscaler.Autoscaler) {
+	if allowed := a.List("allowed-scheduler-names"); len(allowed) > 0 {
+		missing := slices.DeleteFunc([]string{v1alpha1.SchedulerName, v1alpha1.PlaceholderSchedulerName}, func(name string) bool { return slices.Contains(allowed, name) })
+		if len(missing) > 0 {
+			in.say(Fail, fmt.Sprintf("%s ignores the pods of %s.", a.Name, strings.Join(missing, " and ")), "Add that to --allowed-scheduler-names.")
+		}
+	}
+	if slices.Contains(a.List("bypassed-scheduler-names"), v1alpha1.SchedulerName) {
+		in.say(Fail, a.Name+" buys a node for a pod before zonewise has looked at it.", "Take zonewise out of --bypassed-scheduler-names.")
+	}
+}
+
+func (in *inspector) judgeCutoff(a autoscaler.Autoscaler) {
+	const flag = "expendable-pods-priority-cutoff"
+	switch cutoff, err := strconv.Atoi(a.Flag(flag)); {
+	case err != nil, cutoff == int(plan.DefaultCaps().PriorityCutoff):
+	case cutoff > 0:
+		in.say(Fail, fmt.Sprintf("%s ignores pods below priority %d. Placeholders have 0, unless a PriorityClass is the global default.", a.Name, cutoff),
+			fmt.Sprintf("Set --%s to 0 or less.", flag))
+	default:
+		in.say(Warn, fmt.Sprintf("%s has --%s=%d, which is not zonewise's default.", a.Name, flag, cutoff), "See that ZoneDemand's priorityCutoff is the same.")
+	}
+}
+
+func (in *inspector) judgeDelays(a autoscaler.Autoscaler) {
+	// A flag that is unset, or comes from the environment, reads as no time.
+	delay, _ := time.ParseDuration(a.Flag("new-pod-scale-up-delay"))
+	provision, _ := time.ParseDuration(a.Flag("max-node-provision-time"))
+	for _, g := range in.Catalog.Groups {
+		if needsClusterAutoscaler(g) && (delay >= g.Timeout || delay+provision > g.Timeout) {
+			in.say(Warn, fmt.Sprintf("%s may take %s for a node, and NodeGroup %s calls a zone Unavailable after %s.", a.Name, delay+provision, g.Name, g.Timeout),
+				"Raise its scaleUp.timeout above --new-pod-scale-up-delay plus --max-node-provision-time.")
+		}
+	}
+}

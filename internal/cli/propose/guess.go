@@ -1,0 +1,114 @@
+package propose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/cli/autoscaler"
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/cli/snapshot"
+	"zonewise.dev/zonewise/internal/discovery/draft"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// guesser drafts groups from nodes alone.
+type guesser struct {
+	*snapshot.Snapshot
+	autoscalers []autoscaler.Autoscaler
+	// zones are those that have a node, a group or a disk.
+	zones sets.Set[string]
+}
+
+func newGuesser(s *snapshot.Snapshot) *guesser {
+	g := &guesser{Snapshot: s, autoscalers: autoscaler.Find(s.View), zones: sets.New(s.KnownZones()...)}
+	for _, claim := range s.View.Claims.List() {
+		if zone, fixed := volumes.OfClaim(s.View, claim).Zones.Single(); fixed {
+			g.zones.Insert(zone)
+		}
+	}
+	return g
+}
+
+func (g *guesser) propose(p *pool) Proposal {
+	d := draft.Draft{Name: p.name()}
+	spec := &d.Spec
+	own := sets.New[string]()
+	for _, node := range p.nodes {
+		own.Insert(g.View.Keys.Of(node))
+	}
+	spec.Zones, spec.Labels = sets.List(own), map[string]v1alpha1.LabelValue{}
+	for key, value := range p.labels(g.View.Keys.Has) {
+		spec.Labels[key] = v1alpha1.LabelValue(value)
+	}
+	for _, taint := range p.taints() {
+		spec.Taints = append(spec.Taints, v1alpha1.Taint{Key: taint.Key, Value: v1alpha1.LabelValue(taint.Value), Effect: taint.Effect})
+	}
+
+	zones := "these zones have a node now. Add those in which the group is at zero"
+	if others := sets.List(g.zones.Difference(own)); len(others) > 0 {
+		zones += ", perhaps " + strings.Join(others, ", ") + ", where the cluster has other nodes or disks"
+	}
+	labels := "all its nodes have these. Remove any that a new node may lack."
+	if !slices.Contains(poolKeys, p.key) {
+		labels = "no label names these nodes' cloud group, so they are grouped by looks. Keep the labels that are on every node of one group."
+	}
+	guesses := []Guess{{"zones", zones + "."}}
+	if len(spec.Labels) > 1 || len(spec.Labels) == 1 && !slices.Contains(poolKeys, p.key) {
+		guesses = append(guesses, Guess{"labels", labels})
+	}
+	if spec.Allocatable = sizeOf(p.nodes); spec.Allocatable != nil {
+		guesses = append(guesses, Guess{"allocatable", "all its nodes have this size. Remove it if the group mixes machine types."})
+	}
+	var why string
+	if spec.ScaleUp.Method, why = g.method(p, len(own)); why != "" {
+		guesses = append(guesses, Guess{"scaleUp", why})
+	}
+
+	origin := screen.Count(len(p.nodes), "node")
+	if p.key != "" {
+		origin += fmt.Sprintf(" with %s=%s", p.key, p.value)
+	}
+	return Proposal{Group: d.NodeGroup(), Origin: origin, Guesses: guesses}
+}
+
+// method also returns what the choice rests on, or "" if it is certain.
+func (g *guesser) method(p *pool, zones int) (v1alpha1.Method, string) {
+	const acrossZones = "Walk suits one cloud group across zones. If you have one group per zone, use Pinned."
+	switch {
+	case p.key == draft.LabelNodePool:
+		return v1alpha1.MethodKarpenter, ""
+	case p.key == labelGKE:
+		return v1alpha1.MethodPinned, "a GKE pool has one group per zone. If autoscaling is off for it, use None."
+	case p.key != labelAKS && len(g.autoscalers) == 0:
+		return v1alpha1.MethodNone, "no autoscaler was found. If Cluster Autoscaler runs out of sight, use Pinned for one cloud group per zone, or Walk for one across zones."
+	case zones == 1:
+		return v1alpha1.MethodPinned, "its nodes are in one zone. If its cloud group spans more, list them and use Walk."
+	case strings.HasPrefix(p.nodes[0].Spec.ProviderID, "aws://"):
+		return v1alpha1.MethodWalk, acrossZones + " With an IAM role, AWSLaunch buys no node on the way."
+	default:
+		return v1alpha1.MethodWalk, acrossZones
+	}
+}
+
+// sizeOf returns the most that a node has of each resource, or nil unless the nodes have equal cpus.
+// A group that states a size is taken to lack the devices that it omits, so those are in it too.
+func sizeOf(nodes []*v1.Node) map[v1.ResourceName]v1alpha1.Quantity {
+	size := map[v1.ResourceName]v1alpha1.Quantity{}
+	for _, node := range nodes {
+		if node.Status.Allocatable.Cpu().IsZero() || !node.Status.Allocatable.Cpu().Equal(*nodes[0].Status.Allocatable.Cpu()) {
+			return nil
+		}
+		for name, amount := range node.Status.Allocatable {
+			if (name == v1.ResourceCPU || name == v1.ResourceMemory || limits.IsExtended(name)) && amount.Cmp(size[name].Quantity) > 0 {
+				size[name] = v1alpha1.Quantity{Quantity: amount}
+			}
+		}
+	}
+	return size
+}

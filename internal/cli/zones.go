@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"zonewise.dev/zonewise/internal/cli/picture"
+	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cluster"
+)
+
+func (a *app) zonesCommand() *cobra.Command {
+	var from source
+	cmd := &cobra.Command{
+		Use:   "zones [[KIND/]NAME]",
+		Short: "Show the cluster, or one workload, zone by zone",
+		Long: `Show each zone's nodes, the slots and bytes in use, its waiting pods and its
+state. Given a workload, show its replicas and disks per zone.`,
+		Example: `  kubectl zonewise zones
+  kubectl zonewise zones statefulset/db -n shop`,
+		Args: takes(0, 2, "one workload at most"),
+		ValidArgsFunction: a.completeObject(&from, map[schema.GroupVersionResource]string{
+			appsv1.SchemeGroupVersion.WithResource("statefulsets"): "statefulset/",
+			appsv1.SchemeGroupVersion.WithResource("deployments"):  "deployment/",
+		}),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := a.read(cmd.Context(), &from)
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				return a.print(picture.OfCluster(s), false)
+			}
+			namespace, err := a.namespace(&from)
+			if err != nil {
+				return err
+			}
+			w, err := findWorkload(workloads.All(s.View), strings.Join(args, "/"), namespace)
+			if err != nil {
+				return err
+			}
+			return a.print(picture.OfWorkload(s, w), false)
+		},
+	}
+	from.addFlags(cmd)
+	return cmd
+}
+
+var shortKinds = map[string]cluster.Kind{
+	"sts": cluster.StatefulSet, "deploy": cluster.Deployment, "rs": cluster.ReplicaSet, "ds": "DaemonSet", "po": cluster.Pod, "pvc": cluster.Claim,
+}
+
+// isKind takes a kind in the ways that kubectl does: sts, StatefulSet, statefulsets, statefulset.apps.
+func isKind(word string, kind cluster.Kind) bool {
+	word, _, _ = strings.Cut(strings.ToLower(word), ".")
+	return shortKinds[word] == kind || strings.EqualFold(strings.TrimSuffix(word, "s"), strings.TrimSuffix(string(kind), "s"))
+}
+
+// findWorkload reads NAME, KIND/NAME, or NAMESPACE/NAME as audit prints it, with or without its kind in front.
+func findWorkload(all []*workloads.Workload, arg, namespace string) (*workloads.Workload, error) {
+	words := strings.Split(arg, "/")
+	name, qualifiers := words[len(words)-1], words[:len(words)-1]
+	matches := slices.DeleteFunc(all, func(w *workloads.Workload) bool {
+		return w.Name != name || namespace != "" && w.Namespace != namespace && !slices.Contains(qualifiers, w.Namespace) ||
+			slices.ContainsFunc(qualifiers, func(word string) bool { return word != w.Namespace && !isKind(word, w.Kind) })
+	})
+	// A claim often has the name of the workload that used it.
+	if owners := slices.DeleteFunc(slices.Clone(matches), func(w *workloads.Workload) bool { return w.Kind == cluster.Claim }); len(owners) > 0 {
+		matches = owners
+	}
+	if len(matches) > 1 && matches[0].Namespace == matches[1].Namespace {
+		return nil, fmt.Errorf("%q is both a %s and a %s: write it as %[2]s/%[1]s", name, matches[0].Kind, matches[1].Kind)
+	}
+	return choose(matches, func(w *workloads.Workload) string { return w.Namespace }, fmt.Sprintf("workload %q", arg), namespace)
+}

@@ -1,0 +1,128 @@
+package scheduling_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+)
+
+func forTeam(spec *v1alpha1.NodeGroupSpec) {
+	spec.ScaleUp.NamespaceSelector = &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{"team": "db"}}
+}
+
+// wholeNode is a pod that needs a node of its own in the zone.
+func wholeNode(namespace, name, zone string) *rig.PodBuilder {
+	return rig.Pod(name).InNamespace(namespace).WithNodeSelector(inZone(zone)).WithRequest(v1.ResourceCPU, "5")
+}
+
+func TestAGroupsOwnCaps(t *testing.T) {
+	for field, set := range map[string]func(*v1alpha1.NodeGroupSpec, int32){
+		"maxNodes":        func(spec *v1alpha1.NodeGroupSpec, n int32) { spec.MaxNodes = &n },
+		"maxNodesPerHour": func(spec *v1alpha1.NodeGroupSpec, n int32) { spec.ScaleUp.MaxNodesPerHour = &n },
+	} {
+		t.Run(field, func(t *testing.T) {
+			c := start(t)
+			c.given(sized("all", "b").With(func(spec *v1alpha1.NodeGroupSpec) { set(spec, 1) }))
+			c.Create(wholeNode(metav1.NamespaceDefault, "first", "b"))
+			c.placeholder("b")
+			c.Create(node("b1"))
+			c.Bound("first", "b1")
+
+			// The cap outlasts the request that used it up, and the process that made that.
+			c.crash()
+			c.Create(wholeNode(metav1.NamespaceDefault, "second", "b"))
+			c.Told("second", "NodeNotOrdered", field+" ")
+			c.Eventually(all(c.reasonIs("second", unschedulable), c.everOrdered(1)))
+
+			c.editGroup("all", func(spec *v1alpha1.NodeGroupSpec) { set(spec, 2) })
+			c.Eventually(all(c.asked("b"), c.reasonIs("second", waitingForNode)))
+		})
+	}
+}
+
+func TestOnlySelectedNamespacesOrderNodes(t *testing.T) {
+	c := start(t)
+	c.given(rig.Namespace("team", nil), rig.Group("all", "b").With(forTeam))
+	c.Create(wholeNode("team", "db", "b"))
+	c.Told("db", "NodeNotOrdered", "namespaceSelector")
+	c.Eventually(all(c.reasonIs("team/db", unschedulable), c.everOrdered(0)))
+
+	rig.Edit(c.Case, "team", func(n *v1.Namespace) { n.Labels["team"] = "db" })
+	c.Eventually(all(c.asked("b"), c.reasonIs("team/db", waitingForNode)))
+}
+
+func TestPodsBelowTheCutoffOrderNothing(t *testing.T) {
+	c := start(t)
+	c.given(rig.Group("all", "b", "c"), rig.PriorityClass("below", -11), rig.PriorityClass("at", -10))
+	c.Create(wholeNode(metav1.NamespaceDefault, "below", "b").WithPriority("below"), wholeNode(metav1.NamespaceDefault, "at", "c").WithPriority("at"))
+	c.Told("below", "cutoff")
+	c.Eventually(all(c.asked("c"), c.reasonIs("below", unschedulable), c.demandIs("below", "b", forAffinity), c.reasonIs("at", waitingForNode)))
+}
+
+func TestAPodCannotForgeDemandOrAPlaceholder(t *testing.T) {
+	c := start(t)
+	c.given(sized("all", "a", "b", "c"), rig.Namespace("team", nil))
+	c.Create(wholeNode(metav1.NamespaceDefault, "honest", "b"))
+	genuine := c.placeholder("b")
+	forged := func(pod *rig.PodBuilder) *rig.PodBuilder {
+		return pod.InNamespace("team").WithAnnotation(v1alpha1.AnnotationNeededZones, "c").WithAnnotation(v1alpha1.AnnotationNeededReason, "VolumeZone")
+	}
+	lookalike := rig.Pod(genuine.Name).InNamespace("team").WithLabels(genuine.Labels).ScheduledBy(v1alpha1.PlaceholderSchedulerName)
+	c.Create(forged(rig.Pod("anywhere")), forged(wholeNode("team", "elsewhere", "a")), lookalike)
+	c.decline(lookalike.Pod, "forged")
+	c.Delete(rig.Raw{genuine})
+	c.Stays(all(c.asked("a", "b"), c.demandIs("team/anywhere", "", ""), c.demandIs("team/elsewhere", "a", forAffinity), c.reasonIs("team/"+genuine.Name, "")))
+	c.neverTold("honest", "forged")
+}
+
+func (c *scene) neverTold(pod, word string) {
+	c.Helper()
+	events, err := cluster.Events(c.Context(), pod)
+	c.Must(err)
+	for i := range events {
+		if strings.Contains(events[i].Message, word) {
+			c.Errorf("an event on %s holds %q: %s", pod, word, events[i].Message)
+		}
+	}
+}
+
+func TestEventsNameNothingOfAnotherNamespace(t *testing.T) {
+	c := start(t)
+	c.given(sized("all", "a", "b"), node("a1").WithSlots(1), rig.Namespace("secret-team", nil),
+		attached(rig.Disk("secret-resident", "a").InNamespace("secret-team"), "a1"), mounting(rig.Disk("secret-waiter", "a").InNamespace("secret-team")))
+	c.Create(mounting(rig.Disk("db", "a")))
+	c.Told("db", "VolumeLimit")
+	c.Told("db", "WaitingForNode")
+	c.neverTold("db", "secret")
+}
+
+func TestAFloodOrdersNoMoreThanTheCapsAndStarvesNobody(t *testing.T) {
+	const flood, perNamespace = 1000, 25
+	c := start(t)
+	c.given(rig.Namespace("flood", nil), node("a1"),
+		sized("all", "a", "b").With(func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.MaxNodesPerHour = new(int32(1000)) }))
+	c.inParallel(flood, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
+	c.Create(rig.Pod("fits"), wholeNode(metav1.NamespaceDefault, "waits", "b"))
+	c.Bound("fits", "a1")
+	c.Stays(all(c.reasonIs("waits", waitingForNode), c.asked(slices.Repeat([]string{"b"}, perNamespace+1)...), c.everOrdered(perNamespace+1)))
+	c.Reason(fmt.Sprint("flood/flood-", flood-1), unschedulable)
+}
+
+func TestOneNamespaceCannotUseUpAGroupsHour(t *testing.T) {
+	c := start(t)
+	c.given(rig.Namespace("flood", nil), sized("all", "b"))
+	c.inParallel(30, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
+	c.Told("flood-29", "NodeNotOrdered")
+	c.Create(wholeNode(metav1.NamespaceDefault, "waits", "b"))
+	c.Reason("waits", waitingForNode)
+	if ordered := c.history.ordered(); ordered > 20 {
+		c.Errorf("%d nodes were ordered, want at most the default maxNodesPerHour of 20", ordered)
+	}
+}

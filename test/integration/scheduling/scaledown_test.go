@@ -1,0 +1,61 @@
+package scheduling_test
+
+import (
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+)
+
+const (
+	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	doNotDisrupt      = "karpenter.sh/do-not-disrupt"
+)
+
+func markedBy(key string) map[string]string {
+	return map[string]string{key: "true", v1alpha1.AnnotationScaleDownMark: key}
+}
+
+func (c *scene) annotationsAre(name string, want map[string]string) rig.Condition {
+	return is("annotations of "+name, want, func() map[string]string { return rig.Get[v1.Node](c.Case, name).Annotations })
+}
+
+func keep(zones ...string) func(*v1alpha1.NodeGroupSpec) {
+	return func(spec *v1alpha1.NodeGroupSpec) { spec.KeepZones = zones }
+}
+
+func TestANodeThatWouldBeOrderedAgainIsMarked(t *testing.T) {
+	c := start(t)
+	// With b1 gone, stock rules would move its replica to a1. zonewise would order b1 again.
+	replica := member("web", "web-1").OnNode("b1")
+	c.given(rig.Group("all", "a", "b"), node("a1"), node("a2"), node("b1"), member("web", "web-0").OnNode("a1"), rig.Pod("plain").OnNode("a2"), replica)
+	c.Eventually(all(c.annotationsAre("b1", markedBy(scaleDownDisabled)), c.annotationsAre("a1", nil), c.annotationsAre("a2", nil)))
+
+	c.whileDown(func() { c.Delete(replica) })
+	c.Eventually(c.annotationsAre("b1", nil))
+}
+
+func TestANodeThatALimitMakesNecessaryIsMarked(t *testing.T) {
+	c := start(t)
+	c.given(atByteCap(v1alpha1.MethodKarpenter), node("a2"), attached(rig.Disk("db", "a"), "a2"))
+	c.Eventually(all(c.annotationsAre("a1", markedBy(doNotDisrupt)), c.annotationsAre("a2", markedBy(doNotDisrupt))))
+	c.Delete(rig.Limit("bytes"))
+	c.Eventually(all(c.annotationsAre("a1", nil), c.annotationsAre("a2", nil)))
+}
+
+func TestKeepZonesLeavesOthersMarksAlone(t *testing.T) {
+	c := start(t)
+	others, foreign := map[string]string{scaleDownDisabled: "true"}, node("b1")
+	foreign.Annotations = map[string]string{scaleDownDisabled: "true"}
+	c.given(node("a1"), foreign, node("c1"), rig.Group("all", "a", "b", "c").With(keep("a", "b")))
+	c.Eventually(all(c.annotationsAre("a1", markedBy(scaleDownDisabled)), c.annotationsAre("b1", others), c.annotationsAre("c1", nil)))
+
+	c.Create(node("a2"))
+	c.Delete(node("a1"))
+	c.Eventually(c.annotationsAre("a2", markedBy(scaleDownDisabled)))
+
+	c.editGroup("all", keep())
+	c.Stays(all(c.annotationsAre("a2", nil), c.annotationsAre("b1", others)))
+}

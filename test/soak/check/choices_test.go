@@ -1,0 +1,126 @@
+package check_test
+
+import (
+	"testing"
+	"time"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+	"zonewise.dev/zonewise/test/soak/check"
+	"zonewise.dev/zonewise/test/soak/history"
+)
+
+var overcommit = []check.Rule{check.NoOvercommit}
+
+func TestLimits(t *testing.T) {
+	// Two pods wait for a node of one slot. The leader binds the second, after whatever becomes of the first.
+	after := func(meanwhile func(s *script, first *rig.PodBuilder)) func(*script) {
+		return func(s *script) {
+			s.put(rig.Node("n", "a").WithSlots(1))
+			first, second := s.withDisk("first"), s.withDisk("second")
+			s.sync()
+			meanwhile(s, first)
+			s.bind(second, "n")
+		}
+	}
+	alone := func(node *rig.NodeBuilder, class string, limits ...rig.Fixture) func(*script) {
+		return func(s *script) {
+			pod := rig.Pod("p", "d").WithRequest("cpu", "2")
+			s.put(append(limits, node, rig.Disk("d", "a").WithClass(class), pod)...)
+			s.sync()
+			s.bind(pod, "n")
+		}
+	}
+	cases{
+		"the node is empty":           {after(func(*script, *rig.PodBuilder) {}), nil},
+		"its own binding, not shown":  {after(func(s *script, p *rig.PodBuilder) { s.bind(p, "n") }), overcommit},
+		"its own, the reply lost":     {after(func(s *script, p *rig.PodBuilder) { s.bind(p, "n").Lost = true }), nil},
+		"its own, lost and shown":     {after(func(s *script, p *rig.PodBuilder) { s.bind(p, "n").Lost = true; s.sync() }), overcommit},
+		"its own, since deleted":      {after(func(s *script, p *rig.PodBuilder) { s.bind(p, "n"); s.delete(p.Pod); s.send() }), nil},
+		"a deletion it was not sent":  {after(func(s *script, p *rig.PodBuilder) { s.bind(p, "n"); s.delete(p.Pod) }), overcommit},
+		"another's, on a stale watch": {after(func(s *script, p *rig.PodBuilder) { s.put(p.OnNode("n")); s.now = s.now.Add(time.Hour) }), nil},
+		"another's, just sent":        {after(func(s *script, p *rig.PodBuilder) { s.put(p.OnNode("n")); s.send() }), nil},
+		"another's, long since sent":  {after(func(s *script, p *rig.PodBuilder) { s.put(p.OnNode("n")); s.sync() }), overcommit},
+		"another's, sent in a pause": {after(func(s *script, p *rig.PodBuilder) {
+			from := s.tick()
+			s.put(p.OnNode("n"))
+			s.sync()
+			s.Spells = append(s.Spells, history.Spell{Replica: leader, From: from, To: s.tick()})
+		}), nil},
+		"a lingering attachment": {after(func(s *script, _ *rig.PodBuilder) { s.put(rig.Attachment("first", "n")); s.sync() }), overcommit},
+		"its own attachment": {after(func(s *script, p *rig.PodBuilder) {
+			s.put(p.OnNode("n"), rig.Attachment("second", "n"))
+			s.sync()
+		}), nil},
+		"a limit that it was just sent": {after(func(s *script, _ *rig.PodBuilder) { s.put(rig.Limit("l").WithMaxVolumes(0)); s.send() }), nil},
+
+		"no driver":              {alone(rig.Node("n", "a").WithoutDriver(), "gp3"), overcommit},
+		"two slots of one":       {alone(rig.Node("n", "a").WithSlots(1), "heavy"), overcommit},
+		"a volume's CPU":         {alone(rig.Node("n", "a").WithResource("cpu", "6"), "heavy"), overcommit},
+		"just the bytes":         {alone(rig.Node("n", "a"), "gp3", rig.Limit("l").WithMaxBytes("10Gi")), nil},
+		"too many bytes":         {alone(rig.Node("n", "a"), "gp3", rig.Limit("l").WithMaxBytes("9Gi")), overcommit},
+		"a limit on other nodes": {alone(rig.Node("n", "a"), "gp3", rig.Limit("l").WithMaxBytes("9Gi").OnNodes(rig.Labels{"x": "y"})), nil},
+	}.run(t, always)
+}
+
+func TestSpread(t *testing.T) {
+	// The leader sends two pods of a Deployment to zone a, and before that, one to each of the other nodes.
+	twiceInA := func(policy v1alpha1.UnavailablePolicy, others []string, fixtures ...rig.Fixture) func(*script) {
+		return func(s *script) {
+			nodes := append(others, "a1", "a1")
+			var pods []*rig.PodBuilder
+			for i := range nodes {
+				pods = append(pods, rig.Pod(string(rune('p'+i))).WithSpread(rig.HardSpread("web")).WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(policy)))
+				s.put(pods[i])
+			}
+			s.put(append(fixtures, rig.Node("a1", "a"))...)
+			s.sync()
+			for i, node := range nodes {
+				s.bind(pods[i], node)
+			}
+		}
+	}
+	withoutC := func() *rig.GroupBuilder {
+		return group("g").With(func(spec *v1alpha1.NodeGroupSpec) { spec.DisabledZones = []string{"c"} })
+	}
+	// Ordinal 0 has its disk in a, and 1 in b. The leader makes the disk of 2 in a.
+	thirdDiskInA := func(size int32, g *rig.GroupBuilder) func(*script) {
+		return func(s *script) {
+			set := rig.StatefulSet(rig.Pod("db").WithSpread(rig.HardSpread("db")), size)
+			claim := set.ReplicaClaim(2)
+			s.put(g, rig.Node("a1", "a"), set, set.ReplicaDisk(0, "a"), set.ReplicaDisk(1, "b"), claim, set.Replica(2))
+			s.sync()
+			s.selectNode(claim, "a1")
+		}
+	}
+	b1 := func() rig.Fixture { return rig.Node("b1", "b") }
+	cases{
+		"one zone":                     {twiceInA("", nil), nil},
+		"another zone has a node":      {twiceInA("", nil, b1()), overcommit},
+		"another zone has its pod":     {twiceInA("", []string{"b1"}, b1()), nil},
+		"a third zone has a group":     {twiceInA("", []string{"b1"}, b1(), group("g")), overcommit},
+		"the group is too small":       {twiceInA("", nil, group("g").WithResource("cpu", "50m")), nil},
+		"Unavailable, with no node":    {twiceInA(v1alpha1.FairShare, []string{"b1"}, b1(), withoutC()), nil},
+		"Unavailable, and Wait":        {twiceInA(v1alpha1.Wait, []string{"b1"}, b1(), withoutC()), overcommit},
+		"Ignore keeps the other zones": {twiceInA(v1alpha1.Ignore, nil, withoutC()), overcommit},
+
+		"absent replicas count":        {thirdDiskInA(4, group("g")), overcommit},
+		"a fair share of four is two":  {thirdDiskInA(4, withoutC()), nil},
+		"a fair share of three is one": {thirdDiskInA(3, withoutC()), overcommit},
+		"a disk fixes the zone": {func(s *script) {
+			first, second := s.withDisk("first").WithSpread(rig.HardSpread("db")), s.withDisk("second").WithSpread(rig.HardSpread("db"))
+			s.put(group("g"), rig.Node("a1", "a"), first, second)
+			s.sync()
+			s.bind(first, "a1")
+			s.bind(second, "a1")
+		}, nil},
+		"bindings overtake each other": {func(s *script) {
+			p, q, r := rig.Pod("p").WithSpread(rig.HardSpread("web")), rig.Pod("q").WithSpread(rig.HardSpread("web")), rig.Pod("r").WithSpread(rig.HardSpread("web"))
+			s.put(rig.Node("a1", "a"), b1(), p, q, r)
+			s.sync()
+			s.bind(p, "a1")
+			s.bind(r, "a1")
+			s.bind(q, "b1")
+		}, nil},
+	}.run(t, always)
+}

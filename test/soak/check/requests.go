@@ -1,0 +1,174 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/soak/history"
+)
+
+// An opening is a write of a group's status that holds a new request.
+type opening struct {
+	group    *life[*v1alpha1.NodeGroup]
+	status   *v1alpha1.NodeGroup
+	revision history.Revision
+	at       time.Time
+	request  v1alpha1.Request
+	// hour counts the group's requests so far: those in its status, and those that bought a node and have left it.
+	hour int
+	// renewed is set if it is a request that the cloud refused, under a new token.
+	renewed bool
+}
+
+func (c *Checker) openings() (all []opening) {
+	for _, group := range c.groups.all {
+		seen, bought := sets.New[string](), sets.New[string]()
+		for i, version := range group.versions {
+			hour := bought.Clone()
+			for _, request := range version.Status.Requests {
+				if hour.Insert(request.ID); request.Instance != "" || request.Node != "" {
+					bought.Insert(request.ID)
+				}
+			}
+			for _, request := range version.Status.Requests {
+				if !seen.Has(request.ID) {
+					seen.Insert(request.ID)
+					renewed := i > 0 && slices.ContainsFunc(outstanding(group.versions[i-1]), func(old v1alpha1.Request) bool {
+						return requestIn(version, old.ID) == nil && old.Zone == request.Zone && old.OrderedAt.Equal(&request.OrderedAt)
+					})
+					all = append(all, opening{group, version, group.revisions[i], group.times[i], request, len(hour), renewed})
+				}
+			}
+		}
+	}
+	return all
+}
+
+// checkRequests holds each new request against the caps, and against the pods that wait.
+func (c *Checker) checkRequests() int {
+	all := slices.DeleteFunc(c.openings(), func(o opening) bool { return o.renewed })
+	for _, o := range all {
+		why := c.againstSpec(o)
+		// The writer is unknown only if the API server was killed before it could answer.
+		if i := slices.IndexFunc(c.h.Calls, func(call history.Call) bool {
+			return call.Resource == history.NodeGroups && call.Revision == o.revision
+		}); why == "" && i >= 0 {
+			v := c.viewOfWrite(i)
+			if why = v.pastCaps(o); why == "" {
+				why = v.surplus(o)
+			}
+		}
+		if why != "" {
+			c.report(NoWaste, o.at, []string{o.status.Name}, "NodeGroup %s opened request %s for zone %s, although %s", o.status.Name, o.request.ID, o.request.Zone, why)
+		}
+	}
+	return len(all)
+}
+
+// viewOfWrite dates a write from before its round: a 429 is retried with the same content, and holds up the writes behind it.
+func (c *Checker) viewOfWrite(index int) *view {
+	call := &c.h.Calls[index]
+	began := call.At
+	for _, earlier := range slices.Backward(c.h.Calls[:index]) {
+		if earlier.Replica == call.Replica && !earlier.Applied() && earlier.At.After(began.Add(-c.config.Lag)) {
+			began = earlier.At
+		}
+	}
+	return c.viewOf(call.Replica, began, call.At)
+}
+
+// againstSpec needs no view: the write was conditional, so its author had read this very spec.
+func (c *Checker) againstSpec(o opening) string {
+	spec := &o.status.Spec
+	switch {
+	case slices.Contains(spec.DisabledZones, o.request.Zone):
+		return "that zone is disabled"
+	case !c.permits(o.status, o.request.Namespace):
+		return "its namespaceSelector does not select " + o.request.Namespace
+	case o.hour > int(*spec.ScaleUp.MaxNodesPerHour):
+		return fmt.Sprintf("that makes %d in the hour, and maxNodesPerHour is %d", o.hour, *spec.ScaleUp.MaxNodesPerHour)
+	}
+	return ""
+}
+
+func (v *view) pastCaps(o opening) string {
+	requests := outstanding(o.status)
+	members := 0
+	for _, node := range v.nodes.all {
+		if node.must(v.of(history.Nodes), exists) && isMember(o.status, node.first()) {
+			members++
+		}
+	}
+	if most := o.status.Spec.MaxNodes; most != nil && members+len(requests) > int(*most) {
+		return fmt.Sprintf("it has %d nodes and %d outstanding requests, and maxNodes is %d", members, len(requests), *most)
+	}
+
+	// Groups are written one by one, so another's request counts only if the writer knew it, and the next write keeps it.
+	s := v.of(history.NodeGroups)
+	for _, other := range v.groups.all {
+		next, _ := slices.BinarySearch(other.revisions, o.revision)
+		if other == o.group || next == 0 || next == len(other.versions) {
+			continue
+		}
+		for _, request := range outstanding(other.versions[next]) {
+			isOut := func(g *v1alpha1.NodeGroup) bool { r := requestIn(g, request.ID); return r != nil && r.Outstanding() }
+			if isOut(other.versions[next-1]) && (other.must(s, isOut) || v.wrote(other.revisions[next-1])) {
+				requests = append(requests, request)
+			}
+		}
+	}
+	if len(requests) > v.config.MaxRequests {
+		return fmt.Sprintf("that makes %d outstanding, and maxRequests is %d", len(requests), v.config.MaxRequests)
+	}
+	own := slices.DeleteFunc(requests, func(r v1alpha1.Request) bool { return r.Namespace != o.request.Namespace })
+	if len(own) > v.config.MaxRequestsPerNamespace {
+		return fmt.Sprintf("that makes %d outstanding for %s, and maxRequestsPerNamespace is %d", len(own), o.request.Namespace, v.config.MaxRequestsPerNamespace)
+	}
+	return ""
+}
+
+// wrote reports whether the replica had been told that it made that write.
+func (v *view) wrote(revision history.Revision) bool {
+	return slices.ContainsFunc(v.h.Calls, func(call history.Call) bool {
+		return call.Replica == v.replica && call.Revision == revision && call.Acknowledged() && call.Done.Before(v.from)
+	})
+}
+
+// surplus says that more nodes are on their way to the zone than pods wait for one, or is "".
+func (v *view) surplus(o opening) string {
+	zone := o.request.Zone
+	requests := slices.DeleteFunc(outstanding(o.status), func(r v1alpha1.Request) bool { return r.Zone != zone })
+	booting := 0
+	for _, node := range v.nodes.all {
+		n := node.first()
+		young := n.CreationTimestamp.Add(o.status.Spec.ScaleUp.Timeout.Duration).After(o.at)
+		if young && isMember(o.status, n) && n.Labels[zoneKey] == zone && node.must(v.of(history.Nodes), isBooting) {
+			booting++
+		}
+	}
+	// A launched request cannot be taken back, and may outlast its pod. It must then serve the next one.
+	if waiting := v.waitingFor(o.status, zone, v.of(history.Pods)); len(requests)+booting > waiting {
+		return fmt.Sprintf("that makes %d requests and %d booting nodes there, for at most %d waiting pods", len(requests), booting, waiting)
+	}
+	return ""
+}
+
+func isBooting(node *v1.Node) bool {
+	return len(node.Spec.Taints) == 1 && node.Spec.Taints[0].Key == v1.TaintNodeNotReady
+}
+
+// waitingFor counts the pods that may have waited for a node of the group in the zone.
+func (v *view) waitingFor(group *v1alpha1.NodeGroup, zone string, s span) int {
+	names := sets.New[string]()
+	for _, pod := range v.pods.all {
+		if p := pod.first(); !isPlaceholder(p) && pod.may(s, isWaiting) && v.eligible(group, zone, p) && v.reaches(p, zone) {
+			names.Insert(p.Namespace + "/" + p.Name)
+		}
+	}
+	return len(names)
+}

@@ -1,0 +1,85 @@
+package check_test
+
+import (
+	"fmt"
+	"testing"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+	"zonewise.dev/zonewise/test/soak/check"
+	"zonewise.dev/zonewise/test/soak/history"
+)
+
+var waste = []check.Rule{check.NoWaste}
+
+func TestRequests(t *testing.T) {
+	type spec = v1alpha1.NodeGroupSpec
+	// So many pods wait in zone a, and the leader opens so many requests there.
+	orders := func(pods, requests int, edit func(*spec), fixtures ...rig.Fixture) func(*script) {
+		return func(s *script) {
+			g := group("g").With(edit)
+			s.put(append(fixtures, g)...)
+			for i := range pods {
+				s.withDisk(fmt.Sprint("p", i))
+			}
+			s.sync()
+			for range requests {
+				s.request(g, "a")
+			}
+		}
+	}
+	plain := func(*spec) {}
+	// One pod has its request, and then this happens.
+	then := func(next func(s *script, request string)) func(*script) {
+		return func(s *script) {
+			g := group("g").With(func(s *spec) { s.ScaleUp.AutoScalingGroup = "asg" })
+			s.put(g)
+			s.withDisk("p")
+			s.sync()
+			next(s, s.request(g, "a"))
+		}
+	}
+	launches := func(n int) func(*script, string) {
+		return func(s *script, _ string) {
+			for range n {
+				s.Launches = append(s.Launches, history.Launch{At: s.tick(), AutoScalingGroup: "asg", Zone: "a"})
+			}
+		}
+	}
+	cases{
+		"one each":                 {orders(2, 2, plain), nil},
+		"two for one":              {orders(1, 2, plain), waste},
+		"a node is booting":        {orders(1, 1, plain, rig.Node("n", "a").Booting()), waste},
+		"the disk is elsewhere":    {orders(0, 1, plain, rig.Disk("d", "b"), rig.Pod("p", "d")), waste},
+		"past maxNodes":            {orders(2, 2, func(s *spec) { s.MaxNodes = new(int32(2)) }, rig.Node("n", "b")), waste},
+		"past maxNodesPerHour":     {orders(2, 2, func(s *spec) { *s.ScaleUp.MaxNodesPerHour = 1 }), waste},
+		"past the namespace's cap": {orders(3, 3, plain), waste},
+		"in a disabled zone":       {orders(1, 1, func(s *spec) { s.DisabledZones = []string{"a"} }), waste},
+		"against namespaceSelector": {orders(1, 1, func(s *spec) {
+			s.ScaleUp.NamespaceSelector = &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{"team": "data"}}
+		}), waste},
+
+		"one placeholder":         {then(func(s *script, id string) { s.put(placeholder("one", id)) }), nil},
+		"two placeholders":        {then(func(s *script, id string) { s.put(placeholder("one", id), placeholder("two", id)) }), waste},
+		"one without its request": {then(func(s *script, _ string) { s.put(placeholder("one", "other")) }), waste},
+		"one replaces another": {then(func(s *script, id string) {
+			first := placeholder("one", id)
+			s.put(first)
+			s.delete(first.Pod)
+			s.put(placeholder("two", id))
+		}), nil},
+		"one instance":  {then(launches(1)), nil},
+		"two instances": {then(launches(2)), waste},
+
+		"a node is removed and ordered again": {func(s *script) {
+			g, node, pod := group("g"), rig.Node("n", "a"), rig.Pod("p", "d").OnNode("n")
+			s.put(g, node, rig.Disk("d", "a"), pod)
+			s.Notes = append(s.Notes, history.Note{At: s.tick(), Kind: history.ScaleDown, Text: "n"})
+			s.delete(pod.Pod)
+			s.delete(node.Node)
+			s.put(rig.Pod("p", "d"))
+			s.sync()
+			s.request(g, "a")
+		}, waste},
+	}.run(t, always)
+}

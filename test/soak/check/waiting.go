@@ -1,0 +1,215 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// The design's numbers.
+const (
+	priorityCutoff = -10
+	mostRefusals   = 2
+	longestWalk    = 10
+)
+
+// A need is where a waiting pod could run.
+type need struct {
+	zones []string
+	// reason is "" if nothing restricts the zone, or nothing is left.
+	reason v1alpha1.NeededReason
+	why    string
+}
+
+// checkWaiting holds rules 2 and 3.
+func (c *Checker) checkWaiting() {
+	v := c.now()
+	for _, pod := range c.pods.at(latest) {
+		if !isOurs(pod) || !isWaiting(pod) {
+			continue
+		}
+		n, subjects := v.needOf(pod), []string{pod.Name}
+		for _, group := range c.groups.at(latest) {
+			if selects(pod, labelsIn(group, "")) {
+				subjects = append(subjects, group.Name)
+			}
+		}
+		if way := v.wayToRun(pod, n); way != "" {
+			c.report(NoStranding, time.Time{}, subjects, "%s/%s still waits, although %s", pod.Namespace, pod.Name, way)
+		}
+		if lie := v.untruth(pod, n); lie != "" {
+			c.report(TrueReasons, time.Time{}, subjects, "%s/%s %s", pod.Namespace, pod.Name, lie)
+		}
+	}
+}
+
+func (v *view) needOf(pod *v1.Pod) need {
+	switch tied := v.zonesOfDisks(pod); {
+	case len(tied) == 1:
+		return need{tied, v1alpha1.NeededForVolumeZone, "its disk is there"}
+	case len(tied) > 1:
+		return need{why: "its disks are in different zones"}
+	}
+	known := sets.New[string]()
+	for _, node := range v.nodes.at(latest) {
+		known.Insert(node.Labels[zoneKey])
+	}
+	for _, group := range v.groups.at(latest) {
+		known.Insert(group.Spec.Zones...)
+	}
+	n := need{zones: sets.List(known), why: "nothing restricts its zone"}
+	if hardSpreadOf(pod) != nil {
+		spread := v.spreadOf(pod)
+		n.zones, n.why = slices.DeleteFunc(n.zones, func(zone string) bool { return !spread.allows(zone) }), spread.String()
+		if len(n.zones) < len(known) {
+			n.reason = v1alpha1.NeededForZoneSpread
+		}
+	}
+	return n
+}
+
+// wayToRun names a node that takes the pod, or a group that should have given it one. Otherwise it is "".
+func (v *view) wayToRun(pod *v1.Pod, n need) string {
+	for _, node := range v.nodes.at(latest) {
+		if isUsable(node) && selects(pod, node.Labels) && slices.Contains(n.zones, node.Labels[zoneKey]) && v.overcommit(v.pods.byUID[pod.UID], node.Name) == "" {
+			return fmt.Sprintf("node %s would take it", node.Name)
+		}
+	}
+	if ptr.Deref(pod.Spec.Priority, 0) < priorityCutoff {
+		return ""
+	}
+	for _, group := range v.groups.at(latest) {
+		for _, zone := range n.zones {
+			if v.eligible(group, zone, pod) && v.wouldOrder(group, zone, pod) {
+				return fmt.Sprintf("NodeGroup %s could give it a node in %s", group.Name, zone)
+			}
+		}
+	}
+	return ""
+}
+
+// wouldOrder reports whether none of the design's guards stands between the pod and a node of the group.
+func (v *view) wouldOrder(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) bool {
+	spec, status := &group.Spec, &group.Status
+	perHour := int(*spec.ScaleUp.MaxNodesPerHour)
+	return spec.ScaleUp.Method != v1alpha1.MethodNone && !slices.Contains(spec.DisabledZones, zone) && v.permits(group, pod.Namespace) &&
+		v.hasRoom(group, zone) && !v.awaitsLaunches(group, zone, pod.Namespace) &&
+		// One namespace gets nine tenths of the hour's orders.
+		len(status.Requests) < perHour-perHour/10 &&
+		!slices.ContainsFunc(status.Refusals, func(r v1alpha1.Refusal) bool { return r.Pod == pod.UID && r.Nodes >= mostRefusals })
+}
+
+// hasRoom reports whether maxNodes leaves a node for the zone, after those that a walk must buy on its way.
+func (v *view) hasRoom(group *v1alpha1.NodeGroup, zone string) bool {
+	nodes, in := len(outstanding(group)), map[string]int{}
+	for _, node := range v.nodes.at(latest) {
+		if isMember(group, node) {
+			nodes++
+			in[node.Labels[zoneKey]]++
+		}
+	}
+	if group.Spec.ScaleUp.Method == v1alpha1.MethodWalk {
+		detour := 0
+		for _, other := range group.Spec.Zones {
+			detour += max(0, in[zone]-in[other])
+		}
+		status := group.Status.Zone(zone)
+		if nodes += detour; detour > longestWalk ||
+			status != nil && slices.ContainsFunc(status.Failures, func(f v1alpha1.Failure) bool { return f.Reason == v1alpha1.FailureWalkGaveUp }) {
+			return false
+		}
+	}
+	return group.Spec.MaxNodes == nil || nodes < int(*group.Spec.MaxNodes)
+}
+
+// awaitsLaunches reports whether instances that never joined stand in for the pod's node, or use up its caps.
+// The cloud has been paid for them, so they are given ten minutes.
+func (v *view) awaitsLaunches(group *v1alpha1.NodeGroup, zone, namespace string) bool {
+	all, own := 0, 0
+	for _, g := range v.groups.at(latest) {
+		for _, request := range outstanding(g) {
+			if g.Spec.ScaleUp.Method != v1alpha1.MethodAWSLaunch || v.hasJoined(request) {
+				continue
+			}
+			if g == group && request.Zone == zone && request.State == v1alpha1.RequestLaunched {
+				return true
+			}
+			if all++; request.Namespace == namespace {
+				own++
+			}
+		}
+	}
+	return all >= v.config.MaxRequests || own >= v.config.MaxRequestsPerNamespace
+}
+
+func (c *Checker) hasJoined(request v1alpha1.Request) bool {
+	return request.Instance != "" && slices.ContainsFunc(c.nodes.at(latest), func(node *v1.Node) bool {
+		return strings.HasSuffix(node.Spec.ProviderID, "/"+request.Instance)
+	})
+}
+
+// untruth says what the pod gets wrong about its wait, or is "".
+func (v *view) untruth(pod *v1.Pod, n need) string {
+	switch reason := reasonOf(pod); {
+	case reason == v1alpha1.PodReasonWaitingForNode && !v.isCovered(pod, n):
+		return "says WaitingForNode, but no request or booting node covers it"
+	case reason != v1alpha1.PodReasonWaitingForNode && reason != v1.PodReasonUnschedulable:
+		return fmt.Sprintf("waits with the reason %q", reason)
+	}
+	want := ""
+	if n.reason != "" {
+		want = strings.Join(n.zones, ",")
+	}
+	if got := pod.Annotations[v1alpha1.AnnotationNeededZones]; got != want {
+		return fmt.Sprintf("has needed-zones %q, want %q: %s", got, want, n.why)
+	}
+	reason := v1alpha1.NeededReason(pod.Annotations[v1alpha1.AnnotationNeededReason])
+	if reason != n.reason && (reason != v1alpha1.NeededForVolumeLimit || !v.isLimited(pod, n)) {
+		return fmt.Sprintf("has needed-reason %q, want %q: %s", reason, n.reason, n.why)
+	}
+	switch {
+	case n.reason != "" && !v.wasTold(pod, v1alpha1.EventNeedsZone):
+		return "has no NeedsZone event"
+	case len(n.zones) == 0 && !v.wasTold(pod, v1alpha1.EventNoNodeWouldHelp):
+		return "has no NoNodeWouldHelp event, although " + n.why
+	}
+	return ""
+}
+
+// isLimited reports whether a node that the pod could otherwise use refuses it for its volumes or theirs.
+func (v *view) isLimited(pod *v1.Pod, n need) bool {
+	return slices.ContainsFunc(v.nodes.at(latest), func(node *v1.Node) bool {
+		return selects(pod, node.Labels) && slices.Contains(n.zones, node.Labels[zoneKey]) && v.overcommit(v.pods.byUID[pod.UID], node.Name) != ""
+	})
+}
+
+func (v *view) isCovered(pod *v1.Pod, n need) bool {
+	for _, group := range v.groups.at(latest) {
+		for _, request := range outstanding(group) {
+			if slices.Contains(n.zones, request.Zone) && v.eligible(group, request.Zone, pod) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(v.nodes.at(latest), func(node *v1.Node) bool {
+		return !isUsable(node) && selects(pod, node.Labels) && slices.Contains(n.zones, node.Labels[zoneKey])
+	})
+}
+
+func (c *Checker) wasTold(pod *v1.Pod, reason v1alpha1.EventReason) bool {
+	return slices.ContainsFunc(c.events.all, func(event *life[*v1.Event]) bool {
+		return event.first().InvolvedObject.UID == pod.UID && event.first().Reason == string(reason)
+	})
+}
+
+// Waiting counts zonewise's pods that have no node now.
+func (c *Checker) Waiting() int {
+	return len(slices.DeleteFunc(c.pods.at(latest), func(pod *v1.Pod) bool { return !isOurs(pod) || !isWaiting(pod) }))
+}

@@ -1,0 +1,86 @@
+package check_test
+
+import (
+	"go/build"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+	"zonewise.dev/zonewise/test/soak/check"
+)
+
+func TestAtRest(t *testing.T) {
+	type spec = v1alpha1.NodeGroupSpec
+	// A pod whose disk is in zone a says so, until the edit.
+	waits := func(edit func(*rig.PodBuilder), fixtures ...rig.Fixture) func(*script) {
+		return func(s *script) {
+			pod := refused(s.withDisk("p"), v1.PodReasonUnschedulable).
+				WithAnnotation(v1alpha1.AnnotationNeededZones, "a").WithAnnotation(v1alpha1.AnnotationNeededReason, "VolumeZone")
+			edit(pod)
+			s.put(append(fixtures, pod, rig.Raw{&v1.Event{InvolvedObject: v1.ObjectReference{UID: pod.UID}, Reason: "NeedsZone"}})...)
+		}
+	}
+	truly := func(*rig.PodBuilder) {}
+	says := func(key, value string) func(*rig.PodBuilder) {
+		return func(pod *rig.PodBuilder) { pod.WithAnnotation(key, value) }
+	}
+	stranded, untrue := []check.Rule{check.NoStranding}, []check.Rule{check.TrueReasons}
+	cases{
+		"no node in its zone":    {waits(truly, rig.Node("n", "b")), nil},
+		"a node has room":        {waits(truly, rig.Node("n", "a")), stranded},
+		"the node has no slot":   {waits(says(v1alpha1.AnnotationNeededReason, "VolumeLimit"), rig.Node("n", "a").WithSlots(0)), nil},
+		"a group could help":     {waits(truly, group("g")), stranded},
+		"the group is full":      {waits(truly, group("g").With(func(s *spec) { s.MaxNodes = new(int32(0)) })), nil},
+		"its method is None":     {waits(truly, group("g").WithMethod(v1alpha1.MethodNone)), nil},
+		"below the cutoff":       {waits(func(p *rig.PodBuilder) { p.Spec.Priority = new(int32(-11)) }, group("g")), nil},
+		"a pod needed the flush": {func(s *script) { s.vitals.Flushed = 1 }, stranded},
+
+		"the wrong zones":  {waits(says(v1alpha1.AnnotationNeededZones, "a,b")), untrue},
+		"the wrong reason": {waits(says(v1alpha1.AnnotationNeededReason, "VolumeLimit")), untrue},
+		"no condition":     {waits(func(p *rig.PodBuilder) { p.Status.Conditions = nil }), untrue},
+		"no request":       {waits(func(p *rig.PodBuilder) { refused(p, v1alpha1.PodReasonWaitingForNode) }), untrue},
+		"no zones for a spread": {func(s *script) {
+			s.put(group("g").WithMethod(v1alpha1.MethodNone), rig.Node("n", "a"), rig.Pod("first").WithLabels(rig.App("web")).OnNode("n"),
+				refused(rig.Pod("second").WithSpread(rig.HardSpread("web")), v1.PodReasonUnschedulable))
+		}, untrue},
+
+		"an annotation outlasts the wait": {waits(func(p *rig.PodBuilder) {
+			delete(p.OnNode("n").Annotations, v1alpha1.AnnotationNeededReason)
+		}), []check.Rule{check.NoLitter}},
+	}.run(t, (*check.Checker).AtRest)
+}
+
+func TestEmptied(t *testing.T) {
+	litter := []check.Rule{check.NoLitter}
+	cases{
+		"nothing":       {func(s *script) { s.put(group("g"), rig.Node("n", "a")) }, nil},
+		"a placeholder": {func(s *script) { s.put(placeholder("p", "r")) }, litter},
+		"a request":     {func(s *script) { s.request(group("g"), "a") }, litter},
+		"a label":       {func(s *script) { s.put(rig.Node("n", "a").WithLabels(rig.Labels{v1alpha1.LabelRefused: "true"})) }, litter},
+		"a mark": {func(s *script) {
+			node := rig.Node("n", "a")
+			node.Annotations = map[string]string{v1alpha1.AnnotationScaleDownMark: "x"}
+			s.put(node)
+		}, litter},
+		"a hold":     {func(s *script) { s.vitals.Holds = 1 }, litter},
+		"goroutines": {func(s *script) { s.vitals.IdleGoroutines, s.vitals.Goroutines = 20, 30 }, litter},
+	}.run(t, (*check.Checker).Emptied)
+}
+
+func TestSharesNoCodeWithTheProduct(t *testing.T) {
+	for _, dir := range []string{".", "../history"} {
+		pkg, err := build.ImportDir(dir, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, path := range pkg.Imports {
+			own, ours := strings.CutPrefix(path, "zonewise.dev/zonewise/")
+			if ours && own != "pkg/apis/v1alpha1" && own != "test/soak/history" || strings.HasPrefix(path, "k8s.io/kubernetes") {
+				t.Errorf("package %s imports %s", pkg.Name, path)
+			}
+		}
+	}
+}

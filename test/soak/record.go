@@ -1,0 +1,74 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+
+	"zonewise.dev/zonewise/test/soak/history"
+)
+
+// stored are the resources by their keys' prefixes in etcd.
+var stored = map[string]history.Resource{
+	"pods": history.Pods, "minions": history.Nodes, "namespaces": history.Namespaces, "events": history.Events,
+	"persistentvolumeclaims": history.Claims, "persistentvolumes": history.Volumes, "storageclasses": history.Classes,
+	"csinodes": history.CSINodes, "volumeattachments": history.Attachments,
+	"statefulsets": history.StatefulSets, "deployments": history.Deployments,
+	"zonewise.dev/nodegroups": history.NodeGroups, "zonewise.dev/volumelimits": history.VolumeLimits,
+}
+
+// record copies every write into the history. It reads etcd, since a watch on the API server has a gap when that restarts.
+func (r *run) record(ctx context.Context) error {
+	const root = "/registry/"
+	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{etcdURL(ctx, r.cluster)}})
+	if err != nil {
+		return err
+	}
+	r.atEnd(ctx, func() { _ = etcd.Close() }) // Nothing was written through it.
+	now, err := etcd.Get(ctx, root)
+	if err != nil {
+		return err
+	}
+	decoder := serializer.NewCodecFactory(r.cluster.Client.Scheme()).UniversalDeserializer()
+	changes := etcd.Watch(ctx, root, clientv3.WithPrefix(), clientv3.WithPrevKV(), clientv3.WithRev(now.Header.Revision+1))
+	r.background.Go(func() {
+		for batch := range changes {
+			for _, event := range batch.Events {
+				if err := r.recordWrite(decoder, strings.TrimPrefix(string(event.Kv.Key), root), event); err != nil {
+					r.abort(fmt.Errorf("recording %s: %w", event.Kv.Key, err))
+				}
+			}
+		}
+		r.abort(fmt.Errorf("the watch on etcd has ended"))
+	})
+	return nil
+}
+
+func (r *run) recordWrite(decoder runtime.Decoder, key string, event *clientv3.Event) error {
+	for prefix, resource := range stored {
+		if !strings.HasPrefix(key, prefix+"/") {
+			continue
+		}
+		w := history.Write{At: time.Now(), Revision: history.Revision(event.Kv.ModRevision), Resource: resource, Deleted: event.Type == clientv3.EventTypeDelete}
+		value := event.Kv.Value
+		if w.Deleted {
+			value = event.PrevKv.Value
+		}
+		object, err := runtime.Decode(decoder, value)
+		if err != nil {
+			return err
+		}
+		w.Object = object.(metav1.Object)
+		w.Object.SetManagedFields(nil)
+		w.Object.SetResourceVersion(strconv.FormatInt(event.Kv.ModRevision, 10))
+		r.log.Edit(func(h *history.History) { h.Writes = append(h.Writes, w) })
+	}
+	return nil
+}

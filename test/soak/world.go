@@ -1,0 +1,200 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+	"zonewise.dev/zonewise/test/sim"
+	"zonewise.dev/zonewise/test/sim/autoscaler"
+	"zonewise.dev/zonewise/test/sim/aws"
+	"zonewise.dev/zonewise/test/soak/history"
+)
+
+// In each scanPeriod of real time, scanElapse passes for the autoscaler.
+const (
+	scanPeriod = 300 * time.Millisecond
+	scanElapse = 30 * time.Second
+)
+
+// A world is the cloud and its autoscalers. What fails in the background, as while the API server is down, is tried again in the next period.
+type world struct {
+	*sim.World
+	cluster *rig.Cluster
+	log     *history.Log
+	aws     *aws.Server
+
+	scanning sync.Mutex
+	model    *autoscaler.Model
+
+	mu      sync.Mutex
+	spoilts []spoilt
+}
+
+// A spoilt is a fault of the cloud, and when it ends.
+type spoilt struct {
+	until time.Time
+	apply func(*sim.Faults)
+}
+
+func (r *run) startWorld(ctx context.Context) (err error) {
+	w := &world{cluster: r.cluster, log: r.log}
+	r.world = w
+	if err = r.cluster.Create(ctx, furniture()...); err != nil {
+		return err
+	}
+	if w.World, err = sim.Start(ctx, r.cluster.Kube); err != nil {
+		return err
+	}
+	w.aws = aws.Start(w.launched)
+	r.atEnd(ctx, w.Stop)
+	r.atEnd(ctx, w.aws.Close)
+	for _, p := range pools {
+		if err = w.addPool(ctx, &p); err != nil {
+			return err
+		}
+	}
+	if w.model, err = autoscaler.New(ctx, r.cluster.Kube, w.Cloud); err != nil {
+		return err
+	}
+	w.model.ScaleDown = true
+	r.every(ctx, scanPeriod, func() {
+		w.scanning.Lock()
+		defer w.scanning.Unlock()
+		_, _ = w.model.Scan(ctx, scanElapse)
+	})
+	r.every(ctx, scanPeriod, func() { w.spoil(0, nil) })
+	provisioner, published := newProvisioner(w), map[string]int64{}
+	r.every(ctx, 2*scanPeriod, func() { _, _ = provisioner.scan(ctx), w.publishCapacity(ctx, published) })
+	return nil
+}
+
+func (w *world) addPool(ctx context.Context, p *pool) error {
+	groups := p.cloudGroups()
+	for _, group := range groups {
+		w.Cloud.SetGroup(group)
+	}
+	if p.method == v1alpha1.MethodAWSLaunch {
+		w.aws.SetGroup(aws.Group{Name: p.name, Zones: zones, MaxSize: 1000})
+	}
+	for i, zone := range p.seeds {
+		var err error
+		if len(groups) > 0 {
+			_, err = w.Cloud.Seed(p.name+"-"+zone, zone)
+		} else {
+			err = w.cluster.Create(ctx, p.machines().Node(fmt.Sprintf("%s-seed-%d", p.name, i), zone))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *world) launched(instance aws.Instance) {
+	w.log.Edit(func(h *history.History) {
+		h.Launches = append(h.Launches, history.Launch{At: time.Now(), AutoScalingGroup: instance.Group, Zone: instance.Zone, ID: instance.ID})
+	})
+	// If the zone has just run out, this is an instance that never joins.
+	_, _ = w.Cloud.LaunchAs(instance.ID, instance.Group, instance.Zone)
+}
+
+// spoil adds a fault for a while, and ends those whose time is up.
+func (w *world) spoil(d time.Duration, apply func(*sim.Faults)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	w.spoilts = slices.DeleteFunc(append(w.spoilts, spoilt{now.Add(d), apply}), func(s spoilt) bool { return !s.until.After(now) })
+	var faults sim.Faults
+	for _, s := range w.spoilts {
+		s.apply(&faults)
+	}
+	w.SetFaults(faults)
+	for _, zone := range zones {
+		w.aws.SetCapacity(zone, !slices.Contains(faults.NoCapacity, zone))
+	}
+}
+
+// heal ends the faults and the scale-down. It terminates the machines that will never boot, as a cloud's health check would.
+func (w *world) heal(ctx context.Context) error {
+	w.mu.Lock()
+	w.spoilts = nil
+	w.mu.Unlock()
+	w.spoil(0, nil)
+	w.aws.Heal()
+	w.scanning.Lock()
+	w.model.ScaleDown = false
+	w.scanning.Unlock()
+	launched := w.Cloud.Machines()
+	err := rig.Eventually(ctx, w.atRest)
+	for _, machine := range w.Cloud.Machines() {
+		if !machine.Booted && slices.Contains(launched, machine) {
+			w.Cloud.Terminate(machine.Node)
+		}
+	}
+	return err
+}
+
+func (w *world) atRest() error {
+	if w.Cloud.Busy() {
+		return errors.Join(errors.New("a node is still coming or going"), w.Err())
+	}
+	return nil
+}
+
+// removeUnneeded lets the autoscaler's patience run out, for one node.
+func (w *world) removeUnneeded(ctx context.Context) (removed bool, err error) {
+	w.scanning.Lock()
+	defer w.scanning.Unlock()
+	w.model.ScaleDown = true
+	defer func() { w.model.ScaleDown = false }()
+	began, before := time.Now(), w.Cloud.Removed()
+	// The first scan finds a node unneeded, and the second that it has stayed so.
+	for range 2 {
+		if _, err := w.model.Scan(ctx, time.Hour); err != nil {
+			return false, err
+		}
+		for _, machine := range w.Cloud.Removed() {
+			if !slices.ContainsFunc(before, func(m sim.Machine) bool { return m.ID == machine.ID }) {
+				w.log.Edit(func(h *history.History) {
+					h.Notes = append(h.Notes, history.Note{At: began, Kind: history.ScaleDown, Text: machine.Node})
+				})
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// publishCapacity plays the pooled driver, which states what is left after it has made disks.
+func (w *world) publishCapacity(ctx context.Context, published map[string]int64) error {
+	var volumes v1.PersistentVolumeList
+	if err := w.cluster.Client.List(ctx, &volumes); err != nil {
+		return err
+	}
+	used := map[string]int64{}
+	for _, volume := range volumes.Items {
+		if volume.Spec.StorageClassName == pooledClass {
+			used[volume.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]] += volume.Spec.Capacity.Storage().Value()
+		}
+	}
+	for zone := range maps.Keys(used) {
+		if used[zone] == published[zone] {
+			continue
+		}
+		if err := w.cluster.Client.Patch(ctx, capacity(zone, used[zone]), client.Merge); err != nil {
+			return err
+		}
+		published[zone] = used[zone]
+	}
+	return nil
+}

@@ -130,7 +130,7 @@ func (s *screen) voices(p *play, act int) {
 }
 
 var faults = map[story.Fault]string{
-	story.NoFault:       "gets there too.",
+	story.Late:          "gets there too, but orders the second node only once the first has booted.",
 	story.Lopsided:      "every disk is in one zone, for good.",
 	story.Uneven:        "one zone has no replica, for good.",
 	story.Stranded:      "the pod waits, and no node is coming.",
@@ -138,6 +138,10 @@ var faults = map[story.Fault]string{
 }
 
 func (s *screen) verdict(st *story.Story, p *play) {
+	right := label(p.side) + ": right."
+	if round := st.Acts[0].Round; round > 0 {
+		right = fmt.Sprintf("%s: right, with %d nodes on order at once.", label(p.side), round)
+	}
 	switch {
 	case p.err != nil:
 		s.paragraph("  ", fmt.Sprintf("%s: NOT AS IT SHOULD BE: %v", label(p.side), p.err))
@@ -145,9 +149,9 @@ func (s *screen) verdict(st *story.Story, p *play) {
 	case p.side == story.Stock:
 		s.paragraph("  ", "stock: "+faults[st.StockFault])
 	case len(p.Hour.Removed) > 0:
-		s.paragraph("  ", fmt.Sprintf("%s: right. An hour of scale-down orders nothing, and removes only empty nodes, in %s.",
-			label(p.side), strings.Join(p.Hour.Removed, " and ")))
+		s.paragraph("  ", fmt.Sprintf("%s An hour of scale-down orders nothing, and removes only empty nodes, in %s.",
+			right, strings.Join(p.Hour.Removed, " and ")))
 	default:
-		s.paragraph("  ", label(p.side)+": right. An hour of scale-down changes nothing.")
+		s.paragraph("  ", right+" An hour of scale-down changes nothing.")
 	}
 }

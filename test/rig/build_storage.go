@@ -115,6 +115,7 @@ func (b *ClaimBuilder) WithSize(size string) *ClaimBuilder {
 	b.Spec.Resources.Requests = v1.ResourceList{v1.ResourceStorage: resource.MustParse(size)}
 	if b.Volume != nil {
 		b.Volume.Spec.Capacity = b.Spec.Resources.Requests.DeepCopy()
+		b.Status.Capacity = b.Spec.Resources.Requests.DeepCopy()
 	}
 	return b
 }

@@ -136,6 +136,9 @@ func (c *Cluster) startControlPlane(opts Options) error {
 	api.Configure().
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
+		// A scheduler that serves logs errors without end unless a front proxy's CA is published. This one signs nothing.
+		Set("requestheader-client-ca-file", filepath.Join(c.Dir, "apiserver.crt")).
+		Set("requestheader-username-headers", "X-Remote-User").
 		// These three wait for controllers that a rig does not run.
 		Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection")
 	for name, value := range opts.APIServerFlags {

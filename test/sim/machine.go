@@ -61,34 +61,29 @@ func (c *Cloud) boot(ctx context.Context, r *round) {
 	}
 }
 
+// bootMachine keeps a real machine's order, on which a scheduler's wake-ups
+// depend: the node, an empty CSINode, the driver unless it is late, and then readiness.
 func (r *round) bootMachine(ctx context.Context, m *machine) {
 	age, delay := time.Since(m.launched), m.group.BootDelay
-	if age < delay {
-		return
-	}
 	built := m.group.Node(m.Node, m.Zone)
 	built.Spec.ProviderID = "aws:///" + m.Zone + "/" + m.ID
-	if late := m.faults.DriverDelay; m.faults.NeverReady || late > 0 && age < 2*delay+late {
-		built.CSINode.Spec.Drivers = nil
-	}
-	// The driver comes first, so that a healthy node is never Ready without its limit.
-	csiNodes := r.kube.StorageV1().CSINodes()
-	if csiNode := r.csiNodes[m.Node]; csiNode == nil {
-		r.wrote(csiNodes.Create(ctx, built.CSINode, metav1.CreateOptions{}))
-		return
-	} else if !hasDrivers(csiNode) && hasDrivers(built.CSINode) {
-		csiNode = csiNode.DeepCopy()
-		csiNode.Spec = built.CSINode.Spec
-		r.wrote(csiNodes.Update(ctx, csiNode, metav1.UpdateOptions{}))
-	}
 
 	nodes, node := r.kube.CoreV1().Nodes(), r.nodes[m.Node].DeepCopy()
+	csiNodes, csiNode := r.kube.StorageV1().CSINodes(), r.csiNodes[m.Node].DeepCopy()
 	switch {
-	case node == nil && m.Seeded:
+	case age < delay:
+	case m.Seeded:
+		r.wrote(csiNodes.Create(ctx, built.CSINode, metav1.CreateOptions{}))
 		r.wrote(nodes.Create(ctx, built.Node, metav1.CreateOptions{}))
 	case node == nil:
 		r.wrote(nodes.Create(ctx, built.Booting().Node, metav1.CreateOptions{}))
+	case csiNode == nil:
+		built.CSINode.Spec.Drivers = nil
+		r.wrote(csiNodes.Create(ctx, built.CSINode, metav1.CreateOptions{}))
 	case age < 2*delay || m.faults.NeverReady:
+	case !hasDrivers(csiNode) && age >= 2*delay+m.faults.DriverDelay:
+		csiNode.Spec = built.CSINode.Spec
+		r.wrote(csiNodes.Update(ctx, csiNode, metav1.UpdateOptions{}))
 	case !ready(node):
 		node.Status.Conditions = built.Status.Conditions
 		r.wrote(nodes.UpdateStatus(ctx, node, metav1.UpdateOptions{}))

@@ -247,14 +247,14 @@ func outage() *Story {
 func crowd() *Story {
 	awake := Want{Running: []int{40}, Disks: []int{40}, Bought: []string{"c", "c"}}
 	return &Story{
-		Name:  "g",
-		Title: "Forty small pods wake",
-		Premise: "Their disks are all in zone c, which is empty. A node has 25 slots. " +
-			"Stock learns that only from the first node, so it waits for two boots. zonewise orders both at once.",
-		Pools: []Pool{{Group: group("db", Zones...), PerZone: true}},
+		Name:    "g",
+		Title:   "Forty small pods wake",
+		Premise: "Their disks are all in zone c, which is empty. A node has 25 slots, which the NodeGroup states and the autoscaler's template does not.",
+		Pools:   []Pool{{Group: group("db", Zones...), PerZone: true}},
 		Acts: []Act{{
 			Caption: "The pods are created.", Do: create(tenants(1, 40, rig.Claim("data"), "c")...), Round: 2,
 			Want: map[Side]Want{Stock: awake, Pinned: awake},
 		}},
+		StockFault: Late,
 	}
 }

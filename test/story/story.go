@@ -43,7 +43,7 @@ type Story struct {
 	// Props are the objects that exist before the first act, once the first nodes do.
 	Props func() []rig.Fixture
 	Acts  []Act
-	// StockFault is what has gone wrong when stock has played the last act, if anything.
+	// StockFault is what has gone wrong when stock has played the last act.
 	StockFault Fault
 }
 
@@ -61,6 +61,8 @@ const (
 	Stranded Fault = "stranded"
 	// Overcommitted is a node that was given more disks than it can attach.
 	Overcommitted Fault = "overcommitted"
+	// Late is the right end, reached by filling one node before ordering the next.
+	Late Fault = "late"
 )
 
 // Pool is a set of like nodes: what zonewise knows as a NodeGroup, and the cloud as one group or several.

@@ -74,6 +74,7 @@ func (c *Controller) round(ctx context.Context, now time.Time) *round {
 	r.publish()
 	outstanding := r.ask(ctx)
 	r.probe()
+	r.guard.Await(r.awaitedNodes())
 	r.measure()
 
 	for _, b := range r.books {
@@ -100,6 +101,16 @@ func (r *round) closeBooks() {
 	for name, b := range r.books {
 		b.Close(r.plan, orders[name], waits[name])
 	}
+}
+
+func (r *round) awaitedNodes() sets.Set[string] {
+	nodes := sets.New[string]()
+	for _, outcome := range r.plan.Outcomes {
+		if outcome.Kind == plan.Booting && groups.Readiness(r.model.Node(outcome.Node.Name).Node).Status == v1.ConditionTrue {
+			nodes.Insert(outcome.Node.Name)
+		}
+	}
+	return nodes
 }
 
 // requestsOf returns the group's requests as the API server has them.

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
 	"zonewise.dev/zonewise/internal/fit"
@@ -44,6 +45,8 @@ type Guard struct {
 	queue []string
 	// needed has the nodes that have been judged. Any other keeps its mark for now.
 	needed map[string]bool
+	// awaited are the nodes that pods wait for to boot.
+	awaited sets.Set[string]
 	// unsettled is set while marks differ from what they should be.
 	unsettled bool
 }
@@ -63,6 +66,14 @@ func (g *Guard) IsBusy() bool { return len(g.queue) > 0 || g.unsettled || g.chan
 
 // Hurry has a node judged first, as one that was just bought.
 func (g *Guard) Hurry(node string) { g.queue = slices.Insert(g.queue, 0, node) }
+
+// Await keeps the nodes that pods wait for. One that is Ready before its CSI driver looks empty to an autoscaler.
+func (g *Guard) Await(nodes sets.Set[string]) {
+	if !nodes.Equal(g.awaited) {
+		g.awaited = nodes
+		g.Changed()
+	}
+}
 
 // Step judges some nodes, and sets or takes off marks. It calls model for the cluster as it is.
 func (g *Guard) Step(ctx context.Context, model func() *fit.Model) error {
@@ -97,7 +108,7 @@ func (g *Guard) apply(ctx context.Context, m *fit.Model) error {
 		}
 		needed, judged := g.needed[node.Name]
 		want := ""
-		if owners := m.Catalog.Of(node); (needed || kept[node.Name]) && len(owners) > 0 {
+		if owners := m.Catalog.Of(node); (needed || kept[node.Name] || g.awaited.Has(node.Name)) && len(owners) > 0 {
 			if want = ClusterAutoscalerMark; owners[0].Method == v1alpha1.MethodKarpenter {
 				want = KarpenterMark
 			}

@@ -11,6 +11,7 @@ import (
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // ProfileOf returns the profile of a pod that may order nodes, or false.
@@ -61,7 +62,9 @@ func wouldOrder(m *fit.Model, p *fit.Pod, leaving *fit.Node) bool {
 	if within.IsAny() && !limited || slices.ContainsFunc(p.Volumes, func(v volumes.Volume) bool { return v.Pin != "" }) {
 		return false
 	}
+	// Karpenter knows where a disk is, and keeps or replaces its node by itself. A mark would only stop it from upgrading that node.
+	seen := !limited && !p.Spread.OnZones()
 	return slices.ContainsFunc(p.Eligibility.Offers, func(o groups.Offer) bool {
-		return slices.ContainsFunc(within.Among(o.Zones), func(zone string) bool { return !o.Group.IsDisabled(zone) })
+		return (!seen || o.Group.Method != v1alpha1.MethodKarpenter) && slices.ContainsFunc(within.Among(o.Zones), func(zone string) bool { return !o.Group.IsDisabled(zone) })
 	})
 }

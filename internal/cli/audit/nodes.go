@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -22,12 +23,13 @@ func (a *auditor) checkNodes() {
 		ours := a.isOursAlone(n)
 		for _, gauge := range a.Gauges(n) {
 			ref, message := workloads.RefTo(cluster.Node, node), fmt.Sprintf("It has %s.", gauge.Reading())
-			switch prevention := a.Prevention(&gauge, ours); {
+			switch {
 			case gauge.Used > gauge.Most:
-				a.find(NodePastLimit, ref, message, a.CureOverload(&gauge, ours))
+				a.find(NodePastLimit, ref, message, a.CureOverload(n, &gauge, ours))
 			// zonewise fills a node up to its limits on purpose, and orders the next one.
-			case a.isNear(&gauge) && prevention != "":
-				a.find(NodeNearLimit, ref, message, "Add a node in its zone before more disks come. "+prevention)
+			case a.isNear(&gauge) && (!ours || a.IsSupplied(&gauge)):
+				a.find(NodeNearLimit, ref, message, "Add a node in its zone before more disks come. "+
+					cmp.Or(a.Prevention(n, &gauge, ours), "For pods that zonewise schedules, it orders that node itself."))
 			}
 		}
 	}

@@ -112,7 +112,7 @@ func (d *Doctor) judgeBound(pod *v1.Pod) Verdict {
 		if gauge.Used > gauge.Most && (gauge.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.Machines.Counts(&gauge, need)) {
 			return Verdict{
 				State: Hung, Why: fmt.Sprintf("It is bound to node %s, which is past a limit: it has %s.", name, gauge.Reading()),
-				Cure: d.CureOverload(&gauge, d.IsOurs(pod)),
+				Cure: d.CureOverload(node, &gauge, d.IsOurs(pod)),
 			}
 		}
 	}
@@ -136,27 +136,35 @@ func (d *Doctor) isAttached(pod *v1.Pod) bool {
 }
 
 // CureOverload says what to do about a node that is past a limit, whose pods zonewise did or did not all place.
-func (d *Doctor) CureOverload(gauge *limits.Gauge, ours bool) string {
+func (d *Doctor) CureOverload(node *fit.Node, gauge *limits.Gauge, ours bool) string {
 	const now = "Cordon the node, and delete its pods that cannot start so that they are placed again."
-	if prevention := d.Prevention(gauge, ours); prevention != "" {
+	if prevention := d.Prevention(node, gauge, ours); prevention != "" {
 		return now + " " + prevention
 	}
 	return now
 }
 
 // Prevention says how to make the scheduler keep to a limit, or is "" if it does already.
-func (d *Doctor) Prevention(gauge *limits.Gauge, ours bool) string {
+func (d *Doctor) Prevention(node *fit.Node, gauge *limits.Gauge, ours bool) string {
 	const handOver = "give the node's pods to zonewise"
 	switch {
 	case d.IsSupplied(gauge) && ours:
 		return fmt.Sprintf("The cluster lacks VolumeLimit %s: apply it, so that zonewise keeps to it.", gauge.Limit)
 	case d.IsSupplied(gauge):
 		return fmt.Sprintf("The default scheduler does not know this limit: apply VolumeLimit %s, and %s.", gauge.Limit, handOver)
-	case ours:
+	case ours, isPlainCount(node, gauge):
 		return ""
+	case gauge.Limit != "":
+		return fmt.Sprintf("The default scheduler does not read VolumeLimits: %s.", handOver)
 	default:
-		return fmt.Sprintf("The default scheduler counts only disks against the driver's slots, and no costs or VolumeLimits: %s.", handOver)
+		return fmt.Sprintf("The default scheduler does not know what these volumes cost a node: %s.", handOver)
 	}
+}
+
+// isPlainCount reports whether the gauge is one that stock keeps too: a driver's slots, one to a disk.
+func isPlainCount(node *fit.Node, gauge *limits.Gauge) bool {
+	disks := slices.DeleteFunc(node.Limits().Usage.Disks(), func(disk volumes.Disk) bool { return disk.Driver != gauge.Driver })
+	return gauge.Kind == limits.Slots && gauge.Limit == "" && gauge.Used == int64(len(disks))
 }
 
 // Refusal returns the pod's PodScheduled condition if a scheduler has refused it, or nil.

@@ -34,7 +34,7 @@ const (
 	Empty State = "Empty"
 	// NoNode has none, and no NodeGroup lists it.
 	NoNode State = "NoNode"
-	// Unavailable has failed a NodeGroup, or is disabled in one.
+	// Unavailable has failed, or is disabled in, every NodeGroup that lists it.
 	Unavailable State = "Unavailable"
 )
 
@@ -136,9 +136,12 @@ func (a atlas) addGroup(g *groups.Group) {
 			why = cmp.Or(status.Failures[0].Message, string(status.Failures[0].Reason))
 		}
 		if why != "" {
-			zone.State, zone.Notes = Unavailable, append(zone.Notes, screen.Sentence(fmt.Sprintf("Unavailable for NodeGroup %s: %s", g.Name, why)))
-		} else if zone.State == NoNode {
+			zone.Notes = append(zone.Notes, screen.Sentence(fmt.Sprintf("Unavailable for NodeGroup %s: %s", g.Name, why)))
+		}
+		if why == "" {
 			zone.State = Empty
+		} else if zone.State == NoNode {
+			zone.State = Unavailable
 		}
 	}
 	for _, request := range slices.DeleteFunc(slices.Clone(g.Status.Requests), func(r v1alpha1.Request) bool { return !r.Outstanding() }) {

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
 // File is YAML or JSON to read.
@@ -27,17 +27,20 @@ type visitor func(of metav1.TypeMeta, object []byte) error
 
 var errNoObject = errors.New("this is not a Kubernetes object with an apiVersion and a kind")
 
+// jsonStart tells JSON from YAML's flow style, whose keys have no quotes.
+var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
+
 // eachObject visits the objects of a file one by one, and never holds a whole
 // List: parsed at once, that of a large cluster takes many gigabytes.
 func eachObject(file File, visit visitor) error {
-	const lookAhead = 4096
-	text := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	stream, _, isJSON := utilyaml.GuessJSONStream(text, lookAhead)
-	var err error
-	if isJSON {
+	stream := bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	start, err := stream.Peek(stream.Size())
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+	case jsonStart.Match(start):
 		err = visit.inJSON(stream)
-	} else {
-		err = visit.inYAML(bufio.NewReader(stream))
+	default:
+		err = visit.inYAML(stream)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", file.Name, err)
@@ -51,11 +54,14 @@ func (visit visitor) inJSON(stream io.Reader) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil && start != json.Delim('{') {
-			err = errNoObject
-		}
-		if err == nil {
+		switch {
+		case err != nil:
+		case start == json.Delim('{'):
 			err = visit.inFields(decoder)
+		case start == json.Delim('['):
+			err = visit.inElements(decoder, metav1.TypeMeta{})
+		default:
+			err = errNoObject
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return errors.New("it ends in the middle of an object: save it again")
@@ -103,7 +109,13 @@ func (visit visitor) inItems(decoder *json.Decoder, list map[string]json.RawMess
 		return err
 	case start != json.Delim('['):
 		return errors.New("items is not a list")
+	default:
+		return visit.inElements(decoder, implied)
 	}
+}
+
+// inElements reads the rest of an array whose opening bracket has been read.
+func (visit visitor) inElements(decoder *json.Decoder, implied metav1.TypeMeta) error {
 	for decoder.More() {
 		var item json.RawMessage
 		if err := decoder.Decode(&item); err != nil {

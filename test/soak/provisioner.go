@@ -12,6 +12,7 @@ import (
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
+	"zonewise.dev/zonewise/test/soak/history"
 )
 
 // A provisioner stands in for Karpenter, crudely: it gives a node to a pod that stays Unschedulable.
@@ -31,13 +32,8 @@ func newProvisioner(w *world) *provisioner {
 // scan makes at most one node in each zone.
 func (p *provisioner) scan(ctx context.Context) error {
 	const again = 5 * time.Second
-	var pods v1.PodList
-	if err := p.cluster.Client.List(ctx, &pods); err != nil {
-		return err
-	}
 	closed := slices.Clone(p.Faults().NoCapacity)
-	for i := range pods.Items {
-		pod := &pods.Items[i]
+	for _, pod := range history.Current[*v1.Pod](p.log) {
 		open := slices.DeleteFunc(wantedZones(pod), func(zone string) bool { return slices.Contains(closed, zone) })
 		switch due, seen := p.due[pod.UID]; {
 		case len(open) == 0:

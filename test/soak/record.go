@@ -2,7 +2,9 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -27,7 +29,11 @@ var stored = map[string]history.Resource{
 // record copies every write into the history. It reads etcd, since a watch on the API server has a gap when that restarts.
 func (r *run) record(ctx context.Context) error {
 	const root = "/registry/"
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{etcdURL(ctx, r.cluster)}})
+	address, err := r.etcdURL(ctx)
+	if err != nil {
+		return err
+	}
+	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{address}})
 	if err != nil {
 		return err
 	}
@@ -46,9 +52,19 @@ func (r *run) record(ctx context.Context) error {
 				}
 			}
 		}
-		r.abort(fmt.Errorf("the watch on etcd has ended"))
+		r.abort(errors.New("the watch on etcd has ended"))
 	})
 	return nil
+}
+
+// etcdURL reads the address from the API server's own flags.
+func (r *run) etcdURL(ctx context.Context) (string, error) {
+	flags, err := r.cluster.Kube.Discovery().RESTClient().Get().AbsPath("/flagz").SetHeader("Accept", "text/plain").DoRaw(ctx)
+	match := regexp.MustCompile(`(?m)^etcd-servers[^-].*(http://127\.0\.0\.1:\d+)`).FindSubmatch(flags)
+	if match == nil {
+		return "", errors.Join(errors.New("the API server's /flagz names no etcd on loopback"), err)
+	}
+	return string(match[1]), nil
 }
 
 func (r *run) recordWrite(decoder runtime.Decoder, key string, event *clientv3.Event) error {

@@ -98,7 +98,7 @@ func (r *run) startSchedulers(ctx context.Context) error {
 	r.atEnd(ctx, stock.Kill)
 	r.background.Go(func() {
 		for sleep(ctx, 50*time.Millisecond) == nil {
-			if err := s.tend(ctx); err != nil {
+			if err := s.tend(); err != nil {
 				r.abort(err)
 			}
 		}
@@ -119,7 +119,7 @@ func (r *run) startSchedulers(ctx context.Context) error {
 }
 
 // tend resumes the paused replicas whose time is up, and replaces those that have ended.
-func (s *replicas) tend(ctx context.Context) (err error) {
+func (s *replicas) tend() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, r := range s.alive {
@@ -139,7 +139,7 @@ func (s *replicas) tend(ctx context.Context) (err error) {
 			s.log.Note(history.Phase, fmt.Sprintf("%s exited with status %d: %s", r.name, status, r.Tail(1)))
 			s.bury(i)
 		}
-		if s.alive[i], err = s.start(ctx); err != nil {
+		if s.alive[i], err = s.start(); err != nil {
 			return err
 		}
 	}
@@ -148,7 +148,7 @@ func (s *replicas) tend(ctx context.Context) (err error) {
 
 var crash = regexp.MustCompile(`(?m)^panic: |^fatal error: |Observed a panic`)
 
-func (s *replicas) start(ctx context.Context) (*replica, error) {
+func (s *replicas) start() (*replica, error) {
 	s.born++
 	r := &replica{name: history.Replica("zonewise-" + strconv.Itoa(s.born)), serial: s.born}
 	r.port = s.proxy.Serve(r.name)
@@ -160,7 +160,7 @@ func (s *replicas) start(ctx context.Context) (*replica, error) {
 		}
 		path := s.token + "-" + string(r.name)
 		if err = clientcmd.WriteToFile(*config, path); err == nil {
-			r.Process, err = s.spawn(ctx, path)
+			r.Process, err = s.spawn(path)
 		}
 	}
 	if err != nil {
@@ -171,7 +171,7 @@ func (s *replicas) start(ctx context.Context) (*replica, error) {
 	return r, nil
 }
 
-func (s *replicas) spawn(_ context.Context, kubeconfig string) (*rig.Process, error) {
+func (s *replicas) spawn(kubeconfig string) (*rig.Process, error) {
 	port, err := rig.FreePort()
 	if err == nil {
 		err = os.WriteFile(kubeconfig+".yaml", fmt.Appendf(nil, "%sclientConnection: {kubeconfig: %q, qps: 500, burst: 1000}\n", schedulerConfig, kubeconfig), 0o600)

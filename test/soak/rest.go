@@ -89,7 +89,7 @@ func (r *run) settle(ctx context.Context, judge func(*check.Checker, history.Vit
 			return errors.New("the cluster still changes")
 		}
 		vitals, err := r.replicas.vitals(ctx)
-		if err = errors.Join(err, r.controllersDone(ctx), r.world.atRest()); err != nil {
+		if err = errors.Join(err, r.controllersDone(), r.world.atRest()); err != nil {
 			return err
 		}
 		if found = judge(r.checker(), vitals); len(found) > 0 {
@@ -116,13 +116,10 @@ func (r *run) lastChange() (last history.Write) {
 }
 
 // controllersDone fails while a workload's controller has yet to see its spec, as it may long after an API server's restart.
-func (r *run) controllersDone(ctx context.Context) error {
-	var sets appsv1.StatefulSetList
-	var deployments appsv1.DeploymentList
-	err := errors.Join(r.cluster.Client.List(ctx, &sets), r.cluster.Client.List(ctx, &deployments))
-	if slices.ContainsFunc(sets.Items, func(s appsv1.StatefulSet) bool { return s.Status.ObservedGeneration < s.Generation }) ||
-		slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.ObservedGeneration < d.Generation }) {
+func (r *run) controllersDone() error {
+	if slices.ContainsFunc(history.Current[*appsv1.StatefulSet](r.log), func(s *appsv1.StatefulSet) bool { return s.Status.ObservedGeneration < s.Generation }) ||
+		slices.ContainsFunc(history.Current[*appsv1.Deployment](r.log), func(d *appsv1.Deployment) bool { return d.Status.ObservedGeneration < d.Generation }) {
 		return errors.New("kube-controller-manager is behind")
 	}
-	return err
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -22,8 +21,8 @@ import (
 
 // In each scanPeriod of real time, scanElapse passes for the autoscaler.
 const (
-	scanPeriod = 300 * time.Millisecond
-	scanElapse = 30 * time.Second
+	scanPeriod = 500 * time.Millisecond
+	scanElapse = 40 * time.Second
 )
 
 // A world is the cloud and its autoscalers. What fails in the background, as while the API server is down, is tried again in the next period.
@@ -74,7 +73,7 @@ func (r *run) startWorld(ctx context.Context) (err error) {
 	})
 	r.every(ctx, scanPeriod, func() { w.spoil(0, nil) })
 	provisioner, published := newProvisioner(w), map[string]int64{}
-	r.every(ctx, 2*scanPeriod, func() { _, _ = provisioner.scan(ctx), w.publishCapacity(ctx, published) })
+	r.every(ctx, scanPeriod, func() { _, _ = provisioner.scan(ctx), w.publishCapacity(ctx, published) })
 	return nil
 }
 
@@ -177,17 +176,13 @@ func (w *world) removeUnneeded(ctx context.Context) (removed bool, err error) {
 
 // publishCapacity plays the pooled driver, which states what is left after it has made disks.
 func (w *world) publishCapacity(ctx context.Context, published map[string]int64) error {
-	var volumes v1.PersistentVolumeList
-	if err := w.cluster.Client.List(ctx, &volumes); err != nil {
-		return err
-	}
 	used := map[string]int64{}
-	for _, volume := range volumes.Items {
+	for _, volume := range history.Current[*v1.PersistentVolume](w.log) {
 		if volume.Spec.StorageClassName == pooledClass {
 			used[volume.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]] += volume.Spec.Capacity.Storage().Value()
 		}
 	}
-	for zone := range maps.Keys(used) {
+	for zone := range used {
 		if used[zone] == published[zone] {
 			continue
 		}

@@ -53,7 +53,7 @@ func (c *Checker) checkLaunches() {
 		})
 		// The record of a write may come a moment after the launch that it allowed.
 		requests := slices.DeleteFunc(slices.Clone(openings), func(o opening) bool {
-			return o.status.Spec.ScaleUp.AutoScalingGroup != launch.AutoScalingGroup || o.request.Zone != launch.Zone || o.at.After(launch.At.Add(c.config.Lag))
+			return o.renewed || o.status.Spec.ScaleUp.AutoScalingGroup != launch.AutoScalingGroup || o.request.Zone != launch.Zone || o.at.After(launch.At.Add(c.config.Lag))
 		})
 		if len(launched) > len(requests) {
 			c.report(NoWaste, launch.At, []string{launch.AutoScalingGroup}, "instance %s is number %d of %s in zone %s, for %d requests",

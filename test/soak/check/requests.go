@@ -147,15 +147,28 @@ func (v *view) surplus(o opening) string {
 	for _, node := range v.nodes.all {
 		n := node.first()
 		young := n.CreationTimestamp.Add(o.status.Spec.ScaleUp.Timeout.Duration).After(o.at)
-		if young && isMember(o.status, n) && n.Labels[zoneKey] == zone && node.must(v.of(history.Nodes), isBooting) {
+		s := v.of(history.Nodes)
+		if v.tookDelivery(o, n) {
+			s = span{max(s.from, node.revisions[0]), max(s.to, node.revisions[0])}
+		}
+		if young && isMember(o.status, n) && n.Labels[zoneKey] == zone && node.must(s, isBooting) {
 			booting++
 		}
 	}
-	// A launched request cannot be taken back, and may outlast its pod. It must then serve the next one.
 	if waiting := v.waitingFor(o.status, zone, v.of(history.Pods)); len(requests)+booting > waiting {
 		return fmt.Sprintf("that makes %d requests and %d booting nodes there, for at most %d waiting pods", len(requests), booting, waiting)
 	}
 	return ""
+}
+
+// tookDelivery reports whether the replica had itself written, by the opening, that the node answered a request. It had then seen the node.
+func (v *view) tookDelivery(o opening, node *v1.Node) bool {
+	i := slices.IndexFunc(o.group.versions, func(g *v1alpha1.NodeGroup) bool {
+		return slices.ContainsFunc(g.Status.Requests, func(r v1alpha1.Request) bool { return r.NodeUID == node.UID })
+	})
+	return i >= 0 && o.group.revisions[i] <= o.revision && slices.ContainsFunc(v.h.Calls, func(call history.Call) bool {
+		return call.Replica == v.replica && call.Resource == history.NodeGroups && call.Revision == o.group.revisions[i]
+	})
 }
 
 func isBooting(node *v1.Node) bool {

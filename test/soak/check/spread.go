@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -172,7 +171,7 @@ func (v *view) countPod(s *spread, pod *life[*v1.Pod]) {
 		s.count(p.Name, v.zoneOfNode(ch.node), remains && known(ch.node) && (checked || ch.known(v.from)))
 	}
 	if v.interrupted() && pod.may(pods, isWaiting) {
-		for zone := range maps.Keys(s.domains) {
+		for zone := range s.domains {
 			s.count(p.Name, zone, false)
 		}
 	}

@@ -4,6 +4,7 @@
 package history
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -152,6 +153,21 @@ func (l *Log) Edit(edit func(*History)) {
 // Note records a note, at this moment.
 func (l *Log) Note(kind NoteKind, text string) {
 	l.Edit(func(h *History) { h.Notes = append(h.Notes, Note{At: time.Now(), Kind: kind, Text: text}) })
+}
+
+// Current returns the objects of one type that exist, in no order. Reading them here spares the API server a list.
+func Current[T metav1.Object](l *Log) []T {
+	objects := map[types.UID]T{}
+	l.Edit(func(h *History) {
+		for _, w := range h.Writes {
+			if object, ok := w.Object.(T); ok && w.Deleted {
+				delete(objects, object.GetUID())
+			} else if ok {
+				objects[object.GetUID()] = object
+			}
+		}
+	})
+	return slices.Collect(maps.Values(objects))
 }
 
 // Snapshot returns the history so far.

@@ -214,6 +214,10 @@ func TestAuditPods(t *testing.T) {
 		"the method is None": {
 			cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodNone), rig.Pod("db", "data")}, want: stuck, wantWords: []string{"your own automation"},
 		},
+		"just left to Karpenter": {cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodKarpenter), rig.Pod("db", "data").With(young)}},
+		"long left to Karpenter": {
+			cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodKarpenter), rig.Pod("db", "data")}, want: stuck, wantWords: []string{"sees the need itself"},
+		},
 		"its zone has failed": {
 			cluster: fixtures{inC, failed(ordered(rig.Group("all", "c"), "c"), "c"), rig.Pod("db", "data")}, want: stranded, wantWords: []string{"zone c is Unavailable"},
 		},

@@ -24,7 +24,7 @@ type source struct {
 }
 
 func (s *source) addClusterFlags(cmd *cobra.Command) {
-	cmd.Flags().Uint16Var(&s.chunkSize, "chunk-size", 500, "Objects to read in one request")
+	cmd.Flags().Uint16Var(&s.chunkSize, "chunk-size", 500, "The `number` of objects to read in one request")
 	cmd.Flags().StringSliceVar(&s.ZoneKeys, "zone-key", nil, "A node `label` that means zone, beside the built-in ones")
 }
 

@@ -86,6 +86,11 @@ func (d *Doctor) consultPlan(p *fit.Pod, v *Verdict) {
 		v.State, v.Cure = Waiting, ""
 		v.Why += fmt.Sprintf(" Node %s is booting for it.", outcome.Node.Name)
 	case plan.NotOrdered:
+		if g := GroupFor(p, d.Zones(p)); g != nil && g.Method == v1alpha1.MethodKarpenter && d.Now.Sub(p.CreationTimestamp.Time) < g.Timeout {
+			v.State, v.Cure = Waiting, ""
+			v.Why += " " + screen.Sentence("it is left to Karpenter: "+outcome.Why)
+			return
+		}
 		v.Cure += " " + screen.Sentence("none is on order, because "+outcome.Why)
 	case plan.Left, plan.Fits:
 		v.Cure += " It needs no particular zone, so zonewise leaves that to your autoscaler."

@@ -18,7 +18,7 @@ import (
 
 // Kinds are what Run reads of a snapshot.
 func Kinds() []cluster.Kind {
-	return []cluster.Kind{cluster.Namespace, cluster.Node, cluster.Class, cluster.Deployment, cluster.NodeGroup, cluster.VolumeLimit}
+	return []cluster.Kind{cluster.Namespace, cluster.Node, cluster.Class, cluster.Deployment, cluster.NodeGroup}
 }
 
 // Status is how a check came out.
@@ -67,13 +67,24 @@ func Run(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot)
 	for _, check := range []struct {
 		name string
 		run  func(context.Context) error
+		// needs are kinds whose absence the check would take for a fact.
+		needs []cluster.Kind
 	}{
-		{"Version", in.version}, {"CRDs", in.crds}, {"Scheduler", in.deployment}, {"Permissions", in.permissions}, {"Quotas", in.quotas},
-		{"Autoscaler", in.autoscalers}, {"Storage", in.storage}, {"NodeGroups", in.groups},
+		{"Version", in.version, nil},
+		{"CRDs", in.crds, nil},
+		{"Scheduler", in.deployment, []cluster.Kind{cluster.Deployment}},
+		{"Permissions", in.permissions, nil},
+		{"Quotas", in.quotas, nil},
+		{"Autoscaler", in.autoscalers, []cluster.Kind{cluster.Deployment}},
+		{"Storage", in.storage, nil},
+		{"NodeGroups", in.groups, []cluster.Kind{cluster.NodeGroup}},
 	} {
 		in.check = check.name
-		if err := check.run(ctx); apierrors.IsForbidden(err) {
-			in.say(Warn, screen.Sentence("not checked: "+err.Error()), "Run this as an administrator.")
+		const cure = "Run this as an administrator."
+		if i := slices.IndexFunc(check.needs, func(kind cluster.Kind) bool { return slices.Contains(s.Denied, kind) }); i >= 0 {
+			in.say(Warn, fmt.Sprintf("Not checked: you may not list %ss.", check.needs[i]), cure)
+		} else if err := check.run(ctx); apierrors.IsForbidden(err) {
+			in.say(Warn, screen.Sentence("not checked: "+err.Error()), cure)
 		} else if err != nil {
 			return nil, fmt.Errorf("checking %s: %w", check.name, err)
 		}

@@ -48,7 +48,7 @@ func (in *inspector) storage(context.Context) error {
 
 func (in *inspector) groups(context.Context) error {
 	if len(in.Catalog.Groups) == 0 {
-		in.say(Warn, "There is none, so zonewise would see no empty zone and order no node.", "Draft them with: kubectl zonewise init")
+		in.say(Warn, "There is none, so zonewise would see no empty zone and order no node.", "kubectl zonewise init")
 		return nil
 	}
 	for _, g := range in.Catalog.Groups {

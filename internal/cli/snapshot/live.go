@@ -75,7 +75,7 @@ func (r *reader) list(ctx context.Context, k *kind, only fields.Set) error {
 	case err == nil, apierrors.IsNotFound(err) && k.version == v1alpha1.GroupVersion:
 		return nil
 	case apierrors.IsForbidden(err) && k.without != "":
-		// Access is refused before a missing CRD is noticed, so this may be a cluster without zonewise.
+		r.snapshot.Denied = append(r.snapshot.Denied, k.name)
 		r.snapshot.Gaps = append(r.snapshot.Gaps, fmt.Sprintf("You may not list %s, so %s.", k.resource, k.without))
 		return nil
 	default:

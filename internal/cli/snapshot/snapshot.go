@@ -29,6 +29,8 @@ type Snapshot struct {
 	Machines *limits.Rules
 	// Gaps say what could not be read, and what that leaves unchecked.
 	Gaps []string
+	// Denied are the kinds that the API server refused to list.
+	Denied []cluster.Kind
 
 	// Subjects are the pods that have the name in Options.Subject, finished ones included.
 	Subjects []*v1.Pod

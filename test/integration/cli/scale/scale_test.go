@@ -1,0 +1,126 @@
+//go:build scale && linux
+
+// Package scale_test measures bin/kubectl-zonewise on a dump of 5,000 nodes and 50,000 volumes.
+package scale_test
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/yaml"
+
+	"zonewise.dev/zonewise/test/rig"
+)
+
+const (
+	// A block is one node in each zone, and ten StatefulSets with a replica on each of them.
+	blocks, setsPerBlock = 1250, 10
+	// In the text of a block, this stands for its number.
+	number   = "zzzz"
+	mostPeak = 2 << 30
+)
+
+var zones = []string{"a", "b", "c", "d"}
+
+// block has the bulk of real objects: images, environments and statuses. In each, one pod waits for a zone that has no node.
+func block() (all []rig.Fixture) {
+	for _, zone := range zones {
+		node := rig.Node("node-"+number+zone, zone)
+		for i := range 25 {
+			node.Labels[fmt.Sprint("example.com/label-", i)] = "some-value"
+			node.Status.Images = append(node.Status.Images, v1.ContainerImage{Names: []string{"example.com/image@sha256:" + strings.Repeat("0f", 32)}, SizeBytes: 1 << 28})
+		}
+		all = append(all, node)
+	}
+	for s := range setsPerBlock {
+		name := fmt.Sprintf("db%s-%c", number, 'a'+s)
+		template := rig.Pod(name).ScheduledBy(v1.DefaultSchedulerName).WithSpread(rig.HardSpread(name))
+		for i := range 15 {
+			template.Spec.Containers[0].Env = append(template.Spec.Containers[0].Env, v1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: strings.Repeat("value", 8)})
+		}
+		set := rig.StatefulSet(template, int32(len(zones)))
+		all = append(all, set)
+		for i, zone := range zones {
+			pod := set.Replica(i)
+			if s+i == 0 {
+				all = append(all, set.ReplicaDisk(i, "e"), pod)
+				continue
+			}
+			pod.Status = v1.PodStatus{Phase: v1.PodRunning, ContainerStatuses: []v1.ContainerStatus{{Name: "main", ImageID: strings.Repeat("0f", 32)}}}
+			for _, condition := range []v1.PodConditionType{v1.PodScheduled, v1.PodInitialized, v1.ContainersReady, v1.PodReady} {
+				pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: condition, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now()})
+			}
+			disk := set.ReplicaDisk(i, zone)
+			all = append(all, disk, pod.OnNode("node-"+number+zone), rig.Attachment(disk.Name, pod.Spec.NodeName))
+		}
+	}
+	return all
+}
+
+// items returns the objects as the items of a List.
+func items(t *testing.T, fixtures ...rig.Fixture) []byte {
+	var all rig.Raw
+	for _, fixture := range fixtures {
+		for _, object := range fixture.Objects() {
+			kind, err := apiutil.GVKForObject(object, scheme.Scheme)
+			if err != nil {
+				t.Fatal(err)
+			}
+			object.GetObjectKind().SetGroupVersionKind(kind)
+			all = append(all, object)
+		}
+	}
+	text, err := yaml.Marshal(all)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return text
+}
+
+func TestPeakMemory(t *testing.T) {
+	root, rootErr := rig.Root()
+	dump, err := os.Create(filepath.Join(t.TempDir(), "dump.yaml"))
+	if err := errors.Join(rootErr, err); err != nil {
+		t.Fatal(err)
+	}
+	out, text := bufio.NewWriter(dump), items(t, block()...)
+	fmt.Fprintf(out, "apiVersion: v1\nitems:\n%s", items(t, rig.Class(rig.DefaultClass)))
+	for b := range blocks {
+		fmt.Fprintf(out, "%s", bytes.ReplaceAll(text, []byte(number), fmt.Appendf(nil, "%04d", b)))
+	}
+	fmt.Fprintln(out, "kind: List")
+	if err := errors.Join(out.Flush(), dump.Close()); err != nil {
+		t.Fatal(err)
+	}
+
+	audit := exec.CommandContext(t.Context(), filepath.Join(root, "bin", "kubectl-zonewise"), "audit", "-o", "json", "--ignore=DisksUneven", "-f", dump.Name())
+	start := time.Now()
+	printed, err := audit.Output()
+	var report struct {
+		Nodes, Claims int
+		Findings      []struct{ Check string }
+	}
+	if json.Unmarshal(printed, &report) != nil || report.Nodes != 5000 || report.Claims != 50000 || len(report.Findings) != 2*blocks {
+		t.Fatalf("want a stuck pod and a stranded disk in each block, got %d findings (%v):\n%.1000s", len(report.Findings), err, printed)
+	}
+	peak := audit.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
+	t.Logf("a dump of %d MiB: peak %d MiB, %s of processor time, %s in all", len(text)*blocks>>20, peak>>20,
+		(audit.ProcessState.UserTime() + audit.ProcessState.SystemTime()).Round(time.Second), time.Since(start).Round(time.Second))
+	if peak > mostPeak {
+		t.Errorf("want a peak under %d MiB", mostPeak>>20)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -125,16 +126,20 @@ func TestArchivesStandAlone(t *testing.T) {
 }
 
 func TestPushedImageServesEachLinuxPlatform(t *testing.T) {
-	// The keychain must find none of this machine's credentials.
-	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "REGISTRY_AUTH_FILE"} {
-		t.Setenv(variable, filepath.Join(t.TempDir(), "none"))
-	}
+	// With this file, the keychain reads none of this machine's credentials.
+	docker := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(docker, "config.json"), []byte("{}"), 0o600))
+	t.Setenv("DOCKER_CONFIG", docker)
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
 	host, out := server.Listener.Addr().String(), packed(t)
 
-	var printed strings.Builder
-	check(t, run([]string{"push", "-version=v1.2.3", "-out", out, "-registry", host + "/team/"}, &printed))
+	// -o keeps make from building the real programs over the stand-ins.
+	push := exec.CommandContext(t.Context(), "make", "--no-print-directory", "-C", "../..", "-o", "dist",
+		"push", "VERSION=v1.2.3", "DIST="+out, "REGISTRY="+host+"/team/")
+	push.Stderr = t.Output()
+	printed, err := push.Output()
+	check(t, err)
 	tag, err := name.NewTag(host + "/team/zonewise-scheduler:v1.2.3")
 	check(t, err)
 	index, err := remote.Index(tag)
@@ -142,7 +147,7 @@ func TestPushedImageServesEachLinuxPlatform(t *testing.T) {
 	check(t, validate.Index(index))
 	digest, err := index.Digest()
 	check(t, err)
-	expect(t, "output", fmt.Sprintf("%s@%s\n", tag, digest), printed.String())
+	expect(t, "output", fmt.Sprintf("%s@%s\n", tag, digest), string(printed))
 	manifest, err := index.IndexManifest()
 	check(t, err)
 	expect(t, "images", 2, len(manifest.Manifests))

@@ -102,7 +102,7 @@ func (c *Cluster) occupancyOf(name string) *occupancy {
 	for _, pod := range o.pods {
 		o.requested.Add(resources.OfPod(pod))
 		o.requested[v1.ResourcePods]++
-		o.ports = append(o.ports, hostPortsOf(pod)...)
+		o.ports = append(o.ports, resources.HostPorts(pod)...)
 	}
 	c.occupancy[name] = o
 	return o

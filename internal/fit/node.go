@@ -67,7 +67,7 @@ func (m *Model) Node(name string) *Node {
 	for _, pod := range m.assumed[name] {
 		if !slices.ContainsFunc(o.pods, func(bound *v1.Pod) bool { return bound.UID == pod.UID }) {
 			n.Pods = append(slices.Clip(n.Pods), pod)
-			n.actual = n.actual.with(m.Rules.Need(m.View, pod), hostPortsOf(pod))
+			n.actual = n.actual.with(m.Rules.Need(m.View, pod), resources.HostPorts(pod))
 		}
 	}
 	n.seated = new(n.actual)
@@ -150,7 +150,7 @@ func (m *Model) Without(n *Node, gone func(*v1.Pod) bool) *Node {
 	rest := *n
 	rest.Pods, rest.actual = slices.DeleteFunc(slices.Clone(n.Pods), gone), load{}
 	for _, pod := range rest.Pods {
-		rest.actual = rest.actual.with(m.Rules.Need(m.View, pod), hostPortsOf(pod))
+		rest.actual = rest.actual.with(m.Rules.Need(m.View, pod), resources.HostPorts(pod))
 	}
 	rest.seated = new(rest.actual)
 	return &rest

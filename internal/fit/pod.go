@@ -11,6 +11,7 @@ import (
 	"zonewise.dev/zonewise/internal/affinity"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/spread"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
@@ -55,14 +56,14 @@ type Pod struct {
 func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	p := &Pod{
 		Pod: pod, Profile: profile, Volumes: volumes.Of(m.View, pod),
-		Terms: zones.PodTerms(pod), Ties: m.census.For(pod), ports: hostPortsOf(pod),
+		Terms: zones.PodTerms(pod), Ties: m.census.For(pod), ports: resources.HostPorts(pod),
 	}
 	if profile.AttachLimit {
 		p.Need, p.Draw = m.Rules.Need(m.View, pod), m.ledger.Draw(p.Volumes)
 	} else {
 		p.Need = new(limits.Rules).Need(m.View, pod)
 	}
-	p.Shape = shapeOf(p)
+	p.Shape = m.shapeOf(p)
 	if p.Eligibility = m.eligibility[p.Shape]; p.Eligibility == nil {
 		p.Eligibility = m.Catalog.Eligible(pod, p.Need)
 		m.eligibility[p.Shape] = p.Eligibility
@@ -86,14 +87,14 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	return p
 }
 
-func shapeOf(p *Pod) string {
+func (m *Model) shapeOf(p *Pod) string {
 	spec := v1.PodSpec{
-		Tolerations: p.Spec.Tolerations, ResourceClaims: p.Spec.ResourceClaims, Overhead: p.Need.Requests.List(),
+		Tolerations: p.Spec.Tolerations, Overhead: p.Need.Requests.List(),
 		Containers: []v1.Container{{Ports: p.ports}},
 		Affinity:   &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: p.Terms}}},
 	}
 	wire, _ := spec.Marshal() // It fails only for a buffer that is too small.
-	return fmt.Sprintf("%t %t %s %s", p.Profile.AttachLimit, p.Draw != nil, p.Need.Shape(), wire)
+	return fmt.Sprintf("%t %t %s %q %s", p.Profile.AttachLimit, p.Draw != nil, p.Need.Shape(), groups.Quirks(m.View.Keys, p.Pod), wire)
 }
 
 // heldByAnother says so if the claim is ReadWriteOncePod, and another pod has it.
@@ -115,26 +116,6 @@ func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) string {
 		return fmt.Sprintf("claim %s is ReadWriteOncePod, and pod %s has it: stop that pod, or use another claim", v.ClaimName, user)
 	}
 	return ""
-}
-
-func hostPortsOf(pod *v1.Pod) []v1.ContainerPort {
-	var ports []v1.ContainerPort
-	add := func(c *v1.Container) {
-		for _, port := range c.Ports {
-			if port.HostPort > 0 {
-				ports = append(ports, port)
-			}
-		}
-	}
-	for i := range pod.Spec.Containers {
-		add(&pod.Spec.Containers[i])
-	}
-	for i := range pod.Spec.InitContainers {
-		if sidecar := &pod.Spec.InitContainers[i]; sidecar.RestartPolicy != nil {
-			add(sidecar)
-		}
-	}
-	return ports
 }
 
 func clash(a, b v1.ContainerPort) bool {

@@ -56,13 +56,13 @@ func driversOf(g *groups.Group, example *Node) limits.Drivers {
 // Variety tells apart pods that ask a group for different nodes, and so must not share a request.
 // It is "" for a pod that any node of the group would do for, or one like its live member.
 func (m *Model) Variety(p *Pod, offer *groups.Offer, zone string) string {
-	if len(offer.Profile.Choices) == 0 {
+	if len(offer.Choices) == 0 {
 		return ""
 	}
-	if example := m.example(offer.Group); example != nil && len(p.Spec.ResourceClaims) == 0 && zones.MatchesAny(offer.Group.TermsIn(p.Terms, zone), example.Node) {
+	if example := m.example(offer.Group); example != nil && zones.MatchesAny(offer.Group.TermsIn(p.Terms, zone), example.Node) {
 		return ""
 	}
-	return strings.Join(offer.Profile.Choices, "\n")
+	return strings.Join(offer.Choices, "\n")
 }
 
 // Planned returns a new node of the group, and whether anything is known of its size.

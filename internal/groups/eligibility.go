@@ -19,6 +19,8 @@ type Offer struct {
 	Group *Group
 	// Zones are those in which it is, in the order of its spec.
 	Zones []string
+	// Choices are what the pod's node affinity asks that the group does not vouch for.
+	Choices []string
 	// Profile is what a failure of this pod would mark the group's zone for.
 	Profile Profile
 }
@@ -52,14 +54,15 @@ func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
 	if len(c.Groups) == 0 {
 		return e
 	}
-	a, bulk := newApplicant(pod, need), need.Bulk()
+	a, bulk, quirks := newApplicant(pod, need), need.Bulk(), Quirks(c.keys, pod)
 	hope := map[string]bool{}
 	for _, g := range c.Groups {
 		in, _ := g.judge(a)
 		if len(in) == 0 {
 			continue
 		}
-		offer := Offer{Group: g, Zones: in, Profile: newProfile(pod, bulk, g.choices(a.terms))}
+		choices := g.choices(a.terms)
+		offer := Offer{Group: g, Zones: in, Choices: choices, Profile: newProfile(bulk, slices.Concat(choices, quirks))}
 		e.Offers = append(e.Offers, offer)
 		for _, zone := range in {
 			hope[zone] = hope[zone] || !g.IsDisabled(zone) && offer.Mark(zone) == nil

@@ -8,7 +8,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -27,10 +29,35 @@ const (
 	maxSizes        = 12
 )
 
-func newProfile(pod *v1.Pod, size resources.Amounts, choices []string) Profile {
+// Quirks returns what else about the pod could keep an autoscaler from serving it, beside its size and
+// its node affinity. Were these not choices, any tenant could mark a zone for all with one odd, tiny pod.
+func Quirks(keys zones.Keys, pod *v1.Pod) []string {
+	var quirks []string
+	isOdd := func(key string) bool { return !keys.Has(key) && key != v1.LabelHostname }
 	if len(pod.Spec.ResourceClaims) > 0 {
-		choices = append(choices, "resource claims")
+		quirks = append(quirks, "resource claims")
 	}
+	for _, c := range pod.Spec.TopologySpreadConstraints {
+		if c.WhenUnsatisfiable == v1.DoNotSchedule && isOdd(c.TopologyKey) {
+			quirks = append(quirks, "spread on "+c.TopologyKey)
+		}
+	}
+	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		quirks = append(quirks, "pod affinity")
+	}
+	for _, term := range cluster.AntiAffinityOf(pod) {
+		// One that reaches into other namespaces can match the pods that every new node has.
+		if isOdd(term.TopologyKey) || len(term.Namespaces) > 0 || term.NamespaceSelector != nil {
+			quirks = append(quirks, "pod anti-affinity on "+term.TopologyKey)
+		}
+	}
+	for _, port := range resources.HostPorts(pod) {
+		quirks = append(quirks, fmt.Sprint("host port ", port.HostPort))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(quirks)))
+}
+
+func newProfile(size resources.Amounts, choices []string) Profile {
 	if len(size) > maxSizes {
 		// Too many to store. As a choice, they mark the zone for none but the same pod.
 		choices = append(choices, fmt.Sprint(size))

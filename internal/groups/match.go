@@ -86,10 +86,11 @@ func (g *Group) choices(terms []v1.NodeSelectorTerm) []string {
 			continue
 		}
 		var asked []string
-		for _, r := range term.MatchExpressions {
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
 			// So many charts ask for Linux that it tells no pods apart.
 			linux := r.Key == v1.LabelOSStable && zones.Matches(r, labels.Set{r.Key: "linux"})
-			if g.IsUnknown(r.Key) && r.Operator != v1.NodeSelectorOpExists && !linux {
+			vouched := g.NodeLabels.Has(r.Key) || g.keys.Has(r.Key) || g.IsUnknown(r.Key) && r.Operator == v1.NodeSelectorOpExists
+			if !vouched && !linux {
 				asked = append(asked, describe(r))
 			}
 		}

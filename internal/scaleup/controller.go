@@ -94,12 +94,8 @@ func New(config Config) *Controller {
 	args := config.Host.Demand
 	placeholders := &placeholder.Client{View: config.Host.View, Client: config.Client, Image: ptr.Deref(args.PlaceholderImage, placeholder.DefaultImage)}
 	c := &Controller{
-		Config: config,
-		caps: plan.Caps{
-			Requests:             int(ptr.Deref(args.MaxRequests, plan.DefaultRequests)),
-			RequestsPerNamespace: int(ptr.Deref(args.MaxRequestsPerNamespace, plan.DefaultRequestsPerNamespace)),
-			PriorityCutoff:       ptr.Deref(args.PriorityCutoff, plan.DefaultPriorityCutoff),
-		},
+		Config:       config,
+		caps:         plan.CapsOf(args),
 		cluster:      fit.NewCluster(config.Host.View, config.Host.Groups, config.Host.Pools),
 		placeholders: placeholders,
 		karpenter:    karpenter.Method{Placeholders: placeholders, Client: config.Client},

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
@@ -40,12 +41,17 @@ type Caps struct {
 	PriorityCutoff                 int32
 }
 
-// The caps unless ZoneDemand's arguments say otherwise. The cutoff is Cluster Autoscaler's default.
-const (
-	DefaultRequests             = 100
-	DefaultRequestsPerNamespace = 25
-	DefaultPriorityCutoff       = -10
-)
+// CapsOf reads ZoneDemand's arguments. The default cutoff is Cluster Autoscaler's.
+func CapsOf(args v1alpha1.ZoneDemandArgs) Caps {
+	return Caps{
+		Requests:             int(ptr.Deref(args.MaxRequests, 100)),
+		RequestsPerNamespace: int(ptr.Deref(args.MaxRequestsPerNamespace, 25)),
+		PriorityCutoff:       ptr.Deref(args.PriorityCutoff, -10),
+	}
+}
+
+// DefaultCaps returns the caps of a controller whose arguments state none.
+func DefaultCaps() Caps { return CapsOf(v1alpha1.ZoneDemandArgs{}) }
 
 // Pod is a waiting pod.
 type Pod struct {

@@ -6,6 +6,7 @@ run:
 linters:
   default: standard
   enable:
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -14,6 +15,95 @@ linters:
     - unconvert
     - unparam
   settings:
+    depguard:
+      rules:
+        api:
+          list-mode: lax
+          files: ['**/pkg/apis/**', '**/internal/zones/*', '**/internal/resources/*', '**/internal/metrics/*', '!$test']
+          deny:
+            - &upwards {pkg: zonewise.dev/zonewise, desc: imports run one way; see docs/architecture.md}
+            - &framework {pkg: k8s.io/kubernetes, desc: only the plugins and their wiring know the scheduler framework}
+            - &framework-types {pkg: k8s.io/kube-scheduler, desc: only the plugins and their wiring know the scheduler framework}
+        objects:
+          list-mode: lax
+          files: ['**/internal/cluster/*', '**/internal/access/*', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/zones
+          deny:
+            - *upwards
+            - *framework
+            - *framework-types
+        rules:
+          list-mode: lax
+          files: ['**/internal/volumes/*', '**/internal/limits/*', '**/internal/groups/*', '**/internal/spread/*', '**/internal/affinity/*', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/zones
+            - zonewise.dev/zonewise/internal/resources
+            - zonewise.dev/zonewise/internal/cluster
+            - zonewise.dev/zonewise/internal/volumes
+            - zonewise.dev/zonewise/internal/limits
+          deny:
+            - *upwards
+            - *framework
+            - *framework-types
+        demand:
+          list-mode: lax
+          files: ['**/internal/fit/*', '**/internal/demand/*', '**/internal/host/*', '**/internal/report/*', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/zones
+            - zonewise.dev/zonewise/internal/resources
+            - zonewise.dev/zonewise/internal/cluster
+            - zonewise.dev/zonewise/internal/volumes
+            - zonewise.dev/zonewise/internal/limits
+            - zonewise.dev/zonewise/internal/groups
+            - zonewise.dev/zonewise/internal/spread
+            - zonewise.dev/zonewise/internal/affinity
+            - zonewise.dev/zonewise/internal/fit
+            - zonewise.dev/zonewise/internal/demand
+          deny:
+            - *upwards
+            - *framework
+            - *framework-types
+        plugins:
+          list-mode: lax
+          files: ['**/pkg/plugins/**', '**/internal/binder/*', '**/internal/hints/*', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/zones
+            - zonewise.dev/zonewise/internal/resources
+            - zonewise.dev/zonewise/internal/cluster
+            - zonewise.dev/zonewise/internal/volumes
+            - zonewise.dev/zonewise/internal/limits
+            - zonewise.dev/zonewise/internal/groups
+            - zonewise.dev/zonewise/internal/spread
+            - zonewise.dev/zonewise/internal/affinity
+            - zonewise.dev/zonewise/internal/fit
+            - zonewise.dev/zonewise/internal/host
+            - zonewise.dev/zonewise/internal/hints
+            - zonewise.dev/zonewise/internal/metrics
+          deny:
+            - *upwards
+        scale-up:
+          files: ['**/internal/scaleup/**', '**/internal/discovery/**', '**/internal/cli/**', '!$test']
+          deny:
+            - {pkg: zonewise.dev/zonewise/pkg/plugins, desc: call the rules that the plugins call}
+            - {pkg: zonewise.dev/zonewise/internal/scheduler, desc: the wiring imports this and not the reverse}
+            - {pkg: zonewise.dev/zonewise/test, desc: the product imports no test code}
+            - *framework
+            - *framework-types
+        soak-checker:
+          list-mode: lax
+          files: ['**/test/soak/check/**', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/test/soak
+          deny:
+            - *upwards
+            - *framework
+            - *framework-types
     nolintlint:
       require-explanation: true
       require-specific: true

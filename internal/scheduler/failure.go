@@ -30,7 +30,7 @@ func failureHandler(stock kube.FailureHandlerFn, h *host.Host, board *report.Boa
 // Stock would write Unschedulable at every retry, which an autoscaler must not see while a request covers the pod.
 type intercept struct {
 	framework.Framework
-	ctx   context.Context //nolint:containedctx // PatchPodStatus takes none, and the value lives for one call.
+	ctx   context.Context // PatchPodStatus takes none, and the value lives for one call.
 	board *report.Board
 	// ours is set if the board is to write the condition.
 	ours bool

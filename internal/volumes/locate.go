@@ -23,7 +23,7 @@ func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 	local := true
 	for _, term := range terms {
 		stated := view.Keys.InTerm(term)
-		v.Enforced = v.Enforced.Union(enforced(view.Keys, term, stated))
+		v.Enforced = v.Enforced.Union(v.enforced(view.Keys, term, stated))
 		r := hostRequirement(view, term)
 		if r == nil {
 			local = false
@@ -63,9 +63,10 @@ func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 }
 
 // enforced drops a NotIn on any key but the standard one: a node that lacks that key passes it, in whatever zone.
-func enforced(keys zones.Keys, term v1.NodeSelectorTerm, stated zones.Set) zones.Set {
+// On an in-tree PV it drops that one too, since migration turns it into the driver's key.
+func (v *Volume) enforced(keys zones.Keys, term v1.NodeSelectorTerm, stated zones.Set) zones.Set {
 	loose := func(r v1.NodeSelectorRequirement) bool {
-		return r.Operator == v1.NodeSelectorOpNotIn && r.Key != v1.LabelTopologyZone
+		return r.Operator == v1.NodeSelectorOpNotIn && (r.Key != v1.LabelTopologyZone || v.PV != nil && !IsNative(v.PV))
 	}
 	if !slices.ContainsFunc(term.MatchExpressions, loose) {
 		return stated

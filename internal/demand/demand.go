@@ -49,12 +49,11 @@ func Of(m *fit.Model, p *fit.Pod) Demand {
 		return d
 	}
 
-	d.Zones = zones.Any()
+	d.Zones = intersect(all)
 	known := m.KnownZones()
 	var narrowest *source
 	for i := range all {
 		s := &all[i]
-		d.Zones = d.Zones.Intersect(s.zones)
 		if s.demands && (narrowest == nil || len(s.zones.Among(known)) < len(narrowest.zones.Among(known))) {
 			narrowest = s
 		}

@@ -10,6 +10,7 @@ import (
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/spread"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -25,7 +26,28 @@ type source struct {
 	demands bool
 }
 
+// sources keeps a spread to its domains. Only if that leaves no zone does it
+// turn to those that the pod's claims or affinity name, and that no node or group has.
 func sources(m *fit.Model, p *fit.Pod) []source {
+	all := sourcesWith(m, p, (*spread.Constraint).Zones)
+	if intersect(all).IsEmpty() {
+		wider := sourcesWith(m, p, (*spread.Constraint).Anywhere)
+		if named, _ := intersect(wider).Names(); len(named) > 0 {
+			return wider
+		}
+	}
+	return all
+}
+
+func intersect(all []source) zones.Set {
+	left := zones.Any()
+	for i := range all {
+		left = left.Intersect(all[i].zones)
+	}
+	return left
+}
+
+func sourcesWith(m *fit.Model, p *fit.Pod, bySpread func(*spread.Constraint) zones.Set) []source {
 	var all []source
 	add := func(set zones.Set, reason v1alpha1.NeededReason, demands bool, cause func() string) {
 		if !set.IsAny() {
@@ -39,11 +61,11 @@ func sources(m *fit.Model, p *fit.Pod) []source {
 	byNodes := m.View.Keys.InTerms(p.Terms)
 	add(byNodes, v1alpha1.NeededForAffinity, true, func() string { return fmt.Sprintf("its node selector and affinity allow %.200s", byNodes) })
 	for _, c := range p.Spread.Constraints {
-		add(c.Zones(), v1alpha1.NeededForZoneSpread, p.Profile.ZoneSpread, c.String)
+		add(bySpread(c), v1alpha1.NeededForZoneSpread, p.Profile.ZoneSpread, c.String)
 	}
 	byPods, why := p.Ties.Zones()
 	add(byPods, v1alpha1.NeededForAffinity, true, func() string { return why })
-	byPools, gauge := poolZones(m, p)
+	byPools, gauge := poolZones(m, p, intersect(all))
 	add(byPools, v1alpha1.NeededForVolumeLimit, true, func() string { return "it " + gauge.Sentence("a new node") })
 	return all
 }
@@ -60,12 +82,14 @@ func whereIs(v *volumes.Volume) string {
 }
 
 // poolZones leaves out the zones whose shared pool has no room, which a new node would not change.
-func poolZones(m *fit.Model, p *fit.Pod) (zones.Set, *limits.Gauge) {
+// It looks at the known zones, and at those that the other sources name.
+func poolZones(m *fit.Model, p *fit.Pod, others zones.Set) (zones.Set, *limits.Gauge) {
 	if p.Draw == nil || !p.Draw.IsShared() {
 		return zones.Any(), nil
 	}
 	var refusal *limits.Gauge
-	known := m.KnownZones()
+	named, _ := others.Names()
+	known, _ := zones.Only(slices.Concat(m.KnownZones(), named)...).Names()
 	full := slices.DeleteFunc(slices.Clone(known), func(zone string) bool {
 		_, gauge := p.Draw.On(m.View.Keys.Labels(zone), nil, true)
 		if gauge != nil {

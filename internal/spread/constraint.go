@@ -133,9 +133,30 @@ func (c *Constraint) Zones() zones.Set {
 	if len(passing) > 0 && len(passing) < len(v.domains) {
 		return zones.Only(passing...)
 	}
-	// A zone that is no domain may still hold replicas that are away.
+	return v.anywhere()
+}
+
+// Anywhere is Zones with all the zones that are no domain yet, and that would pass once they had a node.
+func (c *Constraint) Anywhere() zones.Set {
+	if !c.tally.zonal {
+		return zones.Any()
+	}
+	return c.Verdict().anywhere()
+}
+
+func (v *Verdict) anywhere() zones.Set {
+	c := v.c
 	return zones.AllBut(slices.DeleteFunc(slices.Collect(maps.Keys(c.tally.counts)), func(zone string) bool {
-		return v.Allows(zone) || !c.within.Has(zone)
+		if !c.within.Has(zone) {
+			return true
+		}
+		if slices.Contains(v.domains, zone) {
+			return v.Allows(zone)
+		}
+		// A zone that is no domain may still hold replicas that are away. A node there makes it one.
+		joined := *c
+		joined.offered = append(slices.Clip(c.offered), zone)
+		return joined.Verdict().Allows(zone)
 	})...)
 }
 
@@ -165,6 +186,9 @@ func (c *Constraint) String() string {
 	text := fmt.Sprintf("the spread constraint on %s for %.200q has maxSkew %d", c.Key, c.tally.selector, c.MaxSkew)
 	if known := len(c.domains()); known < c.MinDomains {
 		text += fmt.Sprintf(" and minDomains %d, of which %d are known", c.MinDomains, known)
+	}
+	if len(counts) == 0 {
+		return text
 	}
 	return text + ", and the replicas per zone are " + strings.Join(counts, ", ")
 }

@@ -22,7 +22,8 @@ type replica struct {
 	domain  string
 	counted bool
 	// away is set when it counts by its disk, not by a pod on a node.
-	away   bool
+	away bool
+	// labels is nil for a claim that stands for a replica.
 	labels labels.Set
 }
 
@@ -48,6 +49,9 @@ type share struct {
 	selector labels.Selector
 	count    int
 }
+
+// has takes a claim for the workload's, since it is the workload's own annotation that picks it.
+func (s *share) has(r replica) bool { return r.labels == nil || s.selector.Matches(r.labels) }
 
 func (c *Counter) count(s *scope) *tally {
 	t := &tally{scope: s, withNodes: sets.New[string](), counts: map[string]int{}, replicas: map[replicaID]replica{}}
@@ -133,7 +137,7 @@ func (t *tally) add(r replica, n int) {
 		t.away += n
 	}
 	for _, s := range t.shares {
-		if s.selector.Matches(r.labels) {
+		if s.has(r) {
 			s.count += n
 		}
 	}
@@ -157,7 +161,7 @@ func (t *tally) track(w *workload) {
 	}
 	s := &share{selector: w.selector}
 	t.each(func(_ replicaID, r replica) {
-		if r.counted && s.selector.Matches(r.labels) {
+		if r.counted && s.has(r) {
 			s.count++
 		}
 	})

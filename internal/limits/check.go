@@ -178,19 +178,20 @@ func (r *Rules) measure(driver string, l *limit, have, added []total) (used, mor
 	return used, more
 }
 
-// amounts is measure for a node resource.
+// amounts is measure for a node resource. A class's cost per node is taken once,
+// even if it has two totals: a claim can change its driver when it is bound.
 func (r *Rules) amounts(name v1.ResourceName, have, added []total) (used, more int64) {
-	for _, t := range have {
-		used = resources.Sum(used, r.costsOf(t.class).amountFor(name, t.count))
+	for i, t := range have {
+		used = resources.Sum(used, r.costsOf(t.class).amountFor(name, t.count, !hasClass(have[:i], t.class)))
 	}
-	for _, t := range added {
-		costs := r.costsOf(t.class)
-		more = resources.Sum(more, resources.Times(costs.PerVolume[name], t.count))
-		if countOf(have, t) == 0 {
-			more = resources.Sum(more, costs.PerNode[name])
-		}
+	for i, t := range added {
+		more = resources.Sum(more, r.costsOf(t.class).amountFor(name, t.count, !hasClass(have, t.class) && !hasClass(added[:i], t.class)))
 	}
 	return used, more
+}
+
+func hasClass(totals []total, class string) bool {
+	return slices.ContainsFunc(totals, func(t total) bool { return t.class == class })
 }
 
 func countOf(totals []total, like total) int64 {

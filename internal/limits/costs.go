@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 
+	goyaml "go.yaml.in/yaml/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -45,11 +47,13 @@ func (c *Costs) slotsFor(volumes int64) int64 {
 	return c.Slots*volumes + c.NodeSlots
 }
 
-func (c *Costs) amountFor(name v1.ResourceName, volumes int64) int64 {
-	if volumes == 0 {
-		return 0
+// amountFor takes whether the volumes are the first of their class on the node.
+func (c *Costs) amountFor(name v1.ResourceName, volumes int64, first bool) int64 {
+	amount := resources.Times(c.PerVolume[name], volumes)
+	if first {
+		return resources.Sum(amount, c.PerNode[name])
 	}
-	return resources.Sum(resources.Times(c.PerVolume[name], volumes), c.PerNode[name])
+	return amount
 }
 
 type costEntry struct {
@@ -65,8 +69,8 @@ func ParseCosts(text string) (Costs, error) {
 	if len(text) > MaxCostBytes {
 		return ordinary, fmt.Errorf("it has %d bytes: keep it under %d", len(text), MaxCostBytes)
 	}
-	var entries []costEntry
-	if err := yaml.UnmarshalStrict([]byte(strings.TrimPrefix(text, "\uFEFF")), &entries); err != nil {
+	entries, err := parseEntries(text)
+	if err != nil {
 		return ordinary, fmt.Errorf("%s does not parse (%s): write a list of name, quantity and per, such as %q", excerpt(text), lastCause(err), costExample)
 	}
 	if len(entries) > MaxCostEntries {
@@ -84,6 +88,25 @@ func ParseCosts(text string) (Costs, error) {
 		costs.Slots = ordinary.Slots
 	}
 	return costs, nil
+}
+
+// parseEntries refuses text after the list. Unmarshal would drop that in silence, as it does an entry that is indented too little.
+func parseEntries(text string) ([]costEntry, error) {
+	// JSON may escape a slash, which the YAML parser does not allow.
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), `\/`, "/")
+	var entries []costEntry
+	if err := yaml.UnmarshalStrict([]byte(text), &entries); err != nil {
+		return nil, err
+	}
+	for documents, first := goyaml.NewDecoder(strings.NewReader(text)), true; ; first = false {
+		var list []any
+		switch err := documents.Decode(&list); {
+		case errors.Is(err, io.EOF):
+			return entries, nil
+		case err != nil || !first && len(list) > 0:
+			return nil, errors.New("more follows the list; indent all its entries alike")
+		}
+	}
 }
 
 // IsSlots reports whether a resource name stands for attachment slots.
@@ -140,6 +163,8 @@ func parseAmount(name v1.ResourceName, text string) (int64, error) {
 		return 0, errors.New("is negative: write zero or more")
 	case value == resources.Unlimited:
 		return 0, tooLarge
+	case name == v1.ResourceMemory && strings.HasSuffix(text, "m"):
+		return 0, errors.New("is in thousandths of a byte: write M or Mi")
 	case (IsSlots(name) || IsExtended(name)) && q.CmpInt64(value) != 0:
 		return 0, errors.New("is a fraction: write a whole number")
 	default:

@@ -223,6 +223,7 @@ func TestAuditPods(t *testing.T) {
 		},
 		"bound by hand to the wrong zone": {cluster: fixtures{nodes("a"), inC, stock("db", "data").OnNode("a1")}, want: stuck, wantWords: []string{"cannot reach"}},
 		"bound to a node that is gone":    {cluster: fixtures{nodes("a"), stock("db").OnNode("a2")}, want: stuck, wantWords: []string{"a2, which does not exist"}},
+		"bound, and its claim is gone":    {cluster: fixtures{nodes("a"), inC, stock("db", "typo").OnNode("a1")}, want: []string{"PodStuck db", "DiskWithoutNode data"}},
 		"bound and starting":              {cluster: fixtures{nodes("c"), inC, stock("db", "data").OnNode("c1")}},
 	})
 }

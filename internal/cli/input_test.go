@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/internal/cli"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -89,6 +90,11 @@ func TestGapsAreWarnedOf(t *testing.T) {
 	}
 }
 
+func TestALimitOfAnUnusedDriverIsWarnedOf(t *testing.T) {
+	limits := file(t, dump(rig.Limit("ours").WithMaxVolumes(1).With(func(s *v1alpha1.VolumeLimitSpec) { s.Driver = "ebs.csi.aws" })))
+	expectWords(t, run(t, dump(troubled()...), "audit", "--limits", limits).Err, "No claim has the driver ebs.csi.aws,")
+}
+
 func TestErrors(t *testing.T) {
 	objects := objectsOf(troubled()...)
 	whole := asYAML(listOf(objects))
@@ -133,6 +139,8 @@ func TestErrors(t *testing.T) {
 		"a wrong percentage":  {"", "audit --near-percent 0", []string{"1 to 100"}},
 		"no limit":            {whole, "audit -f - --limits " + file(t, whole), []string{"has no VolumeLimit"}},
 		"a misspelt limit":    {whole, limit("driver: d, maxVolume: 3"), []string{`VolumeLimit "ours"`, "spec.maxVolume"}},
+		"a misspelt kind":     {whole, "audit -f - --limits " + file(t, "{apiVersion: zonewise.dev/v1alpha1, kind: Volumelimit}"), []string{`no kind "Volumelimit"`}},
+		"a bad time":          {"{apiVersion: v1, kind: Node, metadata: {creationTimestamp: today, name: a1}}", audit, []string{`Node "a1"`, `"today" must be written like`}},
 		"an idle limit":       {whole, limit("driver: d"), []string{"limits nothing"}},
 		"a negative limit":    {whole, limit("maxVolumes: -1"), []string{"spec.driver", "spec.maxVolumes", "negative"}},
 		"a limit in TB":       {whole, limit("driver: d, maxBytes: 3TB"), []string{"spec.maxBytes", "3Ti"}},

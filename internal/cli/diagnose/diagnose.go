@@ -94,14 +94,18 @@ func (d *Doctor) judgeBound(pod *v1.Pod) Verdict {
 		State: Starting, Why: fmt.Sprintf("It is bound to node %s, and no zone or limit keeps its disks from that.", name),
 		Cure: "If it does not start, the cause is on the node: see its events.",
 	}
-	node := d.Node(name)
-	switch {
+	node, p := d.Node(name), &fit.Pod{Pod: pod, Volumes: volumes.Of(d.View, pod)}
+	switch missing := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Claim == nil }); {
 	case node == nil:
 		return Verdict{State: Hung, Why: fmt.Sprintf("It is bound to node %s, which does not exist.", name), Cure: "Delete the pod, so that it is scheduled again."}
+	case missing >= 0:
+		v := obstructed(p.Volumes[missing].Problem)
+		v.State = Hung
+		return v
 	case !volumes.Any(pod) || d.isAttached(pod):
 		return starting
 	}
-	if p := (&fit.Pod{Pod: pod, Volumes: volumes.Of(d.View, pod)}); !p.Reaches(d.Model, node) {
+	if !p.Reaches(d.Model, node) {
 		return Verdict{
 			State: Hung, Why: fmt.Sprintf("It is bound to node %s, which cannot reach its disks in %s.", name, p.Volumes.Zones()),
 			Cure: "Make the pod again without a nodeName, so that a scheduler places it.",

@@ -2,10 +2,12 @@ package snapshot
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -41,10 +43,10 @@ func FromDump(files []File, opts Options) (*Snapshot, error) {
 			lacking = append(lacking, k.resource)
 		case k.version == v1alpha1.GroupVersion:
 			b.snapshot.Gaps = append(b.snapshot.Gaps, fmt.Sprintf(
-				"The dump has pods of zonewise but no %s, so %s. If the cluster has some, add them with: kubectl get zonewise -o yaml >> dump.yaml", k.resource, k.without))
+				"The dump has pods of zonewise but no %s, so %s. If the cluster has some, give one more -f the output of: kubectl get zonewise -o yaml", k.resource, k.without))
 		default:
 			b.snapshot.Gaps = append(b.snapshot.Gaps, fmt.Sprintf(
-				"The dump has no %s, so %s. Add them with: kubectl get -A -o yaml %[1]s >> dump.yaml", k.resource, k.without))
+				"The dump has no %s, so %s. Give one more -f the output of: kubectl get -A -o yaml %[1]s", k.resource, k.without))
 		}
 	}
 	if len(lacking) > 0 {
@@ -84,15 +86,18 @@ func (b *builder) decode(source string, of metav1.TypeMeta, text []byte) error {
 
 // nameIn returns the name of an object that may not decode as a whole.
 func nameIn(text []byte) string {
-	var object metav1.PartialObjectMetadata
+	var object struct{ Metadata struct{ Name string } }
 	_ = json.Unmarshal(text, &object) // It fills in what it can.
-	return object.Name
+	return object.Metadata.Name
 }
 
 var wrongType = regexp.MustCompile(`cannot unmarshal (.+) into Go struct field \w*\.(\S+) of type (\S+)`)
 
 // plainly words a decoder's error for someone who has never seen Go.
 func plainly(err error) error {
+	if badTime := (*time.ParseError)(nil); errors.As(err, &badTime) {
+		return fmt.Errorf("the time %q must be written like 2026-03-01T12:00:00Z", badTime.Value)
+	}
 	if match := wrongType.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("%s must be of type %s, not %s", match[2], match[3], match[1])
 	}

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -12,6 +14,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -22,7 +25,11 @@ var hugeExponent = regexp.MustCompile(`Bytes"\s*:\s*"[^"]*[eE][-+]?[0-9]{3}`)
 func ReadLimits(file File) ([]*v1alpha1.VolumeLimit, error) {
 	var all []*v1alpha1.VolumeLimit
 	err := eachObject(file, func(of metav1.TypeMeta, text []byte) error {
-		if of.Kind != string(cluster.VolumeLimit) {
+		switch {
+		case of.Kind == string(cluster.VolumeLimit):
+		case of.GroupVersionKind().Group == v1alpha1.GroupVersion.Group && of.Kind != string(cluster.NodeGroup):
+			return fmt.Errorf("there is no kind %q: write VolumeLimit", of.Kind)
+		default:
 			return nil
 		}
 		limit, err := decodeLimit(text)
@@ -36,6 +43,18 @@ func ReadLimits(file File) ([]*v1alpha1.VolumeLimit, error) {
 		err = fmt.Errorf("%s has no VolumeLimit: write objects with apiVersion %s and kind VolumeLimit", file.Name, v1alpha1.GroupVersion)
 	}
 	return all, err
+}
+
+// idleLimits warns of the limits whose driver the cluster does not use, since a misspelt one would pass every node.
+func (b *builder) idleLimits() (warnings []string) {
+	for _, limit := range b.Limits {
+		if !slices.ContainsFunc(b.view.Claims.List(), func(claim *v1.PersistentVolumeClaim) bool {
+			return volumes.DiskOfClaim(b.view.View, claim).Driver == limit.Spec.Driver
+		}) {
+			warnings = append(warnings, fmt.Sprintf("No claim has the driver %s, so VolumeLimit %s limits nothing.", limit.Spec.Driver, limit.Name))
+		}
+	}
+	return warnings
 }
 
 func decodeLimit(text []byte) (*v1alpha1.VolumeLimit, error) {

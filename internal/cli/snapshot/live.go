@@ -19,7 +19,7 @@ import (
 )
 
 // FromCluster lists what the rules read, pageSize objects at a time. If there is
-// a Subject and no such pod, it returns at once, with no Subjects.
+// a Subject and no such pod, it returns at once, with an empty Snapshot.
 func FromCluster(ctx context.Context, config *rest.Config, pageSize int64, opts Options) (*Snapshot, error) {
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
@@ -34,7 +34,7 @@ func FromCluster(ctx context.Context, config *rest.Config, pageSize int64, opts 
 			return nil, err
 		}
 		if len(r.snapshot.Subjects) == 0 {
-			return r.finish(time.Now())
+			return &r.snapshot, nil
 		}
 		if err := r.list(ctx, eventKind, fields.Set{"metadata.namespace": namespace, "involvedObject.name": name}); err != nil {
 			return nil, err

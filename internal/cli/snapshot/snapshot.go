@@ -140,6 +140,7 @@ func (b *builder) finish(now time.Time) (*Snapshot, error) {
 			s.supplied = append(s.supplied, limit.Name)
 		}
 	}
+	s.Gaps = append(s.Gaps, b.idleLimits()...)
 	s.Machines, s.schedulers = limits.NewRules(machines.View), b.Schedulers
 	s.Model = fit.NewCluster(view, groups.NewRegistry(view), limits.NewLedger(view, stopped{now})).Model(now)
 	return s, nil

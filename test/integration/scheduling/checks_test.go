@@ -145,7 +145,7 @@ func (c *scene) placeholder(zone string) *v1.Pod {
 }
 
 func (c *scene) everOrdered(want int) rig.Condition {
-	return is("placeholders ever made", want, c.history.ordered)
+	return is("requests ever made", want, c.history.ordered)
 }
 
 func (c *scene) status(group string) *v1alpha1.NodeGroupStatus {

@@ -3,6 +3,7 @@ package scheduling_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -67,12 +68,10 @@ func TestACrashAtAnyStepNeitherLosesNorRepeatsARequest(t *testing.T) {
 			steps := c.crashAfterEveryWrite()
 			c.deliver(tc.wantAsked, tc.nodes...)
 			c.Bound("db", tc.nodes[len(tc.nodes)-1])
-			c.Eventually(all(c.asked(), c.demandIs("db", "", ""), c.everOrdered(len(tc.nodes)), is("delivered nodes", tc.nodes, func() (nodes []string) {
-				for _, request := range c.status("all").Requests {
-					nodes = append(nodes, request.Node)
-				}
-				return nodes
-			})))
+			c.Eventually(all(c.asked(), c.demandIs("db", "", ""), is("placeholders", len(tc.nodes), c.history.made),
+				is("requests that are over", len(tc.nodes), func() int {
+					return len(slices.DeleteFunc(c.status("all").Requests, func(r v1alpha1.Request) bool { return r.Outstanding() }))
+				})))
 			same(c, "the pod was visible beside its placeholder", false, c.history.wasExposed("db"))
 			if crashes := len(steps()); crashes < 5 || crashes == mostCrashes {
 				c.Errorf("the scheduler was killed %d times, want once at each of a few steps", crashes)

@@ -160,6 +160,8 @@ func TestNoNewNodeWouldHelp(t *testing.T) {
 	local := func(name, node string) fixtures {
 		return mounting(rig.Disk(name).WithTerms(rig.Term(rig.HostKey, node)))
 	}
+	exclusive := rig.Disk("exclusive", "a")
+	exclusive.Spec.AccessModes[0] = v1.ReadWriteOncePod
 	pods := map[string]struct {
 		fixture rig.Fixture
 		want    []string
@@ -170,6 +172,7 @@ func TestNoNewNodeWouldHelp(t *testing.T) {
 		"selected":   {mounting(rig.Claim("selected").WithSelectedNode("b1").WithLabels(stalled)), []string{"claim selected", "b1"}},
 		"contrary":   {mounting(rig.Disk("contrary", "b"), selecting(inZone("a"))), []string{"claim contrary", "selector"}},
 		"named-node": {mounting(rig.Disk("named-node", "b"), selecting(rig.Labels{rig.HostKey: "b1"})), []string{"selector"}},
+		"exclusive":  {fixtures{exclusive, rig.Pod("holder", "exclusive").OnNode("a1"), rig.Pod("exclusive", "exclusive")}, []string{"claim exclusive", "ReadWriteOncePod"}},
 		"vast":       {mounting(rig.Disk("vast", "a").WithSize("2Ti")), []string{"2Ti", "1Ti", "bytes"}},
 	}
 	checks := []rig.Condition{c.everOrdered(0)}

@@ -124,3 +124,16 @@ func TestAssist(t *testing.T) {
 	c.Stays(all(c.asked(), c.everOrdered(2)))
 	same(c, "node of the other scheduler's pod", "", rig.Get[v1.Pod](c.Case, "assisted/db").Spec.NodeName)
 }
+
+func TestTwoWalksOfOneGroupShareTheirSteps(t *testing.T) {
+	c := start(t)
+	c.given(walking("a", "b", "c"))
+	c.Create(mounting(rig.Disk("in-b", "b")), mounting(rig.Disk("in-c", "c")))
+	c.Eventually(c.asked(anyZone, anyZone))
+	c.Create(node("a1"), node("b1"))
+	c.Bound("in-b", "b1")
+	c.Stays(c.asked(anyZone))
+	c.Create(node("c1"))
+	c.Bound("in-c", "c1")
+	c.Eventually(all(c.asked(), c.zoneIs("all", "c", zoneUp)))
+}

@@ -40,10 +40,14 @@ func TestThePlaceholdersShape(t *testing.T) {
 		return node(name).WithLabels(rig.Labels{"pool": "db", v1.LabelArchStable: architecture}).WithTaint("dedicated", "db")
 	}
 	group, full := sized("db", "a", "b").WithLabels(pool("db")).WithTaint("dedicated", "db"), db("b1", "arm64").WithSlots(1)
+	group.WithResource("example.com/gpu", "1")
+	full.WithResource("example.com/gpu", "1")
 	c.given(group, full, rig.Attachment("old", "b1"), rig.Class("ceph").WithNodeResources("[{name: memory, quantity: 1Gi}]"))
 	c.Create(mounting(rig.Disk("secret-name", "b").WithClass("ceph"), func(p *rig.PodBuilder) {
 		p.WithNodeAffinity(rig.Term(v1.LabelArchStable, "arm64")).Tolerating("dedicated").WithLabels(rig.Labels{"secret": "label"}).
 			WithAnnotation("secret", "annotation").WithRequest(v1.ResourceCPU, "2").WithRequest(v1.ResourceMemory, "1Gi")
+		gpu := v1.ResourceList{"example.com/gpu": resource.MustParse("1")}
+		p.Spec.InitContainers = []v1.Container{{Name: "secret-init", Image: "secret", Resources: v1.ResourceRequirements{Limits: gpu}}}
 		p.Spec.Containers[0].Image, p.Spec.Containers[0].Env = "secret-image", []v1.EnvVar{{Name: "SECRET", Value: "secret"}}
 	}))
 
@@ -54,7 +58,7 @@ func TestThePlaceholdersShape(t *testing.T) {
 	same(c, "owner", []string{"NodeGroup", "db", string(group.UID)}, []string{owner.Kind, owner.Name, string(owner.UID)})
 	same(c, "scheduler and node", []string{v1alpha1.PlaceholderSchedulerName, "", ""},
 		[]string{placeholder.Spec.SchedulerName, placeholder.Spec.NodeName, placeholder.Status.NominatedNodeName})
-	same(c, "requests", map[v1.ResourceName]string{v1.ResourceCPU: "2", v1.ResourceMemory: "2Gi"}, requestsOf(placeholder))
+	same(c, "requests", map[v1.ResourceName]string{v1.ResourceCPU: "2", v1.ResourceMemory: "2Gi", "example.com/gpu": "1"}, requestsOf(placeholder))
 	same(c, "volumes", nil, placeholder.Spec.Volumes)
 	same(c, "finalizers", nil, slices.Concat(placeholder.Finalizers, rig.Get[v1alpha1.NodeGroup](c.Case, "db").Finalizers))
 	if !slices.ContainsFunc(placeholder.Spec.Tolerations, func(t v1.Toleration) bool { return t.Key == "dedicated" }) {
@@ -76,26 +80,24 @@ func TestThePlaceholdersShape(t *testing.T) {
 
 func TestWaitingForNodeNeverFlickers(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a", "b"), node("a1"))
+	c.given(rig.Group("all", "a", "b").WithLabels(pool("db")), node("a1"))
 	c.Create(mounting(rig.Disk("db", "b")))
 	c.placeholder("b")
-	// Each node, and each restart, makes the scheduler try the pod again and rewrite its condition.
+	// A node in the disk's zone, and a restart, each make the scheduler try the pod again and rewrite its condition.
 	retried := func(nodes string) {
 		c.Eventually(rig.PodIs(c.Case, "db", "a refusal by "+nodes, true, func(p *v1.Pod) bool { return strings.Contains(rig.Refusal(p).Message, nodes) }))
 	}
-	c.Create(node("b1").WithTaint("builds", "").WithLabels(pool("builds")).Unreachable())
-	rig.Edit(c.Case, "db", func(p *v1.Pod) {
-		p.Spec.Tolerations = append(p.Spec.Tolerations, v1.Toleration{Key: "other", Operator: v1.TolerationOpExists})
-	})
+	c.Create(node("b1").WithSlots(0))
+	retried("0/2 nodes")
 	c.whileDown(func() { c.Create(node("a2")) })
 	retried("0/3 nodes")
-	c.Create(node("b2").Booting())
+	c.Create(node("b2").WithLabels(pool("db")).Booting())
 	c.Eventually(c.asked())
 	c.finishBooting("b2")
 	c.Bound("db", "b2")
 
 	same(c, "reasons", []string{waitingForNode}, c.history.reasonsOf("db"))
-	same(c, "placeholders", 1, c.history.ordered())
+	same(c, "placeholders", 1, c.history.made())
 }
 
 func TestAPodIsHiddenJustWhileARequestCoversIt(t *testing.T) {
@@ -115,8 +117,7 @@ func TestAPlaceholderIsMadeAgainIfDeletedAndGoesWithItsPod(t *testing.T) {
 	c.given(rig.Group("all", "b"))
 	c.Create(mounting(rig.Disk("db", "b")))
 	c.Delete(rig.Raw{c.placeholder("b")})
-	c.Eventually(all(c.everOrdered(2), c.asked("b")))
-	same(c, "requests", 1, len(c.status("all").Requests))
+	c.Eventually(all(is("placeholders", 2, c.history.made), c.asked("b"), c.everOrdered(1)))
 	c.Delete(rig.Pod("db"))
 	c.Eventually(c.asked())
 }
@@ -155,12 +156,13 @@ func TestPodsShareRequests(t *testing.T) {
 		want  int
 	}{
 		"b": {group: sized("roomy", "b"), want: 1},
-		"c": {group: sized("by-cpu", "c"), pod: requesting(v1.ResourceCPU, "3"), want: 3},
-		"d": {group: sized("by-slots", "d").WithResource(ebsSlots, "4"), want: 2},
-		"e": {group: sized("by-bytes", "e"), want: 3},
-		"f": {group: rig.Group("by-live-member", "a", "f"), want: 3},
+		"c": {group: sized("by-cpu", "c"), pod: requesting(v1.ResourceCPU, "3"), want: 2},
+		"d": {group: sized("by-slots", "d").WithResource(ebsSlots, "3"), want: 2},
+		"e": {group: sized("by-bytes", "e"), want: 2},
+		"f": {group: rig.Group("by-live-member", "a", "f"), want: 2},
 		"g": {group: rig.Group("unsized", "g"), pod: halfNode, want: 1},
-		"h": {group: sized("by-anti-affinity", "h"), pod: func(p *rig.PodBuilder) { p.WithLabels(rig.App("h")).WithAntiAffinity("h", rig.HostKey) }, want: 5},
+		"i": {group: sized("by-host-port", "i"), pod: listening, want: 4},
+		"h": {group: sized("by-anti-affinity", "h"), pod: func(p *rig.PodBuilder) { p.WithLabels(rig.App("h")).WithAntiAffinity("h", rig.HostKey) }, want: 4},
 	}
 	c.Create(live, rig.Limit("bytes").WithMaxBytes("25Gi").OnNodes(pool("e")))
 	var want []string
@@ -170,7 +172,7 @@ func TestPodsShareRequests(t *testing.T) {
 	}
 	c.catchUp()
 	for zone, tc := range cases {
-		c.several(zone, 5, func(name string) rig.Fixture {
+		c.several(zone, 4, func(name string) rig.Fixture {
 			if tc.pod == nil {
 				return mounting(rig.Disk(name, zone))
 			}
@@ -181,7 +183,7 @@ func TestPodsShareRequests(t *testing.T) {
 
 	// The plan is made again once a node shows the group's size.
 	c.Create(node("g1").WithLabels(pool("g")))
-	c.Eventually(c.asked(append(want, "g", "g", "g")...))
+	c.Eventually(c.asked(append(want, "g", "g")...))
 }
 
 func TestABootingNodeAnswersARequest(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 )
 
 // A wakeUp is a state in which the pod "held" is refused, and a change after which it belongs on a1.
-// Patience is far below the periodic flush, so nothing but a queueing hint can pass.
+// Patience is far below the periodic flush, so a missing wake-up fails.
 type wakeUp struct {
 	hold, free func(*scene)
 }

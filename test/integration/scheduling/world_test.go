@@ -77,15 +77,16 @@ func makeDisk(ctx context.Context, claim *v1.PersistentVolumeClaim) error {
 type history struct {
 	mu sync.Mutex
 	// reasons has, by pod, the reasons for which it was refused, each change once.
-	reasons      map[string][]string
-	placeholders map[types.UID]bool
+	reasons map[string][]string
+	// placeholders has the request of each, which gets a new one when its pods change.
+	placeholders map[types.UID]string
 	// exposed are the pods that an autoscaler could see at the same time as some placeholder.
 	exposed []string
 	visible map[string]bool
 }
 
 func (c *scene) record() *history {
-	h := &history{reasons: map[string][]string{}, placeholders: map[types.UID]bool{}, visible: map[string]bool{}}
+	h := &history{reasons: map[string][]string{}, placeholders: map[types.UID]string{}, visible: map[string]bool{}}
 	follow(c, "pods", h.add)
 	return h
 }
@@ -94,7 +95,7 @@ func (h *history) add(pod *v1.Pod) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if pod.Namespace == v1alpha1.PlaceholderNamespace {
-		h.placeholders[pod.UID] = true
+		h.placeholders[pod.UID] = pod.Labels[v1alpha1.LabelPlaceholder]
 		if reasonOf(pod) == v1.PodReasonUnschedulable && pod.DeletionTimestamp == nil {
 			h.exposed = slices.AppendSeq(h.exposed, maps.Keys(h.visible))
 		}
@@ -116,8 +117,15 @@ func (h *history) reasonsOf(pod string) []string {
 	return slices.Clone(h.reasons[pod])
 }
 
-// ordered returns how many placeholders there have ever been.
+// ordered returns how many requests have ever had a placeholder.
 func (h *history) ordered() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(slices.Compact(slices.Sorted(maps.Values(h.placeholders))))
+}
+
+// made returns how many placeholders there have ever been.
+func (h *history) made() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return len(h.placeholders)

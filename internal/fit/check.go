@@ -86,6 +86,15 @@ func (m *Model) carries(p *Pod, n *Node, l *load, drawn map[limits.PoolID]int64)
 	return Refusal{}
 }
 
+// HasPoolFor reports whether the pools that the node reaches have room for the pod's new claims, with all that has been seated.
+func (m *Model) HasPoolFor(p *Pod, n *Node) bool {
+	if p.Draw == nil {
+		return true
+	}
+	_, gauge := p.Draw.On(n.Labels, m.drawn, n.Phase != groups.Usable)
+	return gauge == nil
+}
+
 // Reaches reports whether the node can get at all of the pod's disks.
 func (p *Pod) Reaches(m *Model, n *Node) bool {
 	zone, certain := m.View.Keys.Certain(n.Node)

@@ -86,7 +86,7 @@ func (p *planner) whyNotBy(o *option, namespace string) string {
 	if why := p.budget.refusal(o, namespace); why != nil {
 		return why()
 	}
-	return "other waiting pods take the places that its spread or affinity allows"
+	return "other waiting pods take what its spread, its affinity or its storage pool allows"
 }
 
 // Sentence says the outcome as an event's message, if there is anything to say.

@@ -97,7 +97,8 @@ func (p *planner) seat(pod *Pod) bool {
 		return false
 	}
 	menu := p.menuFor(pod, within)
-	return p.seatBooting(pod, menu, within, welcome) || p.share(pod, menu, welcome) || p.open(pod, menu, welcome)
+	return p.seatBooting(pod, menu, within, welcome) || p.doubting && p.follow(pod, menu, welcome) ||
+		p.share(pod, menu, welcome) || p.open(pod, menu, welcome)
 }
 
 func (p *planner) seatBooting(pod *Pod, menu *menu, within zones.Set, welcome func(*fit.Node) bool) bool {
@@ -138,9 +139,6 @@ func (p *planner) awaitingLabels(pod *Pod, fits []*fit.Node, welcome func(*fit.N
 
 // share puts the pod on a node that is already planned.
 func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool {
-	if p.doubting && p.best(menu, false) != nil {
-		return false
-	}
 	for _, order := range p.plan.Orders {
 		o := menu.byPlace[Place{order.Group.Name, order.Zone}]
 		if o != nil && o.askable() && o.doubtful == p.doubting && order.variety == p.Model.Variety(pod.Pod, o.offer, o.zone) &&
@@ -152,27 +150,40 @@ func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool
 	return false
 }
 
+// mostTries bounds the options that are tried for one pod, among a thousand groups.
+const mostTries = 32
+
+// draft returns an order by the best option whose new node would take the pod, or nil.
+func (p *planner) draft(pod *Pod, menu *menu, doubtful bool, welcome func(*fit.Node) bool) (*Order, *option) {
+	m := p.Model
+	var tried []*option
+	for o := p.best(menu, doubtful, nil); o != nil && len(tried) < mostTries; o = p.best(menu, doubtful, tried) {
+		g := o.offer.Group
+		order := &Order{Group: g, Zone: o.zone, Namespace: pod.Namespace, variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{}}
+		order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
+		if welcome(order.node) && m.HasPoolFor(pod.Pod, order.node) {
+			return order, o
+		}
+		tried = append(tried, o)
+	}
+	return nil, nil
+}
+
+// follow seats a pod that could count on a zone and is still here in the second pass. Doubtful seats have made way for it, so it orders nothing.
+func (p *planner) follow(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool {
+	order, _ := p.draft(pod, menu, false, welcome)
+	if order != nil {
+		p.Model.Seat(pod.Pod, order.node)
+		p.plan.Outcomes[pod.UID] = Outcome{Kind: Follows}
+	}
+	return order != nil
+}
+
 // open plans a node for the pod.
 func (p *planner) open(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool {
-	m := p.Model
-	o := p.best(menu, false)
-	// If it could count on a zone and is still here, then doubtful seats have made way for it.
-	follows := p.doubting && o != nil
-	if p.doubting && o == nil {
-		o = p.best(menu, true)
-	}
-	if o == nil {
+	order, o := p.draft(pod, menu, p.doubting, welcome)
+	if order == nil {
 		return false
-	}
-	g := o.offer.Group
-	order := &Order{Group: g, Zone: o.zone, Namespace: pod.Namespace, variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{}}
-	if order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized); !welcome(order.node) {
-		return false
-	}
-	if follows {
-		m.Seat(pod.Pod, order.node)
-		p.plan.Outcomes[pod.UID] = Outcome{Kind: Follows}
-		return true
 	}
 	p.budget.spend(order)
 	p.members[o.place()]++
@@ -182,7 +193,7 @@ func (p *planner) open(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool 
 }
 
 // best returns the option to open a node by, among the doubtful ones or the others. It is nil if none has a budget.
-func (p *planner) best(menu *menu, doubtful bool) *option {
+func (p *planner) best(menu *menu, doubtful bool, tried []*option) *option {
 	// Budgets only shrink.
 	if menu.spent[doubtful] {
 		return nil
@@ -195,7 +206,7 @@ func (p *planner) best(menu *menu, doubtful bool) *option {
 	}
 	var best *option
 	for _, o := range menu.options {
-		if !o.askable() || o.doubtful != doubtful || p.budget.refusal(o, menu.namespace) != nil {
+		if !o.askable() || o.doubtful != doubtful || slices.Contains(tried, o) || p.budget.refusal(o, menu.namespace) != nil {
 			continue
 		}
 		// A pod that tolerates everything must not be the reason for a node with GPUs.
@@ -205,7 +216,7 @@ func (p *planner) best(menu *menu, doubtful bool) *option {
 			best = o
 		}
 	}
-	menu.spent[doubtful] = best == nil
+	menu.spent[doubtful] = best == nil && len(tried) == 0
 	return best
 }
 
@@ -229,80 +240,4 @@ func (p *planner) board(pod *Pod, order *Order, o *option) {
 
 func isSmaller(a, b resources.Amounts) bool {
 	return cmp.Or(cmp.Compare(a[v1.ResourceCPU], b[v1.ResourceCPU]), cmp.Compare(a[v1.ResourceMemory], b[v1.ResourceMemory])) < 0
-}
-
-type waitKey struct {
-	offer *groups.Offer
-	zone  string
-}
-
-// wait runs the option's clock, unless the fault is on our side.
-func (p *planner) wait(o *option) {
-	if key := (waitKey{o.offer, o.zone}); o.trouble == "" && !p.waits[key] {
-		p.waits[key] = true
-		p.plan.Waits = append(p.plan.Waits, Wait{o.place(), o.offer.Profile, p.created[o.shape]})
-	}
-}
-
-// finish settles what depends on the whole plan.
-func (p *planner) finish() {
-	for _, order := range p.plan.Orders {
-		if order.carrier != nil {
-			p.wait(order.carrier)
-		}
-	}
-	coming, moving := map[string][]string{}, map[string]bool{}
-	for _, pod := range p.Pods {
-		switch outcome := p.plan.Outcomes[pod.UID]; {
-		case outcome.Kind == Fits:
-			moving[pod.Namespace] = true
-		case outcome.Covered && !slices.Contains(coming[pod.Namespace], outcome.zone()):
-			coming[pod.Namespace] = append(coming[pod.Namespace], outcome.zone())
-		}
-	}
-	waiting := map[*menu]int{}
-	for _, pod := range p.Pods {
-		outcome := p.plan.Outcomes[pod.UID]
-		if outcome.Kind == Follows {
-			outcome.Covered = p.mayOrder(pod) && slices.ContainsFunc(coming[pod.Namespace], pod.Demand.Zones.Has) || pod.Covered && moving[pod.Namespace]
-			p.plan.Outcomes[pod.UID] = outcome
-		}
-		if outcome.Kind == Fits || !pod.StepsIn() {
-			continue
-		}
-		menu := p.menuFor(pod, pod.Demand.Zones)
-		waiting[menu]++
-		if outcome.Kind != Booting && p.mayOrder(pod) && (outcome.Kind != Ordered || outcome.Why != "") {
-			p.waitUnasked(menu, outcome.Kind != Follows)
-		}
-	}
-	for menu, pods := range waiting {
-		for i, o := range menu.options {
-			p.plan.Waiting[o.place()] += pods
-			if i == 0 || menu.options[i-1].offer != o.offer {
-				p.plan.Waiting[Place{Group: o.offer.Group.Name}] += pods
-			}
-		}
-	}
-}
-
-// waitUnasked runs the clocks of the zones that a pod waits for with no request:
-// those that are left to others, and with stalled set, those that cannot be asked.
-func (p *planner) waitUnasked(menu *menu, stalled bool) {
-	if menu.waited[stalled] {
-		return
-	}
-	menu.waited[stalled] = true
-	for _, o := range menu.options {
-		if o.permitted && !o.disabled && (o.left || stalled && (o.halted != "" || p.budget.isFull(o))) {
-			p.wait(o)
-		}
-	}
-}
-
-func (o *Outcome) zone() string {
-	if o.Order != nil {
-		return o.Order.Zone
-	}
-	return o.Node.Zone
 }

@@ -49,6 +49,8 @@ type Board struct {
 	view   *cluster.View
 	client kubernetes.Interface
 	queue  workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	// notices are events about other objects than pods.
+	notices chan notice
 
 	mu      sync.Mutex
 	entries map[types.UID]*entry
@@ -64,7 +66,7 @@ type entry struct {
 
 // NewBoard returns a Board that writes nothing until Run.
 func NewBoard(view *cluster.View, client kubernetes.Interface) *Board {
-	return &Board{view: view, client: client, queue: newQueue(), entries: map[types.UID]*entry{}}
+	return &Board{view: view, client: client, queue: newQueue(), notices: make(chan notice, maxNotices), entries: map[types.UID]*entry{}}
 }
 
 func (b *Board) entryOf(uid types.UID) *entry {

@@ -10,8 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	recordutil "k8s.io/client-go/tools/record/util"
+	"k8s.io/klog/v2"
 
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -63,7 +63,7 @@ func (b *Board) tell(ctx context.Context, pod *v1.Pod) error {
 			continue
 		}
 		about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
-		if err := Event(ctx, b.client, about, s); err != nil {
+		if err := b.event(ctx, about, s); err != nil {
 			return err
 		}
 		if told.pause = min(2*told.pause, longestPause); quiet > 2*told.pause {
@@ -74,9 +74,37 @@ func (b *Board) tell(ctx context.Context, pod *v1.Pod) error {
 	return nil
 }
 
-// Event reports a sentence about an object. It does not use an EventRecorder,
+type notice struct {
+	about    v1.ObjectReference
+	sentence demand.Sentence
+}
+
+const maxNotices = 4096
+
+// Announce reports an event about a NodeGroup. It never blocks, and may lose the event: the group's status says the same.
+func (b *Board) Announce(about v1.ObjectReference, s demand.Sentence) {
+	select {
+	case b.notices <- notice{about, s}:
+	default:
+	}
+}
+
+func (b *Board) announce(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case n := <-b.notices:
+			if err := b.event(ctx, n.about, n.sentence); err != nil {
+				klog.FromContext(ctx).Error(err, "Could not report an event", "about", n.about.Name, "message", n.sentence.Message)
+			}
+		}
+	}
+}
+
+// event reports a sentence about an object. It does not use an EventRecorder,
 // which folds events of one reason into a series that keeps the first one's message.
-func Event(ctx context.Context, client kubernetes.Interface, about v1.ObjectReference, s demand.Sentence) error {
+func (b *Board) event(ctx context.Context, about v1.ObjectReference, s demand.Sentence) error {
 	now := metav1.Now()
 	event := &v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: recordutil.GenerateEventName(about.Name, now.UnixNano()), Namespace: about.Namespace},
@@ -92,6 +120,6 @@ func Event(ctx context.Context, client kubernetes.Interface, about v1.ObjectRefe
 	case v1alpha1.EventNeedsZone, v1alpha1.EventWaitingForNode, v1alpha1.EventNodeOrdered, v1alpha1.EventZoneAvailable:
 		event.Type = v1.EventTypeNormal
 	}
-	_, err := client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	_, err := b.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
 	return err
 }

@@ -27,6 +27,7 @@ func (b *Board) Run(ctx context.Context) {
 			}
 		})
 	}
+	wg.Go(func() { b.announce(ctx) })
 	wg.Wait()
 }
 

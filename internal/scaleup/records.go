@@ -17,7 +17,6 @@ import (
 
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/metrics"
-	"zonewise.dev/zonewise/internal/report"
 	"zonewise.dev/zonewise/internal/scaleup/book"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -72,7 +71,7 @@ func (r *round) writeBooks(ctx context.Context, replies map[string]book.Reply) e
 			}
 		}
 		if err == nil {
-			errs = append(errs, r.commit(ctx, b, rec))
+			r.commit(b, rec)
 			continue
 		}
 		r.unwritten[g.Name] = err
@@ -108,7 +107,7 @@ func (r *round) writeStatus(ctx context.Context, b *book.Book, rec *record) erro
 	return err
 }
 
-func (r *round) commit(ctx context.Context, b *book.Book, rec *record) error {
+func (r *round) commit(b *book.Book, rec *record) {
 	rec.memory, rec.failedWrites = b.Memory, 0
 	r.expect(b)
 	method := string(b.Group.Method)
@@ -117,10 +116,8 @@ func (r *round) commit(ctx context.Context, b *book.Book, rec *record) error {
 			metrics.TimeToNode.WithLabelValues(method).Observe(tally.Took.Seconds())
 		}
 	}
-	var errs []error
 	about := v1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "NodeGroup", Name: b.Group.Name, UID: b.Group.UID}
 	for _, event := range b.Events {
-		errs = append(errs, report.Event(ctx, r.Client, about, event))
+		r.Board.Announce(about, event)
 	}
-	return errors.Join(errs...)
 }

@@ -38,7 +38,9 @@ type Memory struct {
 // errand is how the asking for one request goes.
 type errand struct {
 	// clean is set while no node can be coming: the request has not been made in earnest, or was turned down.
-	clean     bool
+	clean bool
+	// wasClean is what clean was before the last try in earnest.
+	wasClean  bool
 	failures  int
 	notBefore time.Time
 	// pods and profiles are those of the last plan.

@@ -198,8 +198,10 @@ func TestALaunchThatMayHaveHappenedIsKeptForTheNextPod(t *testing.T) {
 	d := newDesk(t, v1alpha1.MethodAWSLaunch, waitingIn("b", "db"))
 	d.round(0)
 	token := d.outstanding()[0].ID
-	d.view.Remove(fx.Pod("db"))
 	d.round(time.Second, book.Reply{Err: errors.New("EOF")})
+	d.round(time.Minute)
+	d.view.Remove(fx.Pod("db"))
+	d.round(time.Second, book.Reply{Err: method.ErrCannotAsk})
 	d.view.Put(fx.Flatten(waitingIn("b", "next"))...)
 	d.round(time.Minute)
 	if d.want("", "b Open"); d.outstanding()[0].ID != token {

@@ -1,6 +1,7 @@
 package book
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -84,7 +85,8 @@ func (b *Book) takeError(r *v1alpha1.Request, e *errand, err error) {
 	if cannot || e.failures >= troubleAfter {
 		b.Memory.trouble[r.Zone] = trouble{text, b.now.Add(2 * slowestRetry)}
 	}
-	e.clean = e.clean || cannot
+	// A denial of this try says nothing of an earlier one whose reply was lost.
+	e.clean = e.clean || cannot && e.wasClean
 }
 
 // takeNodes lets each new member answer one request.
@@ -195,7 +197,7 @@ func (b *Book) State() *plan.GroupState {
 
 // takeOrders makes the requests those of the plan, and gives each new order its ID.
 func (b *Book) takeOrders(orders []*plan.Order) {
-	state, wanted := b.State(), sets.New[string]()
+	state, wanted, payer := b.State(), sets.New[string](), map[string]string{}
 	for _, order := range orders {
 		if order.ID == "" {
 			order.ID = b.newID()
@@ -207,6 +209,7 @@ func (b *Book) takeOrders(orders []*plan.Order) {
 			b.say(v1alpha1.EventNodeOrdered, "A node is on order in zone %s, by the method %s, as request %s.", order.Zone, b.Group.Method, order.ID)
 		}
 		wanted.Insert(order.ID)
+		payer[order.ID] = order.Namespace
 		e := b.Memory.errands[order.ID]
 		e.pods, e.profiles = nil, order.Profiles()
 		for _, pod := range order.Pods {
@@ -217,6 +220,7 @@ func (b *Book) takeOrders(orders []*plan.Order) {
 
 	kept := make([]v1alpha1.Request, 0, len(b.Status.Requests))
 	for _, r := range b.Status.Requests {
+		r.Namespace = cmp.Or(payer[r.ID], r.Namespace)
 		if committed := b.isCommitted(&r); r.State == v1alpha1.RequestOpen && !wanted.Has(r.ID) && (!committed || b.isOverdue(&r)) {
 			r.State = v1alpha1.RequestWithdrawn
 			b.tally(metrics.Withdrawn)
@@ -244,7 +248,7 @@ func (b *Book) Ask(order *plan.Order, podsHidden bool) (now, inEarnest bool) {
 	if _, troubled := b.Memory.trouble[order.Zone]; !podsHidden && !troubled {
 		return true, false
 	}
-	e.clean = false
+	e.clean, e.wasClean = false, e.clean
 	b.Memory.errands[order.ID] = e
 	return true, true
 }

@@ -185,11 +185,32 @@ func (p *planner) open(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool 
 	if order == nil {
 		return false
 	}
+	if !p.budget.canContinue(o) && p.awaitBoot(pod) {
+		return true
+	}
 	p.budget.spend(order)
 	p.members[o.place()]++
 	p.plan.Orders = append(p.plan.Orders, order)
 	p.board(pod, order, o)
 	return true
+}
+
+// awaitBoot keeps a pod that a request covered from opening another while a node of its menu boots.
+// Seats are greedy, so this plan may pack the booting nodes worse than the one that ordered them.
+func (p *planner) awaitBoot(pod *Pod) bool {
+	if !pod.Covered {
+		return false
+	}
+	for _, o := range p.menuFor(pod, pod.Demand.Zones).options {
+		for _, node := range p.Model.Members(o.offer.Group) {
+			if n := p.Model.Node(node.Name); n != nil && n.Phase == groups.Booting && n.Zone == o.zone {
+				p.plan.Outcomes[pod.UID] = Outcome{Kind: Booting, Node: n, Covered: true}
+				p.wait(o)
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // best returns the option to open a node by, among the doubtful ones or the others. It is nil if none has a budget.

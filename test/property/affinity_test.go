@@ -1,0 +1,93 @@
+package property
+
+import (
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"pgregory.net/rapid"
+
+	"zonewise.dev/zonewise/internal/affinity"
+	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/stage"
+)
+
+var namespaces = fx.All(fx.Team(fx.Namespace, nil), fx.Team("other", fx.Labels{"tier": "gold"}))
+
+func drawPodTerms(t *rapid.T, keys ...string) []v1.PodAffinityTerm {
+	terms := make([]v1.PodAffinityTerm, pick(t, "terms", 1, 1, 2))
+	for i := range terms {
+		terms[i] = v1.PodAffinityTerm{TopologyKey: pick(t, "topologyKey", keys...), LabelSelector: drawSelector(t)}
+		if oneIn(t, 4, "lists namespaces") {
+			terms[i].Namespaces = some(t, "namespaces", teams...)
+		}
+		if oneIn(t, 4, "selects namespaces") {
+			terms[i].NamespaceSelector = &metav1.LabelSelector{MatchLabels: pick(t, "namespaceSelector", nil, fx.Labels{"tier": "gold"})}
+		}
+	}
+	return terms
+}
+
+// drawTies gives the pod terms of both kinds, and some of the others anti-affinity.
+func drawTies(t *rapid.T, pod *v1.Pod, others []*v1.Pod, keys ...string) {
+	if oneIn(t, 3, "seeks") {
+		fx.Seeks(drawPodTerms(t, keys...)...)(pod)
+	}
+	if oneIn(t, 3, "avoids") {
+		fx.Avoids(drawPodTerms(t, keys...)...)(pod)
+	}
+	for _, other := range others {
+		if oneIn(t, 6, "repels") {
+			fx.Avoids(drawPodTerms(t, keys...)...)(other)
+		}
+	}
+}
+
+func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes := drawNodes(t)
+		others, pod := drawPods(t, nodes), fx.Pod("new", fx.PodLabels(drawLabels(t)))
+		drawTies(t, pod, others, fx.Zone, fx.Host, rack)
+		actual, planned := stage.New(namespaces, bundle(nodes), bundle(others), pod), stage.New(namespaces, bundle(nodes), bundle(others), pod)
+
+		// A census in which pods have been moved must answer as stock does once they really have.
+		census, stock := affinity.NewCensus(planned.View), actual.Profile(names.InterPodAffinity)
+		move := func() {
+			if len(others) == 0 {
+				return
+			}
+			moved := pick(t, "moved", others...).DeepCopy()
+			moved.Spec.NodeName = pick(t, "to", append(nodeNames(nodes), "")...)
+			census.Move(moved, planned.View.Nodes.Get(moved.Spec.NodeName))
+			actual.Put(moved)
+		}
+		if oneIn(t, 2, "moved before it is resolved") {
+			move()
+		}
+		ties := census.For(pod)
+		for range upTo(t, "rounds", 1, 4) {
+			cycle := stock.Start(pod)
+			allowed, _ := ties.Zones()
+			for _, info := range actual.Nodes() {
+				node, want := info.Node(), cycle.Filter(info)
+				if got := ties.Allows(node.Labels); got != want.IsSuccess() {
+					t.Fatalf("node %s: stock says %v, we allow it: %t", node.Name, want, got)
+				}
+				if zone, labelled := node.Labels[fx.Zone]; labelled && want.IsSuccess() && !allowed.Has(zone) {
+					t.Fatalf("stock accepts node %s in zone %s, but we allow %s", node.Name, zone, allowed)
+				}
+			}
+			if why := ties.Obstacle(); why != "" && !seeksHost(pod) && len(cycle.Feasible()) > 0 {
+				t.Fatalf("stock accepts a node, but we say: %s", why)
+			}
+			move()
+		}
+	})
+}
+
+func seeksHost(pod *v1.Pod) bool {
+	seeks := pod.Spec.Affinity.PodAffinity
+	return seeks != nil && slices.ContainsFunc(seeks.RequiredDuringSchedulingIgnoredDuringExecution, func(term v1.PodAffinityTerm) bool { return term.TopologyKey == fx.Host })
+}

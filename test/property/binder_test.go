@@ -1,0 +1,231 @@
+package property
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
+	"pgregory.net/rapid"
+
+	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/stage"
+)
+
+// recorder notes what a binder found on each node. The plugin keeps that to itself.
+type recorder struct {
+	volumebinding.SchedulerVolumeBinder
+	found map[string]*volumebinding.PodVolumes
+}
+
+func (r *recorder) FindPodVolumes(logger klog.Logger, pod *v1.Pod, claims *volumebinding.PodVolumeClaims, node *v1.Node) (*volumebinding.PodVolumes, volumebinding.ConflictReasons, error) {
+	found, reasons, err := r.SchedulerVolumeBinder.FindPodVolumes(logger, pod, claims, node)
+	r.found[node.Name] = found
+	return found, reasons, err
+}
+
+func record(profile *stage.Profile) *recorder {
+	plugin := profile.Plugins[names.VolumeBinding].(*volumebinding.VolumeBinding)
+	r := &recorder{plugin.Binder, map[string]*volumebinding.PodVolumes{}}
+	plugin.Binder = r
+	return r
+}
+
+// bindings says which claims get which PVs, and which are provisioned.
+func bindings(found *volumebinding.PodVolumes) []string {
+	var all []string
+	for _, binding := range found.StaticBindings {
+		// BindingInfo exports neither name.
+		name := func(field string) string {
+			return reflect.ValueOf(binding).Elem().FieldByName(field).Elem().FieldByName("Name").String()
+		}
+		all = append(all, name("pvc")+" gets "+name("pv"))
+	}
+	for _, provision := range found.DynamicProvisions {
+		all = append(all, fmt.Sprintf("%s is provisioned, from a pool: %t", provision.PVC.Name, provision.NodeCapacity != nil))
+	}
+	return all
+}
+
+func drawCapacity(t *rapid.T, name string) *storagev1.CSIStorageCapacity {
+	key := pick(t, "pool key", fx.Host, rack, fx.Zone)
+	values := drawValues(t, key)
+	pool := fx.Pool(key, values[0], pick(t, "free", "100Gi", "10Gi", "1Gi"))
+	pool.Name, pool.StorageClassName = name, pick(t, "class", fx.GP3, fx.GP3, fx.GP3, "static")
+	switch pick(t, "shape", "one label", "one label", "two labels", "in", "not in", "everywhere", "nowhere", "largest") {
+	case "two labels":
+		pool.NodeTopology.MatchLabels[ebs] = pick(t, "zone", zoneNames...)
+	case "in":
+		pool.NodeTopology = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: key, Operator: metav1.LabelSelectorOpIn, Values: values}}}
+	case "not in":
+		pool.NodeTopology = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: key, Operator: metav1.LabelSelectorOpNotIn, Values: values}}}
+	case "everywhere":
+		pool.NodeTopology = &metav1.LabelSelector{}
+	case "nowhere":
+		pool.NodeTopology = nil
+	case "largest":
+		pool.MaximumVolumeSize = new(resource.MustParse(pick(t, "largest", "5Gi", "50Gi")))
+	}
+	return pool
+}
+
+// binders is stock's binder and ours, given the same history.
+type binders struct {
+	stage     *stage.Stage
+	profiles  [2]*stage.Profile
+	recorders [2]*recorder
+	reserved  []reservation
+	pods      int
+}
+
+// reservation is a pod whose volumes are assumed.
+type reservation struct {
+	undo func()
+	// static are its claims, if one of them got a PV that existed.
+	static []string
+}
+
+// isAmbiguous reports whether two PVs may point at the claim, one of them by assumption. Stock then goes by the order of a map.
+func (b *binders) isAmbiguous(claim string) bool {
+	return len(b.stage.View.VolumesPromisedTo(fx.Namespace, claim)) > 0 &&
+		slices.ContainsFunc(b.reserved, func(r reservation) bool { return slices.Contains(r.static, claim) })
+}
+
+var claimNames = []string{"c0", "c1", "c2"}
+
+func (b *binders) drawObject(t *rapid.T) runtime.Object {
+	switch i := upTo(t, "number", 0, 2); pick(t, "kind", "claim", "claim", "offer", "offer", "pool", "pool", "class", "driver", "node") {
+	case "claim":
+		return drawStorage(t, claimNames[i])
+	case "offer":
+		// No two are of one size: stock breaks such a tie by the order of a map.
+		return drawOffer(t, fmt.Sprint("offer", i), fmt.Sprint(11+i, "Gi"))
+	case "pool":
+		return drawCapacity(t, fmt.Sprint("pool", i))
+	case "class":
+		return drawClass(t, classNames[i%2], volumeKeys...)
+	case "driver":
+		return fx.Driver(fx.EBS, i > 0)
+	default:
+		return fx.All(drawNode(t, fmt.Sprint("n", i)), drawCSINode(t, fmt.Sprint("n", i)))
+	}
+}
+
+func (b *binders) schedule(t *rapid.T) {
+	claims := where(some(t, "claims", claimNames...), func(claim string) bool { return !b.isAmbiguous(claim) })
+	if len(claims) == 0 {
+		return
+	}
+	b.pods++
+	pod := fx.Pod(fmt.Sprint("p", b.pods), fx.Mounts(claims...))
+	cycles := [2]*stage.Cycle{b.profiles[0].Start(pod), b.profiles[1].Start(pod)}
+	var feasible []string
+	for _, node := range b.stage.Nodes() {
+		name := node.Node().Name
+		want, got := cycles[0].Filter(node), cycles[1].Filter(node)
+		if want.Code() != got.Code() || want.Message() != got.Message() {
+			t.Fatalf("node %s: stock says %v, we say %v", name, want, got)
+		}
+		if !want.IsSuccess() {
+			continue
+		}
+		feasible = append(feasible, name)
+		if diff := cmp.Diff(bindings(b.recorders[0].found[name]), bindings(b.recorders[1].found[name])); diff != "" {
+			t.Fatalf("bindings on node %s (-stock +ours):\n%s", name, diff)
+		}
+	}
+	if len(feasible) == 0 || !oneIn(t, 2, "reserve") {
+		return
+	}
+	node := pick(t, "chosen", feasible...)
+	for _, cycle := range cycles {
+		must(t, cycle.RunReservePluginsReserve(t.Context(), cycle.State, pod, node).AsError())
+	}
+	if len(b.recorders[0].found[node].StaticBindings) == 0 {
+		claims = nil
+	}
+	b.reserved = append(b.reserved, reservation{static: claims, undo: func() {
+		for _, cycle := range cycles {
+			cycle.RunReservePluginsUnreserve(t.Context(), cycle.State, pod, node)
+		}
+	}})
+}
+
+func TestBinderAnswersAsStock(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := &binders{stage: stage.New(bundle(drawNodes(t)), drawClass(t, fx.GP3, volumeKeys...), drawClass(t, "static", volumeKeys...))}
+		for _, name := range claimNames {
+			b.stage.Put(drawStorage(t, name))
+		}
+		b.profiles = [2]*stage.Profile{b.stage.Profile(names.VolumeBinding), b.stage.Profile(names.VolumeBinding).WithOurBinder()}
+		b.recorders = [2]*recorder{record(b.profiles[0]), record(b.profiles[1])}
+		for range upTo(t, "steps", 4, 20) {
+			switch pick(t, "step", "put", "put", "put", "put", "remove", "unreserve") {
+			case "put":
+				b.stage.Put(b.drawObject(t))
+			case "remove":
+				b.stage.Remove(b.drawObject(t))
+			case "unreserve":
+				if len(b.reserved) > 0 {
+					i := upTo(t, "which", 0, len(b.reserved)-1)
+					b.reserved[i].undo()
+					b.reserved = slices.Delete(b.reserved, i, i+1)
+				}
+			}
+			b.schedule(t)
+		}
+	})
+}
+
+// The plugin hands the binder a copy of the claims that it got from it, which must not defeat the memo.
+func TestBinderAsksOncePerTopology(t *testing.T) {
+	s := stage.New(fx.Class(fx.GP3, fx.Allowing(fx.Zone, "a")), fx.Claim("data"), fx.Node("a1", "a"), fx.Node("a2", "a"), fx.Node("b1", "b"))
+	profile := s.Profile(names.VolumeBinding).WithOurBinder()
+	r := record(profile)
+	if got := stage.Names(profile.Start(fx.Pod("new", fx.Mounts("data"))).Feasible()); got != "a1 a2" {
+		t.Errorf("feasible nodes are %q, want a1 a2", got)
+	}
+	if r.found["a1"] != r.found["a2"] {
+		t.Error("two nodes of one zone were worked out apart")
+	}
+}
+
+func BenchmarkBinder(b *testing.B) {
+	objects := fx.Objects{fx.Class(fx.GP3), fx.Class("pooled", fx.Provisioner("lvm.example.com")), fx.Driver("lvm.example.com", true),
+		fx.Claim("new"), fx.Claim("pooled", fx.OfClass("pooled")), fx.Disk("bound", fx.InZone("a")),
+		fx.Times(5000, "disk", func(name string) runtime.Object { return fx.Disk(name, fx.InZone("a")) }),
+	}
+	for i := range 500 {
+		node := fx.Node(fmt.Sprint("n", i), zoneNames[i%3])
+		pool := fx.Pool(fx.Host, node.Name, "1Ti")
+		pool.StorageClassName = "pooled"
+		objects = append(objects, node, pool)
+	}
+	s := stage.New(objects...)
+	nodes := s.Nodes()
+	for _, claim := range []string{"bound", "new", "pooled"} {
+		for _, binder := range []string{"stock", "ours"} {
+			b.Run(claim+"/"+binder, func(b *testing.B) {
+				profile, pod := s.Profile(names.VolumeBinding), fx.Pod("new", fx.Mounts(claim))
+				if binder == "ours" {
+					profile.WithOurBinder()
+				}
+				for b.Loop() {
+					cycle := profile.Start(pod)
+					for _, node := range nodes {
+						cycle.Filter(node)
+					}
+				}
+			})
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package property
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"pgregory.net/rapid"
+
+	"zonewise.dev/zonewise/internal/demand"
+	"zonewise.dev/zonewise/internal/fit"
+	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/stage"
+	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+var allFilters = []string{
+	names.NodeUnschedulable, names.NodeName, names.TaintToleration, names.NodeAffinity, names.NodePorts, names.NodeResourcesFit,
+	names.VolumeRestrictions, names.VolumeBinding, names.VolumeZone, names.InterPodAffinity,
+	v1alpha1.PluginVolumeTopology, v1alpha1.PluginZoneSpread, v1alpha1.PluginAttachLimit,
+}
+
+// zonal builds a node as a cloud labels it: in one zone under every key.
+func zonal(name, zone string, edits ...fx.NodeEdit) runtime.Object {
+	return fx.All(fx.Node(name, zone, append(edits, fx.NodeLabels(zones.DefaultKeys().Labels(zone)))...), fx.Slots(name, 25))
+}
+
+// drawWaiting sets a stage on which a replica waits, with all that can restrict its zone.
+func drawWaiting(t *rapid.T) (*stage.Stage, *v1.Pod) {
+	objects := fx.Objects{namespaces, drawClass(t, fx.GP3, fx.Zone, ebs), fx.StatefulSet("web", int32(upTo(t, "replicas", 1, 7)))}
+	var nodes []*v1.Node
+	for i := range upTo(t, "nodes", 0, 5) {
+		var edits []fx.NodeEdit
+		if oneIn(t, 5, "tainted") {
+			edits = append(edits, fx.Tainted("dedicated"))
+		}
+		if oneIn(t, 2, "full") {
+			edits = append(edits, fx.Has(v1.ResourceCPU, "0"))
+		}
+		node := zonal(fmt.Sprint("n", i), pick(t, "zone", zoneNames...), edits...)
+		objects, nodes = append(objects, node), append(nodes, fx.Flatten(node)[0].(*v1.Node))
+	}
+	for i := range upTo(t, "groups", 0, 2) {
+		in := some(t, "group zones", zoneNames...)
+		objects = append(objects, fx.Group(fmt.Sprint("g", i), in, pick(t, "group", fx.Disabled(), fx.Disabled(), fx.Disabled(in[0]), fx.Failed(in[0], "1m"), fx.GroupTaint("dedicated"))))
+	}
+	for i := range upTo(t, "away", 0, 3) {
+		objects = append(objects, fx.Disk(fmt.Sprint("data-web-", i+1), fx.InZone(pick(t, "disk's zone", zoneNames...))))
+	}
+	if oneIn(t, 5, "zonal pools") {
+		objects = append(objects, fx.Driver(fx.EBS, true))
+		for _, zone := range zoneNames {
+			objects = append(objects, fx.Pool(fx.Zone, zone, pick(t, "free", "1Ti", "1Ti", "15Gi", "1Gi")))
+		}
+	}
+
+	pod := fx.Pod("web-0", fx.App("web"), fx.ControlledBy("StatefulSet", "web"),
+		fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, pick(t, "policy", "", "Wait", "Ignore")))
+	for i := range pick(t, "claims", 0, 1, 1, 2) {
+		name := fmt.Sprint("c", i)
+		if fx.Mounts(name)(pod); oneIn(t, 2, "bound") {
+			objects = append(objects, fx.Disk(name, drawPlace(t, fx.Zone, beta, ebs)))
+		} else {
+			objects = append(objects, fx.Claim(name))
+		}
+	}
+	if !oneIn(t, 4, "no spread") {
+		pod.Spec.TopologySpreadConstraints = drawConstraints(t, v1.DoNotSchedule, fx.Zone, fx.Host)
+	}
+	drawChoice(t, pod, fx.Zone, ebs)
+	others := drawPods(t, nodes)
+	if oneIn(t, 3, "ties") {
+		drawTies(t, pod, others, fx.Zone, fx.Zone, fx.Host)
+	}
+	return stage.New(append(objects, bundle(others), pod)...), pod
+}
+
+func TestAFreshNodeInANeededZoneLetsThePodPass(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s, pod := drawWaiting(t)
+		model := fit.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
+		d := demand.Of(model, model.Pod(pod, fit.FullProfile()))
+		profile := s.Profile(allFilters...)
+		if feasible := profile.Start(pod).Feasible(); d.FitsNow && len(feasible) == 0 {
+			t.Fatalf("demand says that a node takes the pod, but none does")
+		}
+		for _, zone := range d.Needed {
+			fresh := zonal("fresh", zone, fx.Has(v1.ResourceCPU, "64"))
+			s.Put(fresh)
+			info, err := s.NodeInfos().Get("fresh")
+			must(t, err)
+			cycle := profile.Start(pod)
+			if status := cycle.Filter(info); !status.IsSuccess() || !cycle.Shortlists("fresh") {
+				t.Fatalf("the pod needs %v, since %s; but a node in %s gets %v", d.Needed, d.Cause, zone, status)
+			}
+			s.Remove(fresh)
+		}
+	})
+}
+
+// The converse, for the zones that a user could be expected to try: those of a group, and those that the pod's own claims and affinity name.
+func TestNoFreshNodeHelpsAPodThatIsToldSo(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s, pod := drawWaiting(t)
+		model := fit.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
+		resolved := model.Pod(pod, fit.FullProfile())
+		d := demand.Of(model, resolved)
+		if d.Obstacle == "" || resolved.Draw != nil {
+			return
+		}
+		named, _ := resolved.Volumes.Zones().Intersect(s.Keys.InTerms(resolved.Terms)).Names()
+		profile := s.Profile(allFilters...)
+		for _, zone := range slices.Concat(named, resolved.Eligibility.Zones) {
+			fresh := zonal("fresh", zone)
+			s.Put(fresh)
+			info, err := s.NodeInfos().Get("fresh")
+			must(t, err)
+			if profile.Start(pod).Filter(info).IsSuccess() {
+				t.Fatalf("a node in %s helps, but the pod is told that none would: %s", zone, d.Obstacle)
+			}
+			s.Remove(fresh)
+		}
+	})
+}

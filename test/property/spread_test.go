@@ -1,0 +1,182 @@
+package property
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"pgregory.net/rapid"
+
+	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/stage"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+var spreadKeys = []string{fx.Zone, beta, fx.Host, rack}
+
+// drawSpread sets a stage with no NodeGroup and no volume, and gives a pod that waits on it.
+func drawSpread(t *rapid.T, constraints ...[]v1.TopologySpreadConstraint) (*stage.Stage, *v1.Pod) {
+	nodes := drawNodes(t)
+	pod := fx.Pod("new", fx.PodLabels(drawLabels(t)), fx.ControlledBy("ReplicaSet", "web-rs"))
+	pod.Spec.TopologySpreadConstraints = slices.Concat(constraints...)
+	drawChoice(t, pod, fx.Zone, rack)
+	return stage.New(bundle(nodes), bundle(drawPods(t, nodes)), pod, fx.Deployment("web", 3, intstr.FromInt32(1))), pod
+}
+
+// sameVerdict compares the codes too, but for a node that fails in two ways: there, stock's depends on the order of the constraints.
+func sameVerdict(t *rapid.T, stock, ours *stage.Cycle, node fwk.NodeInfo) {
+	want, got := stock.Filter(node), ours.Filter(node)
+	lacksKey := slices.ContainsFunc(spreadKeys, func(key string) bool { _, has := node.Node().Labels[key]; return !has })
+	if want.Code() != got.Code() && (!lacksKey || want.Code() != fwk.Unschedulable || got.Code() != fwk.UnschedulableAndUnresolvable) {
+		t.Fatalf("node %s: stock says %v, we say %v", node.Node().Name, want, got)
+	}
+}
+
+func TestZoneSpreadFiltersAsStock(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var soft []v1.TopologySpreadConstraint
+		if oneIn(t, 3, "also soft") {
+			soft = drawConstraints(t, v1.ScheduleAnyway, spreadKeys...)
+		}
+		s, pod := drawSpread(t, soft, drawConstraints(t, v1.DoNotSchedule, spreadKeys...))
+		stock, ours := s.Profile(names.PodTopologySpread).Start(pod), s.Profile(v1alpha1.PluginZoneSpread).Start(pod)
+		for _, node := range s.Nodes() {
+			sameVerdict(t, stock, ours, node)
+		}
+	})
+}
+
+func TestZoneSpreadPreemptsAsStock(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		// Stock's AddPod and RemovePod count for an empty selector, and count terminating pods,
+		// though its PreFilter does neither. We keep to PreFilter's rule, so both are left out here.
+		constraints := drawConstraints(t, v1.DoNotSchedule, spreadKeys...)
+		for i, c := range constraints {
+			if c.LabelSelector != nil && c.LabelSelector.Size() == 0 {
+				constraints[i].LabelSelector = fx.AppSelector("web")
+			}
+		}
+		s, pod := drawSpread(t, constraints)
+		stock, ours := s.Profile(names.PodTopologySpread).Start(pod), s.Profile(v1alpha1.PluginZoneSpread).Start(pod)
+		for _, node := range s.Nodes() {
+			forks, copies := []*stage.Cycle{stock.Fork(), ours.Fork()}, []fwk.NodeInfo{node.Snapshot(), node.Snapshot()}
+			both := func(on []*stage.Cycle, nodes []fwk.NodeInfo, change func(*stage.Cycle, *v1.Pod, fwk.NodeInfo) error, other *v1.Pod) {
+				for i := range on {
+					must(t, change(on[i], other, nodes[i]))
+				}
+				sameVerdict(t, on[0], on[1], nodes[0])
+			}
+			var victims []*v1.Pod
+			for _, info := range node.GetPods() {
+				if victim := info.GetPod(); victim.DeletionTimestamp == nil {
+					victims = append(victims, victim)
+				}
+			}
+			slices.SortFunc(victims, byName)
+			for _, victim := range victims {
+				both(forks, copies, (*stage.Cycle).Evict, victim)
+			}
+			for _, victim := range victims {
+				// The framework adds nominated pods to a clone of the clone, and goes on with the first.
+				nominee := fx.Pod("nominee", fx.PodLabels(drawLabels(t)))
+				both([]*stage.Cycle{forks[0].Fork(), forks[1].Fork()}, []fwk.NodeInfo{copies[0].Snapshot(), copies[1].Snapshot()}, (*stage.Cycle).Admit, nominee)
+				if oneIn(t, 2, "reprieved") {
+					both(forks, copies, (*stage.Cycle).Admit, victim)
+				}
+			}
+		}
+		for _, node := range s.Nodes() {
+			sameVerdict(t, stock, ours, node)
+		}
+	})
+}
+
+func scoresOf(t *rapid.T, profile *stage.Profile, pod *v1.Pod, nodes []fwk.NodeInfo) map[string]int64 {
+	scores, err := profile.Start(pod).Scores(nodes)
+	must(t, err)
+	return scores
+}
+
+func TestZoneSpreadScoresAsStock(t *testing.T) {
+	for name, keys := range map[string][]string{"on zones": {fx.Zone, beta}, "on other keys": {fx.Host, rack}, "by the system's defaults": nil} {
+		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
+			var constraints []v1.TopologySpreadConstraint
+			if keys != nil {
+				constraints = drawConstraints(t, v1.ScheduleAnyway, keys...)
+			}
+			if oneIn(t, 4, "also hard") {
+				constraints = append(constraints, drawConstraints(t, v1.DoNotSchedule, spreadKeys...)...)
+			}
+			s, pod := drawSpread(t, constraints)
+			feasible := s.Nodes()[upTo(t, "filtered out", 0, len(s.Nodes())-1):]
+			want, got := scoresOf(t, s.Profile(names.PodTopologySpread), pod, feasible), scoresOf(t, s.Profile(v1alpha1.PluginZoneSpread), pod, feasible)
+			if diff := cmp.Diff(want, got); diff != "" {
+				t.Fatalf("scores (-stock +ours):\n%s", diff)
+			}
+		}))
+	}
+}
+
+// With mixed keys, stock rounds one sum and we round two. So a raw score may be off by one.
+func TestZoneSpreadScoresMixedKeysWithinRounding(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s, pod := drawSpread(t, drawConstraints(t, v1.ScheduleAnyway, fx.Zone, beta), drawConstraints(t, v1.ScheduleAnyway, fx.Host, rack))
+		raw := func(plugin string) map[string]int64 {
+			cycle, scores := s.Profile(plugin).Start(pod), map[string]int64{}
+			normalized, err := cycle.Scores(s.Nodes())
+			must(t, err)
+			for _, node := range s.Nodes() {
+				score, status := cycle.Plugins[plugin].(fwk.ScorePlugin).Score(t.Context(), cycle.State, pod, node)
+				must(t, status.AsError())
+				// A node that lacks a key gets nothing, whatever its raw score.
+				if slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
+					_, has := node.Node().Labels[c.TopologyKey]
+					return !has
+				}) {
+					score = 2 * normalized[node.Node().Name]
+				}
+				scores[node.Node().Name] = score
+			}
+			return scores
+		}
+		if diff := cmp.Diff(raw(names.PodTopologySpread), raw(v1alpha1.PluginZoneSpread), cmp.Comparer(func(a, b int64) bool { return max(a-b, b-a) <= 1 })); diff != "" {
+			t.Fatalf("raw scores (-stock +ours):\n%s", diff)
+		}
+	})
+}
+
+func TestZoneSpreadAppliesListedDefaultsAsStock(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		defaults := slices.Concat(drawConstraints(t, v1.DoNotSchedule, spreadKeys...), drawConstraints(t, v1.ScheduleAnyway, fx.Zone, beta))
+		for i := range defaults {
+			defaults[i].LabelSelector = nil
+		}
+		raw, err := json.Marshal(v1alpha1.ZoneSpreadArgs{DefaultingType: "List", DefaultConstraints: defaults})
+		must(t, err)
+		args := map[string]runtime.Object{
+			names.PodTopologySpread:   &config.PodTopologySpreadArgs{DefaultingType: config.ListDefaulting, DefaultConstraints: defaults},
+			v1alpha1.PluginZoneSpread: &runtime.Unknown{Raw: raw},
+		}
+		s, pod := drawSpread(t)
+		if oneIn(t, 5, "no owner") {
+			pod.OwnerReferences = nil
+		}
+		stock, err := s.Configure(args, names.PodTopologySpread)
+		must(t, err)
+		ours, err := s.Configure(args, v1alpha1.PluginZoneSpread)
+		must(t, err)
+		for _, node := range s.Nodes() {
+			sameVerdict(t, stock.Start(pod), ours.Start(pod), node)
+		}
+		if diff := cmp.Diff(scoresOf(t, stock, pod, s.Nodes()), scoresOf(t, ours, pod, s.Nodes())); diff != "" {
+			t.Fatalf("scores (-stock +ours):\n%s", diff)
+		}
+	})
+}

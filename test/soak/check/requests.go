@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -64,20 +65,30 @@ func (c *Checker) checkRequests() int {
 			}
 		}
 		if why != "" {
-			c.report(NoWaste, o.at, []string{o.status.Name}, "NodeGroup %s opened request %s for zone %s, although %s", o.status.Name, o.request.ID, o.request.Zone, why)
+			var groups []string
+			for _, group := range c.groups.at(o.revision) {
+				groups = append(groups, group.Name)
+			}
+			c.report(NoWaste, o.at, groups, "NodeGroup %s opened request %s for zone %s, although %s", o.status.Name, o.request.ID, o.request.Zone, why)
 		}
 	}
 	return len(all)
 }
 
-// viewOfWrite dates a write from before its round: a 429 is retried with the same content, and holds up the writes behind it.
+// viewOfWrite dates a write from before its round, which writes each group at most once. A 429 is retried
+// with the same content, and holds up the writes behind it.
 func (c *Checker) viewOfWrite(index int) *view {
 	call := &c.h.Calls[index]
-	began := call.At
+	began, written := call.At, sets.New(call.Name)
 	for _, earlier := range slices.Backward(c.h.Calls[:index]) {
-		if earlier.Replica == call.Replica && !earlier.Applied() && earlier.At.After(began.Add(-c.config.Lag)) {
-			began = earlier.At
+		if earlier.Replica != call.Replica || earlier.Resource != history.NodeGroups {
+			continue
 		}
+		if earlier.Status != http.StatusTooManyRequests && written.Has(earlier.Name) || earlier.At.Before(c.viewOf(call.Replica, began, began).from) {
+			break
+		}
+		began = earlier.At
+		written.Insert(earlier.Name)
 	}
 	return c.viewOf(call.Replica, began, call.At)
 }

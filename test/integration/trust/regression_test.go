@@ -1,0 +1,26 @@
+package trust_test
+
+import (
+	"testing"
+	"time"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/rig"
+)
+
+// The tests in this file are the smallest forms of what the soak has found.
+
+func TestARequestIsChargedToTheNamespaceThatItServes(t *testing.T) {
+	c := cluster.Case(t)
+	first := wholeNode("first", "a").InNamespace("blue")
+	c.Create(rig.Namespace("blue", nil), rig.Namespace("green", nil), first,
+		sizedGroup("db").WithTimeout(time.Second).With(func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(1)) }))
+	c.Run(installed)
+	c.Told("db", string(v1alpha1.EventZoneUnavailable))
+	c.Create(wholeNode("second", "a").InNamespace("green"))
+	c.Told("second", string(v1alpha1.EventNodeNotOrdered), "maxNodes")
+
+	c.Delete(first)
+	c.Reason("green/second", v1alpha1.PodReasonWaitingForNode)
+	c.Eventually(requests(c, map[string]int{"green": 1}))
+}

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -13,7 +14,13 @@ import (
 	"zonewise.dev/zonewise/internal/cli"
 )
 
+// softMemoryLimit keeps garbage from doubling a large cluster's snapshot to past 2 GiB.
+const softMemoryLimit = 1792 << 20
+
 func main() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemoryLimit)
+	}
 	// client-go logs the errors that it also returns, and quotes a server's words unescaped.
 	klog.SetLogger(logr.Discard())
 	os.Exit(cli.Run(context.Background(), os.Args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))

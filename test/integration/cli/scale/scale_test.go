@@ -71,8 +71,22 @@ func block() (all []rig.Fixture) {
 	return all
 }
 
+// format is how kubectl writes a List.
+type format struct {
+	head, between, tail string
+	marshal             func(any) ([]byte, error)
+}
+
+var formats = map[string]format{
+	"yaml": {"apiVersion: v1\nitems:\n", "", "kind: List\n", yaml.Marshal},
+	"json": {`{"apiVersion": "v1", "items": [`, ",", `], "kind": "List"}`, func(list any) ([]byte, error) {
+		text, err := json.Marshal(list)
+		return bytes.Trim(text, "[]"), err
+	}},
+}
+
 // items returns the objects as the items of a List.
-func items(t *testing.T, fixtures ...rig.Fixture) []byte {
+func (f format) items(t *testing.T, fixtures ...rig.Fixture) []byte {
 	var all rig.Raw
 	for _, fixture := range fixtures {
 		for _, object := range fixture.Objects() {
@@ -84,7 +98,7 @@ func items(t *testing.T, fixtures ...rig.Fixture) []byte {
 			all = append(all, object)
 		}
 	}
-	text, err := yaml.Marshal(all)
+	text, err := f.marshal(all)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,17 +106,23 @@ func items(t *testing.T, fixtures ...rig.Fixture) []byte {
 }
 
 func TestPeakMemory(t *testing.T) {
+	for name, f := range formats {
+		t.Run(name, f.measure)
+	}
+}
+
+func (f format) measure(t *testing.T) {
 	root, rootErr := rig.Root()
-	dump, err := os.Create(filepath.Join(t.TempDir(), "dump.yaml"))
+	dump, err := os.Create(filepath.Join(t.TempDir(), "dump"))
 	if err := errors.Join(rootErr, err); err != nil {
 		t.Fatal(err)
 	}
-	out, text := bufio.NewWriter(dump), items(t, block()...)
-	fmt.Fprintf(out, "apiVersion: v1\nitems:\n%s", items(t, rig.Class(rig.DefaultClass)))
+	out, text := bufio.NewWriter(dump), f.items(t, block()...)
+	fmt.Fprintf(out, "%s%s", f.head, f.items(t, rig.Class(rig.DefaultClass)))
 	for b := range blocks {
-		fmt.Fprintf(out, "%s", bytes.ReplaceAll(text, []byte(number), fmt.Appendf(nil, "%04d", b)))
+		fmt.Fprintf(out, "%s%s", f.between, bytes.ReplaceAll(text, []byte(number), fmt.Appendf(nil, "%04d", b)))
 	}
-	fmt.Fprintln(out, "kind: List")
+	fmt.Fprint(out, f.tail)
 	if err := errors.Join(out.Flush(), dump.Close()); err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,134 @@
+package plugins_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/stage"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+const attachLimit = v1alpha1.PluginAttachLimit
+
+func configure(s *stage.Stage, plugin, args string) (*stage.Profile, error) {
+	return s.Configure(map[string]runtime.Object{plugin: &runtime.Unknown{Raw: []byte(args)}}, plugin)
+}
+
+func TestBadArgsAreRefusedByName(t *testing.T) {
+	for want, tc := range map[string]struct{ plugin, args string }{
+		`unknown field "zoneKey"`:                        {v1alpha1.PluginVolumeTopology, `{"zoneKey": []}`},
+		"names a node, not a zone":                       {v1alpha1.PluginZoneSpread, `{"zoneKeys": ["kubernetes.io/hostname"]}`},
+		`defaultingType: Unsupported value: "None"`:      {v1alpha1.PluginZoneSpread, `{"defaultingType": "None"}`},
+		"args.headroomFromPercent is 101: use 0 to 100":  {attachLimit, `{"headroomFromPercent": 101}`},
+		"args.maxRequests is -1: use 0 to 1000":          {v1alpha1.PluginZoneDemand, `{"maxRequests": -1}`},
+		`args.placeholderImage is "": name one image`:    {v1alpha1.PluginZoneDemand, `{"placeholderImage": ""}`},
+		"args.priorityCutoff is 1 here and 0 in another": {v1alpha1.PluginZoneDemand, `{"priorityCutoff": 1}`},
+	} {
+		t.Run(want, func(t *testing.T) {
+			s := stage.New()
+			s.Demand.PriorityCutoff = new(int32(0))
+			_, err := configure(s, tc.plugin, tc.args)
+			fx.Says(t, "the error", fx.ErrorText(err), want)
+		})
+	}
+}
+
+func TestVolumeTopologyRefusesByZoneAlone(t *testing.T) {
+	s := stage.New(fx.Node("a", "a"), fx.Node("b", "b"), fx.Node("unlabelled", ""), fx.Disk("data", fx.InZone("a")))
+	profile, pod := s.Profile(v1alpha1.PluginVolumeTopology), fx.Pod("new", fx.Mounts("data"))
+	if got := stage.Names(profile.Start(pod).Feasible()); got != "a unlabelled" {
+		t.Errorf("feasible nodes are %q, want a and the one with no zone", got)
+	}
+	s.Remove(fx.Node("a", ""), fx.Node("unlabelled", ""))
+	fx.Says(t, "the refusal", profile.Start(pod).Filter(s.Nodes()[0]).Message(), "the pod's volumes need zone a, which has no node")
+}
+
+func TestScheduleAnywayScoresReplicasThatAreAway(t *testing.T) {
+	s := stage.New(fx.Node("a", "a"), fx.Node("b", "b"), fx.StatefulSet("kv", 2), fx.Disk("data-kv-1", fx.InZone("a")))
+	cycle := s.Profile(v1alpha1.PluginZoneSpread).Start(fx.Pod("new", fx.Spreads("kv", func(c *v1.TopologySpreadConstraint) { c.WhenUnsatisfiable = v1.ScheduleAnyway })))
+	got, err := cycle.Scores(cycle.Feasible())
+	if diff := cmp.Diff(map[string]int64{"a": 0, "b": 100}, got); err != nil || diff != "" {
+		t.Errorf("error %v, scores (-want +got):\n%s", err, diff)
+	}
+}
+
+// using bundles a node of ten slots with the attachments that take some of them.
+func using(slots int) runtime.Object {
+	name := fmt.Sprint("n", slots)
+	return fx.All(fx.Node(name, "a"), fx.Slots(name, 10), fx.Times(slots, "disk", func(disk string) runtime.Object { return fx.Attachment(disk, name) }))
+}
+
+func TestAttachLimitScore(t *testing.T) {
+	type scores = map[string]int64
+	for name, tc := range map[string]struct {
+		args    string
+		objects fx.Objects
+		pod     fx.PodEdit
+		want    scores
+	}{
+		"equal up to half, then falling": {pod: fx.Mounts("data"), want: scores{"n0": 100, "n4": 100, "n7": 40, "n9": 0}},
+		"from the start":                 {args: `{"headroomFromPercent": 0}`, pod: fx.Mounts("data"), want: scores{"n0": 90, "n4": 50, "n7": 20, "n9": 0}},
+		"never":                          {args: `{"headroomFromPercent": 100}`, pod: fx.Mounts("data"), want: scores{"n0": 100, "n4": 100, "n7": 100, "n9": 100}},
+		"a pod with no volume":           {pod: fx.Mounts(), want: scores{}},
+		"the fullest limit decides": {
+			objects: fx.Objects{fx.Limit("bytes", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity("16Gi")})}, pod: fx.Mounts("data"), want: scores{"n0": 75, "n4": 75, "n7": 40, "n9": 0},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := stage.New(using(0), using(4), using(7), using(9), fx.Disk("data"), fx.All(tc.objects...))
+			profile, err := configure(s, attachLimit, tc.args)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got, err := profile.Start(fx.Pod("new", tc.pod)).Scores(s.Nodes())
+			// A score is rounded down from a float.
+			if diff := cmp.Diff(tc.want, got, cmp.Comparer(func(a, b int64) bool { return max(a-b, b-a) <= 1 })); err != nil || diff != "" {
+				t.Errorf("error %v, scores (-want +got):\n%s", err, diff)
+			}
+		})
+	}
+}
+
+func TestEvictionFreesASlot(t *testing.T) {
+	victim := fx.Pod("victim", fx.On("n"), fx.Mounts("old"))
+	for name, tc := range map[string]struct {
+		objects fx.Objects
+		want    fwk.Code
+	}{
+		"with its attachment":             {want: fwk.Success},
+		"unless another pod has the disk": {fx.Objects{fx.Pod("sharer", fx.On("n"), fx.Mounts("old"))}, fwk.Unschedulable},
+		"unless the node has none at all": {fx.Objects{fx.Slots("n", 0)}, fwk.UnschedulableAndUnresolvable},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := stage.New(fx.Node("n", "a"), fx.Slots("n", 1), victim, fx.Disk("old"), fx.Attachment("old", "n"), fx.Disk("data"), fx.All(tc.objects...))
+			cycle := s.Profile(attachLimit).Start(fx.Pod("new", fx.Mounts("data")))
+			fork, node := cycle.Fork(), s.Nodes()[0].Snapshot()
+			if err := fork.Evict(victim, node); err != nil || fork.Filter(node).Code() != tc.want {
+				t.Errorf("after the eviction: error %v, verdict %v, want %v", err, fork.Filter(node).Code(), tc.want)
+			}
+			if err := fork.Admit(victim, node); err != nil || fork.Filter(node).IsSuccess() || cycle.Filter(s.Nodes()[0]).IsSuccess() {
+				t.Errorf("error %v, or the pod passes while the victim stays", err)
+			}
+		})
+	}
+}
+
+func TestReserveHoldsAPool(t *testing.T) {
+	s := stage.New(fx.Node("n", "a"), fx.Slots("n", 9), fx.Class(fx.GP3), fx.Driver(fx.EBS, true), fx.Pool(fx.Zone, "a", "15Gi"), fx.Claim("first"), fx.Claim("second"))
+	profile := s.Profile(attachLimit)
+	first := profile.Start(fx.Pod("first", fx.Mounts("first")))
+	second := func() string {
+		return profile.Start(fx.Pod("second", fx.Mounts("second"))).Filter(s.Nodes()[0]).Message()
+	}
+
+	fx.Says(t, "Reserve's refusal", first.RunReservePluginsReserve(t.Context(), first.State, first.Pod, "n").Message(), "")
+	fx.Says(t, "the second pod's refusal", second(), "did not have enough free storage once other claims are counted")
+	first.RunReservePluginsUnreserve(t.Context(), first.State, first.Pod, "n")
+	fx.Says(t, "its refusal after Unreserve", second(), "")
+}

@@ -85,7 +85,7 @@ var (
 )
 
 func (r *report) caption() string {
-	return fmt.Sprintf("%d nodes, %d volumes, %d cores. Median and range of %d runs.", r.nodes, r.nodes*residentsPerNode, runtime.NumCPU(), r.rounds)
+	return fmt.Sprintf("%d nodes, %d volumes, %d cores. Median (and range), runs: %d.", r.nodes, r.nodes*residentsPerNode, runtime.NumCPU(), r.rounds)
 }
 
 func (r *report) print(to io.Writer) error {

@@ -2,7 +2,6 @@ package scheduling_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -111,8 +110,14 @@ func TestAFloodOrdersNoMoreThanTheCapsAndStarvesNobody(t *testing.T) {
 	c.inParallel(flood, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
 	c.Create(rig.Pod("fits"), wholeNode(metav1.NamespaceDefault, "waits", "b"))
 	c.Bound("fits", "a1")
-	c.Stays(all(c.reasonIs("waits", waitingForNode), c.asked(slices.Repeat([]string{"b"}, perNamespace+1)...), c.everOrdered(perNamespace+1)))
-	c.Reason(fmt.Sprint("flood/flood-", flood-1), unschedulable)
+	c.refused(fmt.Sprint("flood/flood-", flood-1))
+	// The other namespace's pod opens a request of its own, or takes over one of the flood's.
+	c.Stays(all(c.reasonIs("waits", waitingForNode), func() error {
+		if ordered := c.history.ordered(); ordered != perNamespace && ordered != perNamespace+1 {
+			return fmt.Errorf("%d nodes were ordered, want the namespace's cap of %d, and at most one more", ordered, perNamespace)
+		}
+		return nil
+	}))
 }
 
 func TestOneNamespaceCannotUseUpAGroupsHour(t *testing.T) {

@@ -82,7 +82,7 @@ func TestEveryNeededReason(t *testing.T) {
 		member("web", "web-0").OnNode("a1"), rig.Pod("cache").WithLabels(rig.App("cache")).OnNode("b1"),
 		rig.Pod("loner").WithAntiAffinity("shunned", rig.ZoneKey).OnNode("a1"), attached(rig.Disk("resident", "a").WithClass("raid"), "a1"))
 	c.Create(mounting(rig.Disk("disk", "c")), member("web", "web-1"), mounting(rig.Disk("raid", "a").WithClass("raid")),
-		mounting(rig.Disk("large", "a"), requesting(v1.ResourceCPU, "8")),
+		mounting(rig.Disk("large", "a"), withCPU("8")),
 		rig.Pod("selector").WithNodeSelector(inZone("c")), rig.Pod("terms").WithNodeAffinity(rig.Term(rig.ZoneKey, "c", "nowhere"), rig.Term(rig.ZoneKey, "b")),
 		rig.Pod("near").With(near), rig.Pod("apart").WithAntiAffinity("web", rig.ZoneKey), rig.Pod("shunned").WithLabels(rig.App("shunned")))
 

@@ -69,12 +69,12 @@ func selecting(labels rig.Labels) func(*rig.PodBuilder) {
 	return func(p *rig.PodBuilder) { p.WithNodeSelector(labels) }
 }
 
-func requesting(name v1.ResourceName, amount string) func(*rig.PodBuilder) {
-	return func(p *rig.PodBuilder) { p.WithRequest(name, amount) }
+func withCPU(amount string) func(*rig.PodBuilder) {
+	return func(p *rig.PodBuilder) { p.WithRequest(v1.ResourceCPU, amount) }
 }
 
 // halfNode is a little more than half of a node, so that each pod needs its own.
-var halfNode = requesting(v1.ResourceCPU, "5")
+var halfNode = withCPU("5")
 
 // attached is a pod that runs on the node, with its disk and the disk's attachment.
 func attached(disk *rig.ClaimBuilder, node string) fixtures {

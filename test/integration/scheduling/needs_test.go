@@ -79,7 +79,7 @@ func TestAFullZonalPoolSendsThePodToAnotherZone(t *testing.T) {
 func TestAnOversizedPodNeitherOrdersNorBlocks(t *testing.T) {
 	c := start(t)
 	c.given(sized("sized", "b").WithLabels(pool("sized")), rig.Group("unsized", "c").WithLabels(pool("unsized")))
-	vast := requesting(v1.ResourceCPU, "1000")
+	vast := withCPU("1000")
 	c.Create(mounting(rig.Disk("ineligible", "b"), vast), mounting(rig.Disk("assumed-to-fit", "c"), vast), mounting(rig.Disk("small", "c")))
 	c.Told("ineligible", "NodeNotOrdered", "sized", "cpu")
 	c.Eventually(all(c.reasonIs("ineligible", unschedulable), c.demandIs("ineligible", "b", forVolume), c.reasonIs("small", waitingForNode),

@@ -156,7 +156,7 @@ func TestPodsShareRequests(t *testing.T) {
 		want  int
 	}{
 		"b": {group: sized("roomy", "b"), want: 1},
-		"c": {group: sized("by-cpu", "c"), pod: requesting(v1.ResourceCPU, "3"), want: 2},
+		"c": {group: sized("by-cpu", "c"), pod: withCPU("3"), want: 2},
 		"d": {group: sized("by-slots", "d").WithResource(ebsSlots, "3"), want: 2},
 		"e": {group: sized("by-bytes", "e"), want: 2},
 		"f": {group: rig.Group("by-live-member", "a", "f"), want: 2},

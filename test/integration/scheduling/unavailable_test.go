@@ -80,7 +80,7 @@ func TestAnEmptyUnavailableZoneHoldsOnlyPodsThatCreateDisks(t *testing.T) {
 func TestAMarkSparesEasierPodsSurvivesARestartAndClearsOnAJoin(t *testing.T) {
 	c := start(t)
 	rare := rig.Labels{v1.LabelInstanceTypeStable: "rare"}
-	large := requesting(v1.ResourceCPU, "1")
+	large := withCPU("1")
 	c.given(manual("all", "a", "b").WithTimeout(time.Second), node("a1").WithLabels(rare))
 	failed := mounting(rig.Disk("failed", "b"), large, selecting(rare))
 	c.Create(failed)

@@ -41,7 +41,7 @@ func Of(m *fit.Model, p *fit.Pod) Demand {
 		d.Obstacle = p.Problem
 		return d
 	}
-	if IsConcerned(p) {
+	if IsConcerned(p) || p.Ties.OnZones() || !m.Zones(p).IsAny() {
 		d.tryNodes(m, p)
 	}
 	all := sources(m, p)

@@ -55,6 +55,10 @@ func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
 		return e
 	}
 	a, bulk, quirks := newApplicant(pod, need), need.Bulk(), Quirks(c.keys, pod)
+	var drivers []string
+	for _, driver := range need.Awaited() {
+		drivers = append(drivers, "CSI driver "+driver)
+	}
 	hope := map[string]bool{}
 	for _, g := range c.Groups {
 		in, _ := g.judge(a)
@@ -63,6 +67,7 @@ func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
 		}
 		choices := g.choices(a.terms)
 		offer := Offer{Group: g, Zones: in, Choices: choices, Profile: newProfile(bulk, slices.Concat(choices, quirks))}
+		offer.Profile.Drivers = drivers
 		e.Offers = append(e.Offers, offer)
 		for _, zone := range in {
 			hope[zone] = hope[zone] || !g.IsDisabled(zone) && offer.Mark(zone) == nil

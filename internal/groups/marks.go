@@ -20,6 +20,13 @@ type Profile struct {
 	Size resources.Amounts
 	// Choices is sorted.
 	Choices []string
+	// Drivers are choices that the pod has, and that its failure does not record unless they were its cause.
+	Drivers []string
+}
+
+// WithDrivers returns the profile of a failure that a missing driver has caused.
+func (p Profile) WithDrivers() Profile {
+	return Profile{Size: p.Size, Choices: slices.Sorted(slices.Values(slices.Concat(p.Choices, p.Drivers)))}
 }
 
 // Bounds on what a pod's own text adds to a group's status.
@@ -82,7 +89,9 @@ func ProfileOf(failure *v1alpha1.Failure) Profile {
 
 // AtLeast reports whether p is at least as large and as narrow as other.
 func (p Profile) AtLeast(other Profile) bool {
-	return p.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool { return !slices.Contains(p.Choices, choice) })
+	return p.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool {
+		return !slices.Contains(p.Choices, choice) && !slices.Contains(p.Drivers, choice)
+	})
 }
 
 // Equal reports whether each is at least the other.

@@ -61,6 +61,9 @@ func (n *Need) await(view *cluster.View, driver string) {
 	}
 }
 
+// Awaited returns the drivers that must have registered on a node.
+func (n *Need) Awaited() []string { return n.awaited }
+
 // IsNothing reports whether every node passes.
 func (n *Need) IsNothing() bool {
 	return len(n.disks) == 0 && len(n.awaited) == 0 && !n.rules.TakeResources()

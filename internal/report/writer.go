@@ -84,7 +84,9 @@ func (b *Board) patch(ctx context.Context, pod *v1.Pod) error {
 		if e.verdict == nil || !e.verdict.EventsOnly {
 			patch.Metadata.Annotations = annotationsFor(pod, &Verdict{})
 		}
-	case e.verdict == nil || e.verdict.EventsOnly || e.wroteOver == pod.ResourceVersion || b.view.NodeNameOf(pod) != "":
+	case e.verdict == nil || e.verdict.EventsOnly || e.wroteOver == pod.ResourceVersion:
+	case b.view.NodeNameOf(pod) != "":
+		patch.Metadata.Annotations = annotationsFor(pod, &Verdict{})
 	default:
 		patch.Metadata.Annotations, patch.Status.Conditions = annotationsFor(pod, e.verdict), conditionsFor(pod, e.attempt, e.verdict)
 	}

@@ -85,6 +85,8 @@ type Controller struct {
 	// usableSince has when each node was first seen usable.
 	usableSince map[types.UID]time.Time
 	deliveries  []*delivery
+	// declines has, by request, what Cluster Autoscaler has said against it.
+	declines map[string]string
 
 	waitingGauge, unavailableGauge metrics.Series
 }

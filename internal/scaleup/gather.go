@@ -31,10 +31,17 @@ func (r *round) gather() bool {
 			r.gatherAssisted(pod)
 			continue
 		}
-		if r.unbound.Insert(pod.UID); pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0 || m.IsAssumed(pod) {
+		if r.unbound.Insert(pod.UID); pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0 {
 			continue
 		}
 		attempt, verdict := r.Board.Of(pod)
+		if m.IsAssumed(pod) {
+			// It has its node, though provisioning may keep it unbound for minutes.
+			if verdict != nil {
+				r.Board.Publish(pod, &report.Verdict{Covered: verdict.Covered})
+			}
+			continue
+		}
 		if attempt.Count == 0 && !report.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
 			untried = untried || pod.CreationTimestamp.Time.Before(r.started)
 			continue

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/metrics"
@@ -145,11 +146,21 @@ func (r *round) sweep(ctx context.Context) error {
 	}))
 }
 
+// hasLeft reports whether the pod has gone or got a node since the round began. Its order is then in doubt, and another round follows.
+func (r *round) hasLeft(pod *plan.Pod) bool {
+	view := r.model.View
+	if now := view.Pods.Get(cluster.Key(pod.Namespace, pod.Name)); now != nil && now.UID == pod.UID && view.NodeNameOf(now) == "" {
+		return false
+	}
+	r.dueAt(r.model.Now)
+	return true
+}
+
 // ask calls the methods, and reports whether any request is outstanding.
 func (r *round) ask(ctx context.Context) bool {
 	for _, order := range r.plan.Orders {
 		b := r.books[order.Group.Name]
-		if r.unwritten[order.Group.Name] != nil || !r.asker.isFree(order.ID) {
+		if r.unwritten[order.Group.Name] != nil || slices.ContainsFunc(order.Pods, r.hasLeft) || !r.asker.isFree(order.ID) {
 			continue
 		}
 		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool { return !pod.Assisted && report.Says(pod.Pod.Pod, v1.PodReasonUnschedulable) })

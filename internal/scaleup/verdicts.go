@@ -17,14 +17,7 @@ const mostFailedWrites = 8
 
 // publish hands each waiting pod's verdict to the board.
 func (r *round) publish() {
-	declines := map[*plan.Order]string{}
-	for _, order := range r.plan.Orders {
-		for _, placeholder := range r.placeholders.Of(order.ID) {
-			if message, declined := r.autoscaler.declines(placeholder); declined {
-				declines[order] = r.passOn(order, message)
-			}
-		}
-	}
+	r.noteDeclines()
 	for _, p := range slices.Concat(r.pods, r.nominated) {
 		if !p.Profile.ZoneDemand {
 			continue
@@ -34,21 +27,35 @@ func (r *round) publish() {
 			outcome.Covered, outcome.Why = false, fmt.Sprintf("the status of NodeGroup %s cannot be written: %v", order.Group.Name, r.unwritten[order.Group.Name])
 		}
 		verdict := &report.Verdict{Needed: p.Demand.Needed, Reason: p.Demand.Reason, Covered: outcome.Covered, Sentences: p.Demand.Sentences(), EventsOnly: p.Assisted}
-		if sentence, any := outcome.Sentence(); any {
+		if sentence, says := outcome.Sentence(); says {
 			verdict.Sentences = append(verdict.Sentences, sentence)
 		}
-		if message := declines[outcome.Order]; message != "" {
-			verdict.Sentences = append(verdict.Sentences, demand.Sentence{Reason: v1alpha1.EventNotTriggerScaleUp, Message: message})
+		if order := outcome.Order; order != nil && r.declines[order.ID] != "" {
+			verdict.Sentences = append(verdict.Sentences, demand.Sentence{Reason: v1alpha1.EventNotTriggerScaleUp, Message: r.declines[order.ID]})
 		}
 		r.Board.Publish(p.Pod.Pod, verdict)
 	}
+}
+
+// noteDeclines keeps the autoscaler's refusal of a request for as long as the request lasts, though its placeholder be replaced.
+func (r *round) noteDeclines() {
+	declines := map[string]string{}
+	for _, order := range r.plan.Orders {
+		declines[order.ID] = r.declines[order.ID]
+		for _, placeholder := range r.placeholders.Of(order.ID) {
+			if message, declined := r.autoscaler.declines(placeholder); declined {
+				declines[order.ID] = r.passOn(order, message)
+			}
+		}
+	}
+	r.declines = declines
 }
 
 // passOn words the autoscaler's refusal of a placeholder for the pods behind it.
 func (r *round) passOn(order *plan.Order, message string) string {
 	g := order.Group
 	// The pods may fit one by one, and only the size that they were packed to be wrong.
-	if rec := r.recordOf(g); len(order.Carried) > 1 && !rec.memory.Unsized && g.Method != v1alpha1.MethodKarpenter {
+	if rec := r.recordOf(g); len(order.Carried) > 1 && !rec.memory.Unsized && strings.Contains(message, "Insufficient") {
 		rec.memory.Unsized = true
 		r.dueAt(r.model.Now)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -26,8 +27,8 @@ type Memory struct {
 	// seen are the members that have had their chance to answer a request, and usable those that have joined.
 	// They are nil before the first round.
 	seen, usable sets.Set[types.UID]
-	// awaited has the Ready nodes that a pod still waits on, for a driver or a device, and that pod.
-	awaited map[types.UID]types.UID
+	// awaited has the Ready nodes that a pod still waits on, for a driver or a device.
+	awaited map[types.UID]awaiting
 	clocks  map[clockKey]time.Time
 	errands map[string]errand
 	trouble map[string]trouble
@@ -43,9 +44,19 @@ type errand struct {
 	wasClean  bool
 	failures  int
 	notBefore time.Time
-	// pods and profiles are those of the last plan.
+	// faulty is set while the request fails by no fault of its zone.
+	faulty bool
+	// suits, pods and profiles are those of the last plan.
+	suits    func(*v1.Node) bool
 	pods     []types.UID
 	profiles []groups.Profile
+}
+
+// awaiting holds while the pod waits, and the node and its CSINode stay as they were.
+type awaiting struct {
+	pod     types.UID
+	node    *v1.Node
+	drivers *storagev1.CSINode
 }
 
 type trouble struct {

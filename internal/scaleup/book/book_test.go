@@ -249,3 +249,52 @@ func TestAWalkThatIsTooLongDoesNotStart(t *testing.T) {
 	d.round(15 * time.Minute)
 	d.want("a")
 }
+
+func TestANodeAnswersTheRequestThatItSuits(t *testing.T) {
+	arch := func(name string) fx.Labels { return fx.Labels{v1.LabelArchStable: name} }
+	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "first", fx.Selects(arch("arm64"))), waitingIn("b", "second", fx.Selects(arch("amd64"))))
+	d.round(0)
+	d.join("b1", "b", fx.NodeLabels(arch("amd64")))
+	d.round(time.Minute)
+	d.want("", "b Open", "b Delivered")
+}
+
+func TestANodeJoinsThoughThePodThatWaitedOnItIsLeftOver(t *testing.T) {
+	d := newDesk(t, v1alpha1.MethodNone, waitingIn("b", "db"))
+	d.round(0)
+	d.round(15 * time.Minute)
+	d.join("b1", "b", fx.Ready(v1.ConditionFalse))
+	d.round(time.Minute)
+	d.want("b")
+	d.join("b1", "b")
+	d.view.Put(fx.Pod("rival", fx.On("b1"), fx.Requests(v1.ResourceCPU, "8")))
+	d.round(time.Minute)
+	d.want("")
+}
+
+func TestAMissingDriverMarksTheZoneOnlyForItsOwnPods(t *testing.T) {
+	d := newDesk(t, v1alpha1.MethodNone, waitingIn("b", "db"), fx.Driver("ebs.csi.aws.com", false))
+	d.round(0)
+	d.join("b1", "b")
+	d.round(time.Minute)
+	d.round(20 * time.Minute)
+	if failures := d.status.Zone("b").Failures; len(failures) != 1 || !slices.Equal(failures[0].Choices, []string{"CSI driver ebs.csi.aws.com"}) {
+		t.Fatalf("got the failures %v, want one for the driver's pods", failures)
+	}
+}
+
+func TestTheClockStandsWhileARequestCannotBeMade(t *testing.T) {
+	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "db"))
+	d.round(0)
+	d.round(time.Second, book.Reply{Err: errors.New("failed calling webhook")})
+	d.round(time.Hour)
+	d.want("", "b Open")
+}
+
+func TestABootingNodeOfNoGroupAnswersNothing(t *testing.T) {
+	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "db"))
+	d.view.Put(fx.Group("db", []string{"b"}, fx.GroupLabels(fx.Labels{"pool": "db"})))
+	d.join("stranger", "b", fx.Ready(v1.ConditionFalse))
+	d.round(time.Minute)
+	d.want("", "b Open")
+}

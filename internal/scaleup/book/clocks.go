@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -50,20 +51,31 @@ func (b *Book) mark(zone string, profile groups.Profile, reason v1alpha1.Failure
 	z.Failures = append(z.Failures, failure)
 }
 
-// takeJoins clears the marks and clocks of the zones where a node has become usable.
-func (b *Book) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
-	awaited := map[types.UID]types.UID{}
-	for node, pod := range b.Memory.awaited {
-		if outcome, waits := p.Outcomes[pod]; waits && outcome.Kind != plan.Fits && outcome.Kind != plan.Follows {
-			awaited[node] = pod
+// awaited returns the Ready members that have not joined, because they lack what a pod waits for.
+// One stays so past its boot deadline, or it would clear the very mark that it has earned.
+func (b *Book) awaited(p *plan.Plan) map[types.UID]awaiting {
+	view, awaited := b.model.View, map[types.UID]awaiting{}
+	for uid, a := range b.Memory.awaited {
+		outcome, waits := p.Outcomes[a.pod]
+		node := view.Nodes.Get(a.node.Name)
+		if waits && outcome.Kind != plan.Fits && node != nil && cluster.SamePlace(node, a.node) && view.CSINodes.Get(node.Name) == a.drivers {
+			awaited[uid] = a
 		}
 	}
 	for pod, outcome := range p.Outcomes {
-		if outcome.Kind == plan.Booting && outcome.Node.Group == b.Group && !b.Memory.usable.Has(outcome.Node.UID) {
-			awaited[outcome.Node.UID] = pod
+		if outcome.Kind != plan.Booting || outcome.Node.Group != b.Group || b.Memory.usable.Has(outcome.Node.UID) {
+			continue
+		}
+		if n := b.model.Node(outcome.Node.Name); n.Phase == groups.Usable {
+			awaited[n.UID] = awaiting{pod, n.Node, view.CSINodes.Get(n.Name)}
 		}
 	}
+	return awaited
+}
 
+// takeJoins clears the marks and clocks of the zones where a node has become usable.
+func (b *Book) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
+	awaited := b.awaited(p)
 	joined = sets.New[string]()
 	usable, counts := make(sets.Set[types.UID], len(b.members)), map[string]int32{}
 	for _, node := range b.members {
@@ -97,7 +109,17 @@ func (b *Book) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 // runClocks marks the zones in which pods have waited for the timeout.
 func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 	clocks, oldest := map[clockKey]time.Time{}, map[string]time.Time{}
+	faulty, driverless := map[string]bool{}, map[string]bool{}
+	for _, r := range b.Status.Requests {
+		faulty[r.Zone] = faulty[r.Zone] || b.Memory.errands[r.ID].faulty
+	}
+	for _, a := range b.Memory.awaited {
+		driverless[b.zoneOf(a.node)] = true
+	}
 	for _, wait := range waits {
+		if faulty[wait.Zone] {
+			continue
+		}
 		z := b.Status.Zone(wait.Zone)
 		key := clockKey{wait.Zone, fmt.Sprint(wait.Profile)}
 		since, running := b.Memory.clocks[key]
@@ -111,8 +133,12 @@ func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 			since = b.now
 		}
 		clocks[key] = since
-		if first, any := oldest[wait.Zone]; !any || since.Before(first) {
+		if first, known := oldest[wait.Zone]; !known || since.Before(first) {
 			oldest[wait.Zone] = since
+		}
+		if driverless[wait.Zone] {
+			// The zone has delivered. It fails only the pods that need the same drivers.
+			wait.Profile = wait.Profile.WithDrivers()
 		}
 		if b.passed(since.Add(b.Group.Timeout)) && b.isStale(z, wait.Profile) {
 			b.mark(wait.Zone, wait.Profile, v1alpha1.FailureTimeout,

@@ -50,7 +50,7 @@ func (b *Book) takeReplies(replies map[string]Reply) {
 			continue
 		}
 		e := b.Memory.errands[r.ID]
-		if reply.Err == nil {
+		if e.faulty = reply.Err != nil && !errors.Is(reply.Err, method.ErrRefused); reply.Err == nil {
 			e.failures = 0
 			delete(b.Memory.trouble, r.Zone)
 			if reply.Receipt.Instance != "" {
@@ -127,9 +127,9 @@ func (b *Book) awaitsInstance(node *v1.Node) bool {
 	})
 }
 
-// answeredBy returns the request that a new member answers, or nil.
+// answeredBy returns the request that a new member answers, or nil: the oldest that it suits, or else the oldest in its zone.
 func (b *Book) answeredBy(node *v1.Node) *v1alpha1.Request {
-	var inZone, elsewhere *v1alpha1.Request
+	var suited, inZone, elsewhere *v1alpha1.Request
 	for i := len(b.Status.Requests) - 1; i >= 0; i-- {
 		r := &b.Status.Requests[i]
 		switch {
@@ -143,15 +143,15 @@ func (b *Book) answeredBy(node *v1.Node) *v1alpha1.Request {
 		case b.first && !node.CreationTimestamp.After(r.OrderedAt.Time):
 			// To a new leader all members are new. Those from before the request did not come for it.
 		case r.Zone == b.zoneOf(node):
+			if suits := b.Memory.errands[r.ID].suits; suits != nil && suits(node) {
+				suited = r
+			}
 			inZone = r
 		case b.Group.Method == v1alpha1.MethodWalk:
 			elsewhere = r
 		}
 	}
-	if inZone != nil {
-		return inZone
-	}
-	return elsewhere
+	return cmp.Or(suited, inZone, elsewhere)
 }
 
 // ageRequests gives up on machines that never joined, and forgets the requests of over an hour ago.
@@ -211,7 +211,7 @@ func (b *Book) takeOrders(orders []*plan.Order) {
 		wanted.Insert(order.ID)
 		payer[order.ID] = order.Namespace
 		e := b.Memory.errands[order.ID]
-		e.pods, e.profiles = nil, order.Profiles()
+		e.pods, e.profiles, e.suits = nil, order.Profiles(), order.Suits()
 		for _, pod := range order.Pods {
 			e.pods = append(e.pods, pod.UID)
 		}

@@ -115,13 +115,12 @@ func extrasOf(g *groups.Group) int {
 	return extras
 }
 
-// find returns the option of the group in the zone, or else any in the zone, or nil. The group may be nil.
-func (m *menu) find(g *groups.Group, zone string) *option {
-	if g != nil && m.byPlace[Place{g.Name, zone}] != nil {
-		return m.byPlace[Place{g.Name, zone}]
-	}
-	if i := slices.IndexFunc(m.options, func(o *option) bool { return o.zone == zone }); i >= 0 {
-		return m.options[i]
+// of returns the option of one of the groups in the zone, or nil.
+func (m *menu) of(owners []*groups.Group, zone string) *option {
+	for _, g := range owners {
+		if o := m.byPlace[Place{g.Name, zone}]; o != nil {
+			return o
+		}
 	}
 	return nil
 }

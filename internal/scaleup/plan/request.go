@@ -10,6 +10,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -21,7 +22,12 @@ func (o *Order) Request(m *fit.Model) *method.Request {
 	for _, pod := range o.Carried {
 		maps.Copy(r.NodeSelector, pod.Spec.NodeSelector)
 		affinityOnly := &v1.Pod{Spec: v1.PodSpec{Affinity: pod.Spec.Affinity}}
-		r.Terms = both(r.Terms, o.Group.TermsIn(zones.PodTerms(affinityOnly), o.Zone))
+		terms := o.Group.TermsIn(zones.PodTerms(affinityOnly), o.Zone)
+		// Pods with different terms share a node because its like suits them all. So the terms that it meets go first.
+		if i := slices.IndexFunc(terms, func(t v1.NodeSelectorTerm) bool { return zones.MatchesAny([]v1.NodeSelectorTerm{t}, o.node.Node) }); i > 0 {
+			terms[0], terms[i] = terms[i], terms[0]
+		}
+		r.Terms = both(r.Terms, terms)
 		for _, toleration := range pod.Spec.Tolerations {
 			if o.carries(toleration) && !slices.ContainsFunc(r.Tolerations, func(t v1.Toleration) bool { return t.MatchToleration(&toleration) }) {
 				r.Tolerations = append(r.Tolerations, toleration)
@@ -42,6 +48,14 @@ func (o *Order) Request(m *fit.Model) *method.Request {
 		}
 	}
 	return r
+}
+
+// Suits returns the test of whether a node is of the kind and size that the order asks for.
+func (o *Order) Suits() func(*v1.Node) bool {
+	terms, asked := o.Group.TermsIn(o.Carried[0].Terms, o.Zone), o.Resources
+	return func(node *v1.Node) bool {
+		return zones.MatchesAny(terms, node) && (len(node.Status.Allocatable) == 0 || resources.FromList(node.Status.Allocatable).Covers(asked))
+	}
 }
 
 // carries keeps a toleration that the group's taints need, or that all the pods have.

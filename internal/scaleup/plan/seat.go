@@ -44,7 +44,7 @@ func newPlanner(in Input) *planner {
 	}
 	p.created = map[string]time.Time{}
 	for _, pod := range in.Pods {
-		if oldest, any := p.created[pod.Shape]; !any || pod.CreationTimestamp.Time.Before(oldest) {
+		if oldest, known := p.created[pod.Shape]; !known || pod.CreationTimestamp.Time.Before(oldest) {
 			p.created[pod.Shape] = pod.CreationTimestamp.Time
 		}
 	}
@@ -101,8 +101,10 @@ func (p *planner) seat(pod *Pod) bool {
 		p.share(pod, menu, welcome) || p.open(pod, menu, welcome)
 }
 
-func (p *planner) seatBooting(pod *Pod, menu *menu, within zones.Set, welcome func(*fit.Node) bool) bool {
+// seatBooting counts only on members of a group that is eligible. Of any other node, it is not known what it will become.
+func (p *planner) seatBooting(pod *Pod, menu *menu, within zones.Set, allows func(*fit.Node) bool) bool {
 	m := p.Model
+	welcome := func(n *fit.Node) bool { return allows(n) && menu.of(m.Catalog.Of(n.Node), n.Zone) != nil }
 	for survey := range m.Surveys(pod.Pod, within) {
 		n := m.First(pod.Pod, &survey.Coming, welcome)
 		if n == nil {
@@ -114,7 +116,7 @@ func (p *planner) seatBooting(pod *Pod, menu *menu, within zones.Set, welcome fu
 		}
 		m.Seat(pod.Pod, n)
 		outcome := Outcome{Kind: Booting, Node: n}
-		if o := menu.find(n.Group, n.Zone); o != nil && o.permitted {
+		if o := menu.of(m.Catalog.Of(n.Node), n.Zone); o.permitted {
 			outcome.Covered = !o.left || pod.Covered
 			p.wait(o)
 		}

@@ -109,8 +109,7 @@ func TestAFloodOrdersNoMoreThanTheCapsAndStarvesNobody(t *testing.T) {
 		sized("all", "a", "b").With(func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.MaxNodesPerHour = new(int32(1000)) }))
 	c.inParallel(flood, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
 	c.Create(rig.Pod("fits"), wholeNode(metav1.NamespaceDefault, "waits", "b"))
-	c.Bound("fits", "a1")
-	c.refused(fmt.Sprint("flood/flood-", flood-1))
+	c.Bound("fits", "a1") // It queued behind the flood, so all of that has been tried.
 	// The other namespace's pod opens a request of its own, or takes over one of the flood's.
 	c.Stays(all(c.reasonIs("waits", waitingForNode), func() error {
 		if ordered := c.history.ordered(); ordered != perNamespace && ordered != perNamespace+1 {

@@ -2,5 +2,5 @@
 // plain scans, on random clusters. It is one package so that the scheduler
 // framework is linked once.
 //
-// A failure prints its seed. Replay it with -rapid.seed, and search longer with -rapid.checks.
+// The seed is fixed. Search further with -rapid.seed=0, which picks one at random, and with -rapid.checks.
 package property

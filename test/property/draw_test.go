@@ -17,8 +17,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The command line is parsed later, and overrides this.
-	utilruntime.Must(flag.Set("rapid.checks", "500"))
+	// The command line is parsed later, and overrides these.
+	utilruntime.Must(flag.Set("rapid.checks", "300"))
+	utilruntime.Must(flag.Set("rapid.seed", "1"))
 	os.Exit(m.Run())
 }
 

@@ -37,7 +37,13 @@ func (r *run) record(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.atEnd(ctx, func() { _ = etcd.Close() }) // Nothing was written through it.
+	r.atEnd(ctx, func() {
+		// Events are most of what a seed leaves. If this fails, the reset deletes them, one by one.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		_, _ = etcd.Delete(ctx, root+"events/", clientv3.WithPrefix())
+		_ = etcd.Close()
+	})
 	now, err := etcd.Get(ctx, root)
 	if err != nil {
 		return err

@@ -25,7 +25,11 @@ import (
 
 // StartCluster starts a control plane that a soak can run on.
 func StartCluster(ctx context.Context) (*rig.Cluster, error) {
-	cluster, err := rig.Start(ctx, rig.Options{Install: rig.Manifests, Controllers: []string{"statefulset", "deployment", "replicaset"}})
+	cluster, err := rig.Start(ctx, rig.Options{
+		Install: rig.Manifests, Controllers: []string{"statefulset", "deployment", "replicaset"},
+		// It would only slow the API server down: the proxy does the throttling.
+		APIServerFlags: map[string]string{"enable-priority-and-fairness": "false"},
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -83,12 +83,22 @@ func (c *Checker) addCall(ch *choice, call *history.Call) {
 	case call.Resource == history.Claims:
 		ch.selections++
 		ch.retried = ch.retried || ch.selections > len(claimsOf(ch.pod.first()))
-		// The write is conditional, so the version before it is the one that the replica saw.
-		before := span{call.Revision - 1, call.Revision - 1}
-		if claim := c.claims.byUID[call.UID]; claim != nil && slices.Contains(claim.revisions, call.Revision) && claim.must(before, isUnplaced) {
+		if c.placesClaim(call) {
 			ch.zoned = call
 		}
 	}
+}
+
+// placesClaim reports whether the call gave a claim a node when it had none. The write is conditional, so the version before
+// it is the one that the replica saw. A write that changes nothing is answered with the revision of an earlier one.
+func (c *Checker) placesClaim(call *history.Call) bool {
+	claim := c.claims.byUID[call.UID]
+	if claim == nil {
+		return false
+	}
+	version := slices.Index(claim.revisions, call.Revision)
+	first := slices.IndexFunc(c.h.Calls, func(other history.Call) bool { return other.Revision == call.Revision })
+	return version > 0 && isUnplaced(claim.versions[version-1]) && claim.times[version].After(call.At) && &c.h.Calls[first] == call
 }
 
 func isUnplaced(claim *v1.PersistentVolumeClaim) bool {

@@ -107,6 +107,19 @@ func TestSpread(t *testing.T) {
 		"absent replicas count":        {thirdDiskInA(4, group("g")), overcommit},
 		"a fair share of four is two":  {thirdDiskInA(4, withoutC()), nil},
 		"a fair share of three is one": {thirdDiskInA(3, withoutC()), overcommit},
+		"a later pod repeats the selection": {func(s *script) {
+			set := rig.StatefulSet(rig.Pod("db").WithSpread(rig.HardSpread("db")), 2)
+			claim, first := set.ReplicaClaim(1), set.Replica(1)
+			s.put(rig.Node("a1", "a"), set, set.ReplicaDisk(0, "a"), claim, first)
+			s.sync()
+			s.selectNode(claim, "a1")
+			s.delete(first.Pod)
+			s.put(group("g"), set.Replica(1))
+			s.sync()
+			repeat := s.Calls[0]
+			repeat.At, repeat.Done = s.tick(), s.tick()
+			s.Calls = append(s.Calls, repeat)
+		}, nil},
 		"a disk fixes the zone": {func(s *script) {
 			first, second := s.withDisk("first").WithSpread(rig.HardSpread("db")), s.withDisk("second").WithSpread(rig.HardSpread("db"))
 			s.put(group("g"), rig.Node("a1", "a"), first, second)

@@ -127,7 +127,10 @@ func (v *view) pastCaps(o opening) string {
 			continue
 		}
 		for _, request := range outstanding(other.versions[next]) {
-			isOut := func(g *v1alpha1.NodeGroup) bool { r := requestIn(g, request.ID); return r != nil && r.Outstanding() }
+			isOut := func(g *v1alpha1.NodeGroup) bool {
+				r := requestIn(g, request.ID)
+				return r != nil && r.Outstanding() && r.Namespace == request.Namespace
+			}
 			if isOut(other.versions[next-1]) && (other.must(s, isOut) || v.wrote(other.revisions[next-1])) {
 				requests = append(requests, request)
 			}

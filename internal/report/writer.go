@@ -42,8 +42,11 @@ func (b *Board) work(ctx context.Context) bool {
 		b.queue.Forget(name)
 		return true
 	}
-	err := b.patch(ctx, pod)
-	if err == nil {
+	wrote, err := b.patch(ctx, pod)
+	if wrote {
+		// Its events wait their turn, so that in a flood every pod first gets a reason.
+		b.queue.Add(name)
+	} else if err == nil {
 		err = b.tell(ctx, pod)
 	}
 	switch {
@@ -70,7 +73,7 @@ type podPatch struct {
 
 // patch writes annotations and condition in one go. The status subresource takes both,
 // which spares the scheduler the right to change pods' specs.
-func (b *Board) patch(ctx context.Context, pod *v1.Pod) error {
+func (b *Board) patch(ctx context.Context, pod *v1.Pod) (wrote bool, err error) {
 	b.mu.Lock()
 	var e entry
 	if known := b.entries[pod.UID]; known != nil {
@@ -91,22 +94,23 @@ func (b *Board) patch(ctx context.Context, pod *v1.Pod) error {
 		patch.Metadata.Annotations, patch.Status.Conditions = annotationsFor(pod, e.verdict), conditionsFor(pod, e.attempt, e.verdict)
 	}
 	if patch.Metadata.Annotations == nil && patch.Status.Conditions == nil {
-		return nil
+		return false, nil
 	}
 	patch.Metadata.ResourceVersion = pod.ResourceVersion
 	body, err := json.Marshal(patch)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if _, err = b.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status"); err != nil {
-		return err
+		return false, err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if known := b.entries[pod.UID]; known != nil {
+	known := b.entries[pod.UID]
+	if known != nil {
 		known.wroteOver = pod.ResourceVersion
 	}
-	return nil
+	return known != nil, nil
 }
 
 // annotationsFor returns the annotations to change, with nil for one to remove. It is nil if all are right.

@@ -69,8 +69,8 @@ vet: ## Run go vet
 
 # Go's test cache cannot see the programs in bin/, hence -count=1.
 test: build control-plane ## Run the unit and integration tests
-	@go test -ldflags='$(LDFLAGS)' $(UNIT_TESTS)
-	go test -ldflags='$(LDFLAGS)' -count=1 -p 1 -timeout 20m $(CLUSTER_TESTS)
+	@go test -ldflags='$(LDFLAGS)' -vet=off $(UNIT_TESTS)
+	go test -ldflags='$(LDFLAGS)' -vet=off -count=1 -p 1 -timeout 20m $(CLUSTER_TESTS)
 
 race: ## Run the race detector on internal/limits
 	CGO_ENABLED=1 go test -race ./internal/limits/...

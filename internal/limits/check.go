@@ -77,22 +77,31 @@ func (g *Gauge) exceeded() bool {
 // Check returns the limit by which the node refuses the pod, or nil. A limit
 // to which the pod adds nothing never refuses it, even if the node is past it.
 func (n *Need) Check(node *Node) *Gauge {
+	refusal, _ := n.Weigh(node)
+	return refusal
+}
+
+// Weigh is Check with the fullness of a node that passes: the share, from 0 to 1,
+// that would be in use of the fullest slot or byte limit that the pod adds to.
+func (n *Need) Weigh(node *Node) (refusal *Gauge, fullness float64) {
 	for _, driver := range n.awaited {
 		if _, registered := node.Drivers(driver); !registered {
-			return &Gauge{Kind: Driver, Driver: driver}
+			return &Gauge{Kind: Driver, Driver: driver}, 1
 		}
 	}
-	var refusal *Gauge
 	added := n.addedTo(node.Usage)
 	for _, driver := range n.drivers {
 		n.rules.gauges(node, driver, added, func(g Gauge) {
 			if g.exceeded() && (refusal == nil || g.IsFinal() && !refusal.IsFinal()) {
 				refusal = new(g)
 			}
+			if g.Needs > 0 {
+				fullness = max(fullness, float64(g.Used+g.Needs)/float64(max(g.Most, 1)))
+			}
 		})
 	}
 	if refusal != nil {
-		return refusal
+		return refusal, 1
 	}
 	for _, name := range n.rules.costed {
 		used, more := n.rules.amounts(name, node.Usage.sums(), added)
@@ -100,23 +109,10 @@ func (n *Need) Check(node *Node) *Gauge {
 			continue // NodeResourcesFit speaks for the pods' own requests.
 		}
 		if g := (Gauge{Kind: Resources, Resource: name, Used: used, Needs: resources.Sum(more, n.Requests[name]), Most: node.Free(name)}); g.exceeded() {
-			return new(g)
+			return new(g), 1
 		}
 	}
-	return nil
-}
-
-// Fullness returns the share, from 0 to 1, that would be in use of the fullest slot or byte limit that the pod adds to.
-func (n *Need) Fullness(node *Node) float64 {
-	fullness, added := 0.0, n.addedTo(node.Usage)
-	for _, driver := range n.drivers {
-		n.rules.gauges(node, driver, added, func(g Gauge) {
-			if g.Needs > 0 {
-				fullness = max(fullness, float64(g.Used+g.Needs)/float64(max(g.Most, 1)))
-			}
-		})
-	}
-	return min(fullness, 1)
+	return nil, fullness
 }
 
 // Gauges returns the slot and byte limits of the drivers that have disks on the node.

@@ -44,7 +44,9 @@ const (
 	restFactor  = 9
 	longestRest = 4 * time.Second
 	retryAfter  = 250 * time.Millisecond
-	guardEvery  = time.Second
+	// The guard takes a step every guardEvery. While more than burst pods are bound between two steps, it makes way for scheduling.
+	guardEvery, guardEveryInBurst = time.Second, 5 * time.Second
+	burst                         = 10
 	// callTimeout bounds one call to the API server or a cloud.
 	callTimeout = 30 * time.Second
 )
@@ -76,6 +78,7 @@ type Controller struct {
 	wakeRound atomic.Bool
 	wakeLoop  chan struct{}
 	busy      atomic.Bool
+	bindings  atomic.Int64
 
 	// The rest belongs to the loop.
 	started time.Time
@@ -176,7 +179,9 @@ func (c *Controller) Run(ctx context.Context) error {
 		}
 		if c.guard.IsBusy() && !time.Now().Before(guardAt) {
 			c.stepGuard(ctx)
-			guardAt = time.Now().Add(guardEvery)
+			if guardAt = time.Now().Add(guardEvery); c.bindings.Swap(0) > burst {
+				guardAt = time.Now().Add(guardEveryInBurst)
+			}
 		}
 	}
 }

@@ -61,6 +61,9 @@ func (c *Controller) podChanged(before, after *v1.Pod) {
 	pod := cmp.Or(after, before)
 	_, ours := c.ordering(pod)
 	c.Board.Changed(before, after, ours)
+	if before != nil && before.Spec.NodeName != pod.Spec.NodeName {
+		c.bindings.Add(1)
+	}
 	switch {
 	case pod.Namespace == v1alpha1.PlaceholderNamespace:
 		c.Wake()

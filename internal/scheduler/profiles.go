@@ -41,7 +41,8 @@ func checkProfile(name string, plugins *config.Plugins) error {
 		{v1alpha1.PluginZoneSpread, plugins.Filter, plugins.PreFilter, "preFilter"},
 		{v1alpha1.PluginZoneSpread, plugins.Score, plugins.PreScore, "preScore"},
 		{limit, plugins.Filter, plugins.PreFilter, "preFilter"},
-		{limit, plugins.Score, plugins.PreFilter, "preFilter"},
+		{limit, plugins.Score, plugins.Filter, "filter"},
+		{limit, plugins.Score, plugins.PreScore, "preScore"},
 		{limit, plugins.Filter, plugins.Reserve, "reserve"},
 	} {
 		if has(need.at, need.plugin) && !has(need.also, need.plugin) {

@@ -74,7 +74,7 @@ func TestAttachLimitScore(t *testing.T) {
 	}{
 		"equal up to half, then falling": {pod: fx.Mounts("data"), want: scores{"n0": 100, "n4": 100, "n7": 40, "n9": 0}},
 		"from the start":                 {args: `{"headroomFromPercent": 0}`, pod: fx.Mounts("data"), want: scores{"n0": 90, "n4": 50, "n7": 20, "n9": 0}},
-		"never":                          {args: `{"headroomFromPercent": 100}`, pod: fx.Mounts("data"), want: scores{"n0": 100, "n4": 100, "n7": 100, "n9": 100}},
+		"never":                          {args: `{"headroomFromPercent": 100}`, pod: fx.Mounts("data"), want: scores{}},
 		"a pod with no volume":           {pod: fx.Mounts(), want: scores{}},
 		"the fullest limit decides": {
 			objects: fx.Objects{fx.Limit("bytes", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity("16Gi")})}, pod: fx.Mounts("data"), want: scores{"n0": 75, "n4": 75, "n7": 40, "n9": 0},
@@ -86,7 +86,8 @@ func TestAttachLimitScore(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			got, err := profile.Start(fx.Pod("new", tc.pod)).Scores(s.Nodes())
+			cycle := profile.Start(fx.Pod("new", tc.pod))
+			got, err := cycle.Scores(cycle.Feasible())
 			// A score is rounded down from a float.
 			if diff := cmp.Diff(tc.want, got, cmp.Comparer(func(a, b int64) bool { return max(a-b, b-a) <= 1 })); err != nil || diff != "" {
 				t.Errorf("error %v, scores (-want +got):\n%s", err, diff)

@@ -29,15 +29,17 @@ type state struct {
 	// settled asks about the node as it will be once its unused attachments have gone.
 	settled bool
 
-	refusals *refusals
+	found *findings
 }
 
-// refusals is what the Filter calls of one cycle found, for PostFilter.
-type refusals struct {
+// findings is what the Filter calls of one cycle found, for PostFilter and Score.
+type findings struct {
 	mu    sync.Mutex
 	kinds sets.Set[limits.Kind]
 	// lingering are the refusing nodes that have an unused attachment.
 	lingering sets.Set[string]
+	// fullness has the nodes that pass, and are past the knee.
+	fullness map[string]float64
 }
 
 func (s *state) Clone() fwk.StateData {
@@ -66,7 +68,7 @@ func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod
 	pl.host.Pools.Sync()
 	cycle.Write(stateKey, &state{
 		need: need, draw: pl.host.Pools.Draw(volumes.Of(pl.host.View, pod)),
-		refusals: &refusals{kinds: sets.New[limits.Kind](), lingering: sets.New[string]()},
+		found: &findings{kinds: sets.New[limits.Kind](), lingering: sets.New[string](), fullness: map[string]float64{}},
 	})
 	return nil, nil
 }
@@ -77,24 +79,29 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, inf
 		return status
 	}
 	node := pl.limitsOf(s, info)
-	gauge := s.need.Check(node)
+	gauge, fullness := s.need.Weigh(node)
 	if s.draw != nil && (gauge == nil || !gauge.IsFinal()) {
 		if _, pool := s.draw.On(info.Node().Labels, nil, false); pool != nil {
 			gauge = pool
 		}
 	}
-	if gauge == nil {
+	if gauge == nil && fullness <= pl.knee {
 		return nil
 	}
 
-	s.refusals.mu.Lock()
-	defer s.refusals.mu.Unlock()
-	s.refusals.kinds.Insert(gauge.Kind)
+	s.found.mu.Lock()
+	defer s.found.mu.Unlock()
+	if name := info.Node().Name; gauge == nil {
+		// A node with nominated pods is filtered with and without them.
+		s.found.fullness[name] = max(s.found.fullness[name], fullness)
+		return nil
+	}
+	s.found.kinds.Insert(gauge.Kind)
 	if gauge.IsFinal() {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gauge.Reason())
 	}
 	if node.Usage.Lingers() {
-		s.refusals.lingering.Insert(info.Node().Name)
+		s.found.lingering.Insert(info.Node().Name)
 	}
 	return fwk.NewStatus(fwk.Unschedulable, gauge.Reason())
 }

@@ -57,10 +57,10 @@ func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.
 	if status != nil {
 		return nil, fwk.NewStatus(fwk.Unschedulable) // PreFilter skipped the pod, or was not reached.
 	}
-	for kind := range s.refusals.kinds {
+	for kind := range s.found.kinds {
 		metrics.LimitRefusals.WithLabelValues(string(kind)).Inc()
 	}
-	for _, name := range sets.List(s.refusals.lingering) {
+	for _, name := range sets.List(s.found.lingering) {
 		// The queue knows of a nomination before the pod's status shows it.
 		if !slices.ContainsFunc(pl.handle.NominatedPodsForNode(name), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID }) {
 			continue

@@ -23,9 +23,9 @@ func (pl *plugin) Score(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info
 	}
 	fullness, pastKnee := s.found.fullness[info.Node().Name]
 	if !pastKnee {
-		return fwk.MaxNodeScore, nil
+		return fwk.MaxScore, nil
 	}
-	return int64(float64(fwk.MaxNodeScore) * (1 - fullness) / (1 - pl.knee)), nil
+	return int64(float64(fwk.MaxScore) * (1 - fullness) / (1 - pl.knee)), nil
 }
 
 func (*plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }

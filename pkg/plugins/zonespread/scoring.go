@@ -130,9 +130,9 @@ func (pl *plugin) NormalizeScore(ctx context.Context, cycle fwk.CycleState, _ *v
 		case s.ignored.Has(node.Name):
 			scores[i].Score = 0
 		case dearest == 0:
-			scores[i].Score = fwk.MaxNodeScore
+			scores[i].Score = fwk.MaxScore
 		default:
-			scores[i].Score = fwk.MaxNodeScore * (dearest - (node.Score - cheapest)) / dearest
+			scores[i].Score = fwk.MaxScore * (dearest - (node.Score - cheapest)) / dearest
 		}
 	}
 	return nil

@@ -175,10 +175,11 @@ func (w *world) removeUnneeded(ctx context.Context) (removed bool, err error) {
 }
 
 // publishCapacity plays the pooled driver, which states what is left after it has made disks.
+// It does so in a later second than the disk's, as a new leader can tell the order only by timestamps.
 func (w *world) publishCapacity(ctx context.Context, published map[string]int64) error {
 	used := map[string]int64{}
 	for _, volume := range history.Current[*v1.PersistentVolume](w.log) {
-		if volume.Spec.StorageClassName == pooledClass {
+		if volume.Spec.StorageClassName == pooledClass && time.Since(volume.CreationTimestamp.Time) >= time.Second {
 			used[volume.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]] += volume.Spec.Capacity.Storage().Value()
 		}
 	}

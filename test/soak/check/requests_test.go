@@ -59,6 +59,18 @@ func TestRequests(t *testing.T) {
 			s.ScaleUp.NamespaceSelector = &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{"team": "data"}}
 		}), waste},
 
+		"past the namespace's cap, over two groups": {func(s *script) {
+			g, h := group("g"), group("h")
+			s.put(g, h)
+			s.withDisk("p")
+			s.withDisk("q")
+			s.sync()
+			s.request(g, "a")
+			s.request(g, "a")
+			s.request(h, "a")
+			s.put(g)
+		}, waste},
+
 		"one placeholder":         {then(func(s *script, id string) { s.put(placeholder("one", id)) }), nil},
 		"two placeholders":        {then(func(s *script, id string) { s.put(placeholder("one", id), placeholder("two", id)) }), waste},
 		"one without its request": {then(func(s *script, _ string) { s.put(placeholder("one", "other")) }), waste},

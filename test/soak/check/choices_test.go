@@ -1,6 +1,7 @@
 package check_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -67,7 +68,7 @@ func TestSpread(t *testing.T) {
 	// The leader sends two pods of a Deployment to zone a, and before that, one to each of the other nodes.
 	twiceInA := func(policy v1alpha1.UnavailablePolicy, others []string, fixtures ...rig.Fixture) func(*script) {
 		return func(s *script) {
-			nodes := append(others, "a1", "a1")
+			nodes := slices.Concat(others, []string{"a1", "a1"})
 			var pods []*rig.PodBuilder
 			for i := range nodes {
 				pods = append(pods, rig.Pod(string(rune('p'+i))).WithSpread(rig.HardSpread("web")).WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(policy)))

@@ -24,7 +24,7 @@ func TestRequests(t *testing.T) {
 			}
 			s.sync()
 			for range requests {
-				s.request(g, "a")
+				s.request(g)
 			}
 		}
 	}
@@ -36,7 +36,7 @@ func TestRequests(t *testing.T) {
 			s.put(g)
 			s.withDisk("p")
 			s.sync()
-			next(s, s.request(g, "a"))
+			next(s, s.request(g))
 		}
 	}
 	launches := func(n int) func(*script, string) {
@@ -65,9 +65,10 @@ func TestRequests(t *testing.T) {
 			s.withDisk("p")
 			s.withDisk("q")
 			s.sync()
-			s.request(g, "a")
-			s.request(g, "a")
-			s.request(h, "a")
+			s.request(g)
+			s.request(g)
+			s.sync()
+			s.request(h)
 			s.put(g)
 		}, waste},
 
@@ -91,7 +92,7 @@ func TestRequests(t *testing.T) {
 			s.delete(node.Node)
 			s.put(rig.Pod("p", "d"))
 			s.sync()
-			s.request(g, "a")
+			s.request(g)
 		}, waste},
 	}.run(t, always)
 }

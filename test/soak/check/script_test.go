@@ -95,10 +95,10 @@ func (s *script) selectNode(claim *rig.ClaimBuilder, node string) {
 	s.call(history.Call{Resource: history.Claims, Node: node}, claim.WithSelectedNode(node).PersistentVolumeClaim)
 }
 
-// request has the leader write one more request into the group's status.
-func (s *script) request(group *rig.GroupBuilder, zone string) string {
+// request has the leader write one more request for zone a into the group's status.
+func (s *script) request(group *rig.GroupBuilder) string {
 	id := fmt.Sprint("request-", s.revision)
-	group.Status.Requests = append(group.Status.Requests, v1alpha1.Request{ID: id, Zone: zone, State: v1alpha1.RequestOpen, Namespace: "default"})
+	group.Status.Requests = append(group.Status.Requests, v1alpha1.Request{ID: id, Zone: "a", State: v1alpha1.RequestOpen, Namespace: "default"})
 	s.call(history.Call{Resource: history.NodeGroups, Subresource: "status"}, group.NodeGroup)
 	return id
 }

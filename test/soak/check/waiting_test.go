@@ -58,7 +58,7 @@ func TestEmptied(t *testing.T) {
 	cases{
 		"nothing":       {func(s *script) { s.put(group("g"), rig.Node("n", "a")) }, nil},
 		"a placeholder": {func(s *script) { s.put(placeholder("p", "r")) }, litter},
-		"a request":     {func(s *script) { s.request(group("g"), "a") }, litter},
+		"a request":     {func(s *script) { s.request(group("g")) }, litter},
 		"a label":       {func(s *script) { s.put(rig.Node("n", "a").WithLabels(rig.Labels{v1alpha1.LabelRefused: "true"})) }, litter},
 		"a mark": {func(s *script) {
 			node := rig.Node("n", "a")

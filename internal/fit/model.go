@@ -26,6 +26,8 @@ type Model struct {
 	// PoolHolds counts the claims that are held against pools, the first of which is let go at PoolExpiry.
 	PoolHolds  int
 	PoolExpiry time.Time
+	// ShapeLimit, if set, is how many Shapes of pod one namespace may have resolved. Each is tried on every group and node.
+	ShapeLimit int
 
 	assumed     map[string][]*v1.Pod
 	assumedPods map[types.UID]bool
@@ -35,6 +37,7 @@ type Model struct {
 	drawn   map[limits.PoolID]int64
 	nodes   map[string]*Node
 	planned int
+	shapes  map[string]map[string]bool
 
 	eligibility map[string]*groups.Eligibility
 	surveys     map[surveyKey]*Survey
@@ -48,6 +51,7 @@ func (m *Model) Fresh() *Model {
 	fresh.counter, fresh.census = spread.NewCounter(m.View), affinity.NewCensus(m.View)
 	fresh.drawn, fresh.nodes = map[limits.PoolID]int64{}, map[string]*Node{}
 	fresh.surveys, fresh.examples = map[surveyKey]*Survey{}, map[string]*Node{}
+	fresh.shapes = map[string]map[string]bool{}
 	if m.eligibility == nil {
 		fresh.eligibility, fresh.claimUsers = map[string]*groups.Eligibility{}, map[string]map[string]string{}
 	}

@@ -52,7 +52,7 @@ type Pod struct {
 	ports []v1.ContainerPort
 }
 
-// Pod resolves a pod as the profile's plugins would.
+// Pod resolves a pod as the profile's plugins would. It returns nil for one that is past the ShapeLimit.
 func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	p := &Pod{
 		Pod: pod, Profile: profile, Volumes: volumes.Of(m.View, pod),
@@ -63,7 +63,9 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	} else {
 		p.Need = new(limits.Rules).Need(m.View, pod)
 	}
-	p.Shape = m.shapeOf(p)
+	if p.Shape = m.shapeOf(p); !m.admits(p) {
+		return nil
+	}
 	if p.Eligibility = m.eligibility[p.Shape]; p.Eligibility == nil {
 		p.Eligibility = m.Catalog.Eligible(pod, p.Need)
 		m.eligibility[p.Shape] = p.Eligibility
@@ -85,6 +87,20 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	}
 	p.Problem = cmp.Or(p.Problem, p.Need.Problem)
 	return p
+}
+
+func (m *Model) admits(p *Pod) bool {
+	if m.ShapeLimit == 0 {
+		return true
+	}
+	if m.shapes[p.Namespace] == nil {
+		m.shapes[p.Namespace] = map[string]bool{}
+	}
+	seen := m.shapes[p.Namespace]
+	if len(seen) < m.ShapeLimit {
+		seen[p.Shape] = true
+	}
+	return seen[p.Shape]
 }
 
 func (m *Model) shapeOf(p *Pod) string {

@@ -2,6 +2,7 @@ package scaleup
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/report"
@@ -19,13 +21,28 @@ import (
 // settleFor is how long a new leader waits, at most, for the scheduler to try the pods that it found untried.
 const settleFor = 10 * time.Second
 
+// maxShapes bounds the work that one namespace can make for a round, by pods that all differ.
+const maxShapes = 256
+
+var tooManyShapes = &report.Verdict{Sentences: []demand.Sentence{{
+	Reason: v1alpha1.EventNodeNotOrdered,
+	Message: fmt.Sprintf("No node is on order for the pod: older pods of %d other shapes wait in this namespace, which is the most that are planned at once. "+
+		"It is still scheduled if a node fits. Delete the waiting pods that can never run.", maxShapes),
+}}}
+
 // gather finds the waiting pods and their demand. It returns false if it is too early to plan.
 func (r *round) gather() bool {
 	m := r.model
 	r.unbound = sets.New[types.UID]()
 	untried := false
 	var nominees []string
-	for _, pod := range m.View.UnboundPods() {
+	m.ShapeLimit = maxShapes
+	// Oldest first, so that the same pods are within the limit from round to round.
+	pods := m.View.UnboundPods()
+	slices.SortFunc(pods, func(a, b *v1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+	for _, pod := range pods {
 		profile := r.Host.Profiles[pod.Spec.SchedulerName]
 		if profile == nil {
 			r.gatherAssisted(pod)
@@ -47,6 +64,12 @@ func (r *round) gather() bool {
 			continue
 		}
 		p := plan.NewPod(m, pod, *profile)
+		if p == nil {
+			if profile.ZoneDemand {
+				r.Board.Publish(pod, tooManyShapes)
+			}
+			continue
+		}
 		if node := cmp.Or(attempt.Nominated, pod.Status.NominatedNodeName); m.View.Nodes.Get(node) != nil {
 			r.nominated, nominees = append(r.nominated, p), append(nominees, node)
 			continue
@@ -88,7 +111,7 @@ func (r *round) gatherAssisted(pod *v1.Pod) {
 	if _, declined := r.autoscaler.declines(pod); !declined {
 		return
 	}
-	if p := plan.NewPod(r.model, pod, fit.Profile{VolumeTopology: true, ZoneDemand: true}); !p.Volumes.Zones().IsAny() {
+	if p := plan.NewPod(r.model, pod, fit.Profile{VolumeTopology: true, ZoneDemand: true}); p != nil && !p.Volumes.Zones().IsAny() {
 		p.Assisted = true
 		r.pods = append(r.pods, p)
 	}

@@ -70,8 +70,12 @@ type Pod struct {
 }
 
 // NewPod works out a waiting pod's demand. It must be called before anything is seated in the model.
+// It returns nil for a pod that is past the model's ShapeLimit.
 func NewPod(m *fit.Model, pod *v1.Pod, profile fit.Profile) *Pod {
 	p := &Pod{Pod: m.Pod(pod, profile)}
+	if p.Pod == nil {
+		return nil
+	}
 	p.Demand = demand.Of(m, p.Pod)
 	p.Unseen = p.Demand.Unseen || !p.Need.Requests.Covers(p.Need.Size()) ||
 		slices.ContainsFunc(p.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsStock() }) ||

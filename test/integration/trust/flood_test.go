@@ -64,6 +64,11 @@ func TestFlood(t *testing.T) {
 		c.Create(rig.Disk(name, "a"), rig.Pod(name, name))
 		c.Bound(name, "a1")
 	}
+	timed(fmt.Sprintf("refusing a pod with %d volumes", size.volumes), size.drain, func() {
+		tenant.create(rig.Pod("hoarder", claims...))
+		c.Must(rig.Within(t.Context(), size.drain, rig.PodIs(c, "tenant/hoarder", "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
+		c.Told("hoarder", string(v1alpha1.EventNoNodeWouldHelp), strconv.Itoa(size.volumes), "25")
+	})
 	timed(fmt.Sprintf("creating %d impossible pods", size.pods), size.drain, func() {
 		inParallel(c, size.pods, func(i int) error { return tenant.api.Create(t.Context(), impossible(i).InNamespace(tenantName).Pod) })
 	})
@@ -72,15 +77,14 @@ func TestFlood(t *testing.T) {
 		c.Create(wholeNode("needy", "b"))
 		c.Reason("needy", v1alpha1.PodReasonWaitingForNode)
 	})
-	timed(fmt.Sprintf("refusing a pod with %d volumes", size.volumes), size.drain, func() {
-		tenant.create(rig.Pod("hoarder", claims...))
-		c.Must(rig.Within(t.Context(), size.drain, rig.PodIs(c, "tenant/hoarder", "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
-		c.Told("hoarder", string(v1alpha1.EventNoNodeWouldHelp), strconv.Itoa(size.volumes), "25")
-	})
 	timed("telling the flood's last pods why they wait", size.drain, func() {
 		for i := size.pods - kindsOfImpossible; i < size.pods; i++ {
 			c.Must(rig.Within(t.Context(), size.drain, rig.PodIs(c, "tenant/"+impossible(i).Name, "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
 		}
+	})
+	timed("refusing to plan one more shape", size.drain, func() {
+		tenant.create(impossible(size.pods))
+		c.Told(impossible(size.pods).Name, string(v1alpha1.EventNodeNotOrdered), "256")
 	})
 	c.Stays(requests(c, map[string]int{tenantName: 25, metav1.NamespaceDefault: 1}))
 	timed("binding another tenant's pod while they all wait", size.answer, func() { bind("after") })

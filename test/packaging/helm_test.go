@@ -99,6 +99,23 @@ func TestInstallUpgradeUninstall(t *testing.T) {
 	expect(t, "the group's UID after a second install", groupID, rig.Get[v1alpha1.NodeGroup](c, "db").UID)
 }
 
+func TestInstallOverWhatHelmDidNotMake(t *testing.T) {
+	c := emptyCluster(t)
+	c.Kubectl("apply", "-f", "manifests/crds", "-f", "manifests/namespace.yaml")
+	c.Kubectl("wait", "--for=condition=Established", "crd", "--all")
+	c.Create(rig.Group("db", "a"))
+	groupID := rig.Get[v1alpha1.NodeGroup](c, "db").UID
+
+	refused, err := c.Cluster.Exec(t.Context(), "helm", "--namespace", v1alpha1.SystemNamespace, "upgrade", "--install", "zonewise", chart)
+	c.Must(err)
+	expectText(t, "helm's answer", "invalid ownership metadata", refused.Stderr)
+	install(c, chart, "--set=crds.install=false")
+	install(c, chart, "--take-ownership", "--set=nodeGroups.db.zones={a}")
+	group := rig.Get[v1alpha1.NodeGroup](c, "db")
+	expect(t, "the group's UID", groupID, group.UID)
+	expect(t, "the group's release", "zonewise", group.Annotations["meta.helm.sh/release-name"])
+}
+
 // settings are the parts of /configz that the chart's configuration file could change by mistake.
 type settings struct {
 	ComponentConfig struct {

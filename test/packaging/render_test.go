@@ -25,6 +25,15 @@ func TestChartPassesLint(t *testing.T) {
 	run(t, "bin/helm", "lint", "--strict", chart, "--values", values, "--set=admissionPolicy.enabled=false")
 }
 
+func TestANewRoleRestartsThePods(t *testing.T) {
+	deployment := func(role string) string {
+		return run(t, "bin/helm", "template", chart, "--kube-version=1.34.1", "--show-only=templates/deployment.yaml", "--set=serviceAccount.annotations.role="+role)
+	}
+	if deployment("one") == deployment("other") {
+		t.Error("the ServiceAccount's annotations do not change the Deployment")
+	}
+}
+
 func TestValues(t *testing.T) {
 	const digest = "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 	tests := map[string]struct {

@@ -23,6 +23,10 @@ spec:
       {{- if .Values.pluginArgs }}
       {{- $_ := set $annotations "zonewise.dev/config-checksum" (include "zonewise.config" . | sha256sum) }}
       {{- end }}
+      {{- /* IRSA gives a pod its role when the pod is created. */}}
+      {{- with .Values.serviceAccount.annotations }}
+      {{- $_ := set $annotations "zonewise.dev/service-account-checksum" (toJson . | sha256sum) }}
+      {{- end }}
       {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

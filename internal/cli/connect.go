@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -58,6 +59,9 @@ func (a *app) explain(err error) string {
 		return fmt.Sprintf("%v; try again with a larger --chunk-size", err)
 	case errors.As(err, new(*tls.CertificateVerificationError)) && errors.As(err, &transport):
 		return fmt.Sprintf("the API server at %s is not the one that your kubeconfig trusts: %v; check --context", a.server, transport.Err)
+	// client-go has no type for the failure of a credential plugin.
+	case errors.As(err, &transport) && strings.HasPrefix(transport.Err.Error(), "getting credentials: "):
+		return fmt.Sprintf("cannot log in to the API server at %s: %v; log in again, or check the user's exec command in your kubeconfig", a.server, transport.Err)
 	case errors.As(err, &transport):
 		return fmt.Sprintf("cannot reach the API server at %s: %v; check --context, and that the cluster is up", a.server, transport.Err)
 	default:

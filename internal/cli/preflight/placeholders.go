@@ -123,14 +123,20 @@ func (in *inspector) judgeCutoff(a autoscaler.Autoscaler) {
 	}
 }
 
+// defaultProvisionTime is Cluster Autoscaler's.
+const defaultProvisionTime = 15 * time.Minute
+
 func (in *inspector) judgeDelays(a autoscaler.Autoscaler) {
-	// A flag that is unset, or comes from the environment, reads as no time.
+	// A flag that is unset, or comes from the environment, is taken to have its default.
 	delay, _ := time.ParseDuration(a.Flag("new-pod-scale-up-delay"))
-	provision, _ := time.ParseDuration(a.Flag("max-node-provision-time"))
+	provision, err := time.ParseDuration(a.Flag("max-node-provision-time"))
+	if err != nil {
+		provision = defaultProvisionTime
+	}
 	for _, g := range in.Catalog.Groups {
-		if needsClusterAutoscaler(g) && (delay >= g.Timeout || delay+provision > g.Timeout) {
+		if needsClusterAutoscaler(g) && delay+provision > g.Timeout {
 			in.say(Warn, fmt.Sprintf("%s may take %s for a node, and NodeGroup %s calls a zone Unavailable after %s.", a.Name, delay+provision, g.Name, g.Timeout),
-				"Raise its scaleUp.timeout above --new-pod-scale-up-delay plus --max-node-provision-time.")
+				"Raise its scaleUp.timeout to --new-pod-scale-up-delay plus --max-node-provision-time.")
 		}
 	}
 }

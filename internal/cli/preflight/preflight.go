@@ -73,7 +73,7 @@ func Run(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot)
 		{"Version", in.version, nil},
 		{"CRDs", in.crds, nil},
 		{"Scheduler", in.deployment, []cluster.Kind{cluster.Deployment}},
-		{"Permissions", in.permissions, nil},
+		{"Permissions", in.permissions, []cluster.Kind{cluster.Deployment}},
 		{"Quotas", in.quotas, nil},
 		{"Autoscaler", in.autoscalers, []cluster.Kind{cluster.Deployment}},
 		{"Storage", in.storage, nil},

@@ -47,6 +47,12 @@ func (a *app) read(ctx context.Context, from *source) (*snapshot.Snapshot, error
 	return s, err
 }
 
+// analyse shows progress while it works out an answer.
+func analyse[T any](a *app, work func() T) (answer T) {
+	screen.NewProgress(a.ErrOut, time.Now).During("Analysing", func() { answer = work() })
+	return answer
+}
+
 func (a *app) load(ctx context.Context, from *source) (*snapshot.Snapshot, error) {
 	opts := from.Options
 	var files []snapshot.File

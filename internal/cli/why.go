@@ -44,7 +44,7 @@ on any scheduler's pods. If the pod is stuck, the status is 1.`,
 			if err != nil {
 				return err
 			}
-			story := why.Explain(s, pod)
+			story := analyse(a, func() *why.Report { return why.Explain(s, pod) })
 			return a.print(story, story.State.NeedsCure())
 		},
 	}

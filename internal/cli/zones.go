@@ -34,17 +34,18 @@ state. Given a workload, show its replicas and disks per zone.`,
 				return err
 			}
 			if len(args) == 0 {
-				return a.print(picture.OfCluster(s), false)
+				return a.print(analyse(a, func() report { return picture.OfCluster(s) }), false)
 			}
 			namespace, err := a.namespace(&from)
 			if err != nil {
 				return err
 			}
-			w, err := findWorkload(workloads.All(s.View), strings.Join(args, "/"), namespace)
+			all := analyse(a, func() []*workloads.Workload { return workloads.All(s.View) })
+			w, err := findWorkload(all, strings.Join(args, "/"), namespace)
 			if err != nil {
 				return err
 			}
-			return a.print(picture.OfWorkload(s, w), false)
+			return a.print(analyse(a, func() report { return picture.OfWorkload(s, w) }), false)
 		},
 	}
 	from.addFlags(cmd)

@@ -3,6 +3,7 @@ package screen
 import (
 	"fmt"
 	"io"
+	"sync"
 	"time"
 )
 
@@ -22,22 +23,46 @@ func NewProgress(out io.Writer, now func() time.Time) *Progress {
 	return &Progress{out: out, width: width, isTerminal: isTerminal, now: now, last: now()}
 }
 
+func (p *Progress) interval() time.Duration {
+	if p.isTerminal {
+		return 250 * time.Millisecond
+	}
+	return 10 * time.Second
+}
+
 // Step reports how many objects have been read from a source.
 func (p *Progress) Step(source string, objects int) {
-	interval := 10 * time.Second
-	if p.isTerminal {
-		interval = 250 * time.Millisecond
+	if now := p.now(); now.Sub(p.last) >= p.interval() {
+		p.last = now
+		p.show(fmt.Sprintf("Reading %s: %s", source, Count(objects, "object")))
 	}
-	now := p.now()
-	if now.Sub(p.last) < interval {
-		return
-	}
-	p.last = now
-	text := Escape(fmt.Sprintf("Reading %s: %s", source, Count(objects, "object")))
+}
+
+// During reports the time that passes in work which has no steps to count. The work must not use the Progress.
+func (p *Progress) During(doing string, work func()) {
+	start, ticks, ended := p.now(), time.Tick(p.interval()), make(chan struct{})
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		defer p.Done()
+		for {
+			select {
+			case <-ticks:
+				p.show(fmt.Sprintf("%s: %s", doing, p.now().Sub(start).Truncate(time.Second)))
+			case <-ended:
+				return
+			}
+		}
+	})
+	work()
+	close(ended)
+	reporter.Wait()
+}
+
+func (p *Progress) show(text string) {
 	if p.shown = p.isTerminal; p.shown {
-		fmt.Fprintf(p.out, "\r\x1b[K%.*s", p.width-1, text)
+		fmt.Fprintf(p.out, "\r\x1b[K%.*s", p.width-1, Escape(text))
 	} else {
-		fmt.Fprintln(p.out, text)
+		fmt.Fprintln(p.out, Escape(text))
 	}
 }
 

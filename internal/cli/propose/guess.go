@@ -11,9 +11,12 @@ import (
 	"zonewise.dev/zonewise/internal/cli/autoscaler"
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/snapshot"
+	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/discovery/draft"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -23,16 +26,33 @@ type guesser struct {
 	autoscalers []autoscaler.Autoscaler
 	// zones are those that have a node, a group or a disk.
 	zones sets.Set[string]
+	// selected are the keys of the node labels that workloads select on.
+	selected sets.Set[string]
 }
 
 func newGuesser(s *snapshot.Snapshot) *guesser {
-	g := &guesser{Snapshot: s, autoscalers: autoscaler.Find(s.View), zones: sets.New(s.KnownZones()...)}
+	g := &guesser{Snapshot: s, autoscalers: autoscaler.Find(s.View), zones: sets.New(s.KnownZones()...), selected: selectedKeys(s.View)}
 	for _, claim := range s.View.Claims.List() {
 		if zone, fixed := volumes.OfClaim(s.View, claim).Zones.Single(); fixed {
 			g.zones.Insert(zone)
 		}
 	}
 	return g
+}
+
+// selectedKeys takes in the workloads that are at zero. It leaves out daemons, for which no node is ordered.
+func selectedKeys(view *cluster.View) sets.Set[string] {
+	keys := sets.New[string]()
+	for _, w := range workloads.All(view) {
+		if pod := w.NextPod(nil); pod != nil && w.Kind != "DaemonSet" {
+			for _, term := range zones.PodTerms(pod) {
+				for _, r := range term.MatchExpressions {
+					keys.Insert(r.Key)
+				}
+			}
+		}
+	}
+	return keys
 }
 
 func (g *guesser) propose(p *pool) Proposal {
@@ -43,23 +63,27 @@ func (g *guesser) propose(p *pool) Proposal {
 		own.Insert(g.View.Keys.Of(node))
 	}
 	spec.Zones, spec.Labels = sets.List(own), map[string]v1alpha1.LabelValue{}
-	for key, value := range p.labels(g.View.Keys.Has) {
+	shared, fleeting := p.labels(g.View.Keys.Has, g.selected)
+	for key, value := range shared {
 		spec.Labels[key] = v1alpha1.LabelValue(value)
 	}
 	for _, taint := range p.taints() {
 		spec.Taints = append(spec.Taints, v1alpha1.Taint{Key: taint.Key, Value: v1alpha1.LabelValue(taint.Value), Effect: taint.Effect})
 	}
 
-	zones := "these zones have a node now. Add those in which the group is at zero"
+	where := "these zones have a node now. Add those in which the group is at zero"
 	if others := sets.List(g.zones.Difference(own)); len(others) > 0 {
-		zones += ", perhaps " + strings.Join(others, ", ") + ", where the cluster has other nodes or disks"
+		where += ", perhaps " + strings.Join(others, ", ") + ", where the cluster has other nodes or disks"
 	}
 	labels := "all its nodes have these. Remove any that a new node may lack."
 	if !slices.Contains(poolKeys, p.key) {
 		labels = "no label names these nodes' cloud group, so they are grouped by looks. Keep the labels that are on every node of one group."
 	}
-	guesses := []Guess{{"zones", zones + "."}}
-	if len(spec.Labels) > 1 || len(spec.Labels) == 1 && !slices.Contains(poolKeys, p.key) {
+	if len(fleeting) > 0 {
+		labels += fmt.Sprintf(" Left out, as they may change and no pod selects on them: %s.", screen.Some(fleeting))
+	}
+	guesses := []Guess{{"zones", where + "."}}
+	if len(spec.Labels) > 1 || len(spec.Labels) == 1 && (len(fleeting) > 0 || !slices.Contains(poolKeys, p.key)) {
 		guesses = append(guesses, Guess{"labels", labels})
 	}
 	if spec.Allocatable = sizeOf(p.nodes); spec.Allocatable != nil {
@@ -78,7 +102,7 @@ func (g *guesser) propose(p *pool) Proposal {
 }
 
 // method also returns what the choice rests on, or "" if it is certain.
-func (g *guesser) method(p *pool, zones int) (v1alpha1.Method, string) {
+func (g *guesser) method(p *pool, zoneCount int) (v1alpha1.Method, string) {
 	const acrossZones = "Walk suits one cloud group across zones. If you have one group per zone, use Pinned."
 	switch {
 	case p.key == draft.LabelNodePool:
@@ -87,7 +111,7 @@ func (g *guesser) method(p *pool, zones int) (v1alpha1.Method, string) {
 		return v1alpha1.MethodPinned, "a GKE pool has one group per zone. If autoscaling is off for it, use None."
 	case p.key != labelAKS && len(g.autoscalers) == 0:
 		return v1alpha1.MethodNone, "no autoscaler was found. If Cluster Autoscaler runs out of sight, use Pinned for one cloud group per zone, or Walk for one across zones."
-	case zones == 1:
+	case zoneCount == 1:
 		return v1alpha1.MethodPinned, "its nodes are in one zone. If its cloud group spans more, list them and use Walk."
 	case strings.HasPrefix(p.nodes[0].Spec.ProviderID, "aws://"):
 		return v1alpha1.MethodWalk, acrossZones + " With an IAM role, AWSLaunch buys no node on the way."
@@ -96,7 +120,10 @@ func (g *guesser) method(p *pool, zones int) (v1alpha1.Method, string) {
 	}
 }
 
-// sizeOf returns the most that a node has of each resource, or nil unless the nodes have equal cpus.
+// memorySlack is the share by which the memory of one machine type's nodes may differ.
+const memorySlack = 0.03
+
+// sizeOf returns the most that a node has of each resource, or nil unless the nodes have equal cpus and nearly equal memory.
 // A group that states a size is taken to lack the devices that it omits, so those are in it too.
 func sizeOf(nodes []*v1.Node) map[v1.ResourceName]v1alpha1.Quantity {
 	size := map[v1.ResourceName]v1alpha1.Quantity{}
@@ -109,6 +136,12 @@ func sizeOf(nodes []*v1.Node) map[v1.ResourceName]v1alpha1.Quantity {
 				size[name] = v1alpha1.Quantity{Quantity: amount}
 			}
 		}
+	}
+	most := size[v1.ResourceMemory].Quantity
+	if slices.ContainsFunc(nodes, func(node *v1.Node) bool {
+		return node.Status.Allocatable.Memory().AsApproximateFloat64() < (1-memorySlack)*most.AsApproximateFloat64()
+	}) {
+		return nil
 	}
 	return size
 }

@@ -9,9 +9,12 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/discovery/draft"
 	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // Labels by which managed Kubernetes names a node's pool.
@@ -54,18 +57,32 @@ func (p *pool) name() string {
 	return cmp.Or(strings.Trim(notInName.ReplaceAllString(strings.ToLower(p.value), "-"), "-"), "nodes")
 }
 
-// fleetingKeys match the labels that differ between nodes, or between a node and the one that replaces it.
+// fleetingKeys match the labels that may differ between nodes, or between a node and the one that replaces it.
 var fleetingKeys = regexp.MustCompile(`(?i)hostname|zone|region|^topology\.|^beta\.|^failure-domain\.|^zonewise\.dev/|version|image|instance-id|` +
 	`^k8s\.io/|^eks\.amazonaws\.com/(source|nodegroup-)|^cloud\.google\.com/|^kubernetes\.azure\.com/|^karpenter\.k8s\.|^feature\.node\.`)
 
-// labels returns those that all the nodes have, and that a new one would have too: pods may select on any of them.
-func (p *pool) labels(isZoneKey func(string) bool) map[string]string {
-	shared := maps.Clone(p.nodes[0].Labels)
-	maps.DeleteFunc(shared, func(key, value string) bool {
-		return key != p.key && (fleetingKeys.MatchString(key) || isZoneKey(key) || value == p.nodes[0].Name || isStandard(key)) ||
-			slices.ContainsFunc(p.nodes, func(node *v1.Node) bool { return !labels.Set(node.Labels).Has(key) || node.Labels[key] != value })
-	})
-	return shared
+// lastingKeys match those among them that are settings of the pool.
+var lastingKeys = regexp.MustCompile(`^cloud\.google\.com/(gke-(spot|preemptible|provisioning|accelerator|tpu-accelerator|tpu-topology)|machine-family|compute-class)$|` +
+	`^kubernetes\.azure\.com/(scalesetpriority|accelerator|mode)$|^karpenter\.k8s\.aws/ec2nodeclass$`)
+
+// labels returns those that all the nodes have, and that a new one would have too or that pods select on: a group is not
+// eligible for a pod that selects on a label which it omits. It also returns the keys that it left out as fleeting, sorted.
+func (p *pool) labels(isZoneKey func(string) bool, selected sets.Set[string]) (shared map[string]string, fleeting []string) {
+	shared = map[string]string{}
+	for key, value := range p.nodes[0].Labels {
+		switch {
+		case slices.ContainsFunc(p.nodes, func(node *v1.Node) bool { return !labels.Set(node.Labels).Has(key) || node.Labels[key] != value }):
+		case key == p.key:
+			shared[key] = value
+		case isZoneKey(key), isStandard(key), volumes.IsHostKey(key), value == p.nodes[0].Name, key == v1alpha1.LabelRefused:
+		case selected.Has(key), lastingKeys.MatchString(key), !fleetingKeys.MatchString(key):
+			shared[key] = value
+		default:
+			fleeting = append(fleeting, key)
+		}
+	}
+	slices.Sort(fleeting)
+	return shared, fleeting
 }
 
 // isStandard reports a label that a NodeGroup is taken to match without stating it, and that a pool may well mix.

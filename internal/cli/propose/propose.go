@@ -1,5 +1,5 @@
 // Package propose decides which NodeGroups would describe a cluster, and which
-// of their fields are guesses. It imports the rules, autoscaler, draft, screen and snapshot.
+// of their fields are guesses. It imports the rules, autoscaler, draft, screen, snapshot and workloads.
 package propose
 
 import (
@@ -22,7 +22,7 @@ import (
 
 // Kinds are what Groups reads of a snapshot.
 func Kinds() []cluster.Kind {
-	return []cluster.Kind{cluster.Node, cluster.Claim, cluster.Volume, cluster.Deployment, cluster.NodeGroup}
+	return []cluster.Kind{cluster.Node, cluster.Pod, cluster.Claim, cluster.Volume, cluster.StatefulSet, cluster.Deployment, cluster.NodeGroup}
 }
 
 // Proposal is a NodeGroup to create.

@@ -52,7 +52,8 @@ looks at all namespaces unless -n names one. With findings, the status is 1.`,
 			if name := opts.Namespace; name != "" && len(s.View.Namespaces.List()) > 0 && s.View.Namespaces.Get(name) == nil {
 				return fmt.Errorf("namespace %q does not exist: check -n", name)
 			}
-			result := audit.Run(s, opts)
+			opts.Source = repeatSource(cmd.Flags())
+			result := analyse(a, func() *audit.Report { return audit.Run(s, opts) })
 			return a.print(result, len(result.Findings) > 0)
 		},
 	}

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"zonewise.dev/zonewise/internal/cli"
 	"zonewise.dev/zonewise/internal/cli/audit"
@@ -60,7 +61,7 @@ func TestAuditPlacement(t *testing.T) {
 		"spread":           {cluster: fixtures{nodes("a", "b", "c"), replicas(spreading(stock("db")), "a", "b", "c")}},
 		"one zone, by the constraint alone": {
 			cluster: fixtures{nodes("a"), replicas(spreading(stock("db")), "a", "a", "a")},
-			want:    []string{"DisksInOneZone db"}, wantWords: []string{"3 replicas are all in zone a", "asks to be spread", "Give it to zonewise"},
+			want:    []string{"DisksInOneZone db"}, wantWords: []string{"3 replicas are all in zone a", "asks to be spread", "Give it to zonewise (set schedulerName: zonewise"},
 		},
 		"one zone, by anti-affinity alone": {
 			cluster: fixtures{nodes("a"), asleep(stock("db").WithAntiAffinity("db", rig.ZoneKey), "a", "a")},
@@ -163,8 +164,41 @@ func TestAuditReach(t *testing.T) {
 	})
 }
 
+func TestAuditReachByWhoWouldOrder(t *testing.T) {
+	by := func(method v1alpha1.Method) *rig.GroupBuilder { return rig.Group("all", "c").WithMethod(method) }
+	labelled := func(key string) rig.Fixture { return rig.Namespace("default", rig.Labels{key: "true"}) }
+	const schedule = "zonewise.dev/schedule"
+	ours, theirs, found := asleep(rig.Pod("db"), "c"), asleep(stock("db"), "c"), []string{"DiskWithoutNode db"}
+	reserved := by(v1alpha1.MethodPinned).With(func(s *v1alpha1.NodeGroupSpec) {
+		must(0, yaml.Unmarshal([]byte("namespaceSelector: {matchLabels: {team: data}}"), &s.ScaleUp))
+	})
+	runAudits(t, map[string]auditCase{
+		"another scheduler":     {cluster: fixtures{by(v1alpha1.MethodWalk), theirs}, want: found, wantWords: []string{"schedulerName: zonewise"}},
+		"Karpenter":             {cluster: fixtures{by(v1alpha1.MethodKarpenter), theirs}},
+		"assisted":              {cluster: fixtures{labelled(v1alpha1.LabelAssist), by(v1alpha1.MethodWalk), theirs}},
+		"assisted, but Pinned":  {cluster: fixtures{labelled(v1alpha1.LabelAssist), by(v1alpha1.MethodPinned), theirs}, want: found, wantWords: []string{"Walk and AWSLaunch"}},
+		"opted in":              {cluster: fixtures{labelled(schedule), by(v1alpha1.MethodPinned), theirs}},
+		"opted out":             {cluster: fixtures{labelled(schedule), by(v1alpha1.MethodPinned), asleep(stock("db").WithLabels(rig.Labels{schedule: "false"}), "c")}, want: found},
+		"None":                  {cluster: fixtures{by(v1alpha1.MethodNone), ours}, want: found, wantWords: []string{"method None"}},
+		"None, beside another":  {cluster: fixtures{by(v1alpha1.MethodNone), rig.Group("more", "c"), ours}},
+		"for other namespaces":  {cluster: fixtures{reserved, ours}, want: found, wantWords: []string{"namespaceSelector"}},
+		"no workload":           {cluster: fixtures{by(v1alpha1.MethodPinned), rig.Disk("db", "c")}},
+		"no workload, and None": {cluster: fixtures{by(v1alpha1.MethodNone), rig.Disk("db", "c")}, want: found},
+	})
+}
+
+func TestAuditLostNodes(t *testing.T) {
+	db := rig.StatefulSet(stock("db"), 1)
+	marooned := append(rig.Raw{db.StatefulSet, running(db.Replica(0), "c1").With(terminating(time.Hour)).Pod}, db.ReplicaDisk(0, "c").Objects()...)
+	both := []string{"PodStuck db-0", "DiskWithoutNode db"}
+	runAudits(t, map[string]auditCase{
+		"the zone is unreachable":   {cluster: fixtures{nodes("a"), lost("c1", "c", time.Hour), marooned}, want: both},
+		"the zone is gone":          {cluster: fixtures{nodes("a"), marooned}, want: both},
+		"the zone has another node": {cluster: fixtures{lost("c1", "c", time.Hour), rig.Node("c2", "c"), marooned}, want: both[:1]},
+	})
+}
+
 func TestAuditPods(t *testing.T) {
-	young := func(pod *v1.Pod) { pod.CreationTimestamp = ago(time.Minute) }
 	booting := rig.Node("c1", "c").Booting()
 	booting.CreationTimestamp = ago(time.Minute)
 	broken := rig.Group("all", "c")
@@ -204,15 +238,15 @@ func TestAuditPods(t *testing.T) {
 		"assisted, and on order": {cluster: fixtures{
 			rig.Namespace("default", rig.Labels{v1alpha1.LabelAssist: "true"}), inC, ordered(rig.Group("all", "c").WithMethod(v1alpha1.MethodWalk), "c"), stock("db", "data"),
 		}},
-		"a group could serve it under zonewise": {cluster: fixtures{inC, rig.Group("all", "c"), stock("db", "data")}, want: stuck, wantWords: []string{"NodeGroup all could deliver"}},
+		"a group could serve it under zonewise": {cluster: fixtures{inC, rig.Group("all", "c"), stock("db", "data")}, want: stranded, wantWords: []string{"NodeGroup all could deliver"}},
 		"nothing is on order":                   {cluster: fixtures{inC, rig.Group("all", "c"), rig.Pod("db", "data")}, want: stuck, wantWords: []string{"has no request"}},
-		"the group cannot ask":                  {cluster: fixtures{inC, broken, rig.Pod("db", "data")}, want: stuck, wantWords: []string{"no credentials"}},
+		"the group cannot ask":                  {cluster: fixtures{inC, broken, rig.Pod("db", "data")}, want: stranded, wantWords: []string{"no credentials"}},
 		"the group is full": {
 			cluster: fixtures{inC, rig.Group("all", "c").With(func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(0)) }), rig.Pod("db", "data")},
-			want:    stuck, wantWords: []string{"maxNodes of 0"},
+			want:    stranded, wantWords: []string{"maxNodes of 0"},
 		},
 		"the method is None": {
-			cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodNone), rig.Pod("db", "data")}, want: stuck, wantWords: []string{"your own automation"},
+			cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodNone), rig.Pod("db", "data")}, want: stranded, wantWords: []string{"your own automation"},
 		},
 		"just left to Karpenter": {cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodKarpenter), rig.Pod("db", "data").With(young)}},
 		"long left to Karpenter": {

@@ -96,7 +96,7 @@ func TestHelpIsNarrow(t *testing.T) {
 func TestLongAuditIsCut(t *testing.T) {
 	input := dump(tenants(v1.DefaultSchedulerName, 12, func(name string) *rig.ClaimBuilder { return rig.Disk(name, "c") }), nodes("b"))
 	input = strings.ReplaceAll(input, "phase: Running", "phase: Pending")
-	short, long := run(t, input, "audit").Out, run(t, input, "audit", "--all").Out
+	short, long := run(t, input, "audit", "--ignore=DiskWithoutNode").Out, run(t, input, "audit", "--ignore=DiskWithoutNode", "--all").Out
 	expect(t, "findings shown", []int{10, 12}, []int{strings.Count(short, "Pod default/"), strings.Count(long, "Pod default/")})
 	expectWords(t, short, "And 2 more", "12 findings")
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/internal/cli"
@@ -71,22 +73,34 @@ spec: {zones: 7}
 		t.Run(name, func(t *testing.T) { expect(t, "the result", want, run(t, input, "audit")) })
 	}
 	t.Run("two files", func(t *testing.T) {
-		expect(t, "the result", want, run(t, asYAML(listOf(objects[half:])), "audit", "-f", file(t, asJSON(listOf(objects[:half])))))
+		first := file(t, asJSON(listOf(objects[:half])))
+		got := run(t, asYAML(listOf(objects[half:])), "audit", "-f", first)
+		expect(t, "the result", result{want.Status, strings.Replace(want.Out, "-f -", "-f "+first+" -f -", 1), want.Err}, got)
 	})
 }
 
 func TestGapsAreWarnedOf(t *testing.T) {
+	pooled := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: rig.EBS}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}}
 	for kind, tc := range map[string]struct {
 		cluster fixtures
 		want    string
 	}{
-		"CSINode":     {troubled(), "kubectl get -A -o yaml csinodes"},
-		"StatefulSet": {troubled(), "kubectl get -A -o yaml statefulsets"},
-		"NodeGroup":   {ordering(), "kubectl get zonewise -o yaml"},
+		"CSINode":            {troubled(), "kubectl get -A -o yaml csinodes"},
+		"StatefulSet":        {troubled(), "kubectl get -A -o yaml statefulsets"},
+		"NodeGroup":          {ordering(), "kubectl get zonewise -o yaml"},
+		"CSIStorageCapacity": {fixtures{rig.Raw{pooled}}, "kubectl get -A -o yaml csistoragecapacities"},
 	} {
 		r := run(t, asYAML(listOf(without(objectsOf(tc.cluster...), kind))), "zones")
 		expect(t, "the status without "+kind, cli.ExitFine, r.Status)
 		expectWords(t, r.Err, "warning: ", tc.want)
+	}
+}
+
+func TestADumpOfOneNamespaceIsWarnedOf(t *testing.T) {
+	for namespace, want := range map[string]bool{"shop": true, metav1.NamespaceDefault: false} {
+		r := run(t, dump(nodes("a"), plainDisk("data"), rig.Raw{plainDisk("other").InNamespace(namespace).Volume}), "audit")
+		expect(t, "a warning of a volume of "+namespace, want, strings.Contains(r.Err, "claims in shop, but no claim from there, so it seems saved without -A"))
+		expect(t, "a last line on it", want, strings.Contains(r.Out, "Not all was checked"))
 	}
 }
 

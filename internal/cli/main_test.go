@@ -42,11 +42,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	must(0, clientgoscheme.AddToScheme(s))
+	must(0, v1alpha1.AddToScheme(s))
+	return s
+}()
+
 // objectsOf adds the default namespace and class, and fills in what an API server would.
 func objectsOf(all ...rig.Fixture) []client.Object {
-	scheme := runtime.NewScheme()
-	must(0, clientgoscheme.AddToScheme(scheme))
-	must(0, v1alpha1.AddToScheme(scheme))
 	clock := rig.Raw{&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault, CreationTimestamp: ago(0)}}}
 	var objects []client.Object
 	for _, fixture := range append(fixtures{clock, rig.Class(rig.DefaultClass)}, all...) {

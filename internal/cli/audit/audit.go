@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"zonewise.dev/zonewise/internal/cli/diagnose"
@@ -58,8 +59,12 @@ type Report struct {
 	Pods     int       `json:"pods"`
 	Claims   int       `json:"claims"`
 	Findings []Finding `json:"findings"`
+	// Unread are the resources that could not be read. Gaps say what that, or anything else, leaves unchecked.
+	Unread []string `json:"unread,omitempty"`
+	Gaps   []string `json:"gaps,omitempty"`
 
-	most int
+	most   int
+	source []string
 }
 
 // Options narrow an audit.
@@ -73,6 +78,8 @@ type Options struct {
 	OlderThan time.Duration
 	// Most is how many findings of one check Print shows. Zero means all.
 	Most int
+	// Source are the words by which another command reads the same cluster or dump.
+	Source []string
 }
 
 type auditor struct {
@@ -96,7 +103,10 @@ func Run(s *snapshot.Snapshot, opts Options) *Report {
 	slices.SortStableFunc(a.findings, func(x, y Finding) int {
 		return cmp.Compare(slices.Index(order, x.Check), slices.Index(order, y.Check))
 	})
-	return &Report{Nodes: len(s.Layout.Nodes), Pods: len(s.View.Pods.List()), Claims: len(s.View.Claims.List()), Findings: a.findings, most: opts.Most}
+	return &Report{
+		Nodes: len(s.Layout.Nodes), Pods: len(s.View.Pods.List()), Claims: len(s.View.Claims.List()),
+		Findings: a.findings, Unread: s.Unread, Gaps: s.Gaps, most: opts.Most, source: opts.Source,
+	}
 }
 
 func (a *auditor) covers(namespace string) bool { return a.Namespace == "" || a.Namespace == namespace }
@@ -118,8 +128,16 @@ func (a *auditor) checkPods(w *workloads.Workload) {
 	}
 }
 
-// Print writes the findings by check. Those in a row that have one cure share it.
+// Print writes the findings, and last what went unchecked.
 func (r *Report) Print(s *screen.Screen) {
+	r.printFindings(s)
+	if len(r.Unread) > 0 {
+		s.Say(0, screen.Yellow.Of(fmt.Sprintf("Not all was checked, for lack of %s: see the warnings.", screen.Some(r.Unread))))
+	}
+}
+
+// printFindings goes by check. Findings in a row that have one cure share it.
+func (r *Report) printFindings(s *screen.Screen) {
 	read := fmt.Sprintf("%s, %s and %s", screen.Count(r.Nodes, "node"), screen.Count(r.Pods, "pod"), screen.Count(r.Claims, "claim"))
 	if len(r.Findings) == 0 {
 		s.Say(0, screen.Green.Of(fmt.Sprintf("No findings in a cluster of %s.", read)))
@@ -148,6 +166,7 @@ func (r *Report) Print(s *screen.Screen) {
 	}
 	s.Say(0, screen.Bold.Of(fmt.Sprintf("%s in a cluster of %s.", screen.Count(len(r.Findings), "finding"), read)))
 	if first := r.Findings[0]; first.Check == PodStuck {
-		s.Text(0, fmt.Sprintf("For a pod's whole story: kubectl zonewise why -n %s %s", first.Object.Namespace, first.Object.Name))
+		s.Text(0, "For a pod's whole story:")
+		s.Command(2, strings.Join(append([]string{"kubectl zonewise why -n", first.Object.Namespace, first.Object.Name}, r.source...), " "))
 	}
 }

@@ -9,6 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"zonewise.dev/zonewise/internal/cli/diagnose"
+	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/fit"
@@ -36,7 +38,9 @@ func (a *auditor) placementOf(w *workloads.Workload) *placement {
 	for i := range w.Replicas {
 		r := &w.Replicas[i]
 		// Pods that share a claim are no replicas of its data, and an ephemeral volume goes with its pod.
-		own := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool { return v.PV == nil || seen.Has(v.ClaimName) || isEphemeral(r.Pod, &v) })
+		own := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool {
+			return v.PV == nil || seen.Has(v.ClaimName) || workloads.IsEphemeral(r.Pod, &v)
+		})
 		for j := range own {
 			seen.Insert(own[j].ClaimName)
 			p.byClass = p.byClass.Intersect(volumes.ZonesOfClass(a.View.Keys, own[j].Class))
@@ -47,12 +51,6 @@ func (a *auditor) placementOf(w *workloads.Workload) *placement {
 		}
 	}
 	return p
-}
-
-func isEphemeral(pod *v1.Pod, v *volumes.Volume) bool {
-	return pod != nil && slices.ContainsFunc(pod.Spec.Volumes, func(own v1.Volume) bool {
-		return own.Ephemeral != nil && volumes.ClaimName(pod, &own) == v.ClaimName
-	})
 }
 
 // checkPlacement finds the workloads whose disks would not ride out the loss of a zone.
@@ -157,5 +155,5 @@ func (a *auditor) cureDisks(p *placement) string {
 	if a.IsOurs(p.next) {
 		return "See that an eligible NodeGroup lists the other zones. Then " + replace
 	}
-	return "Give it to zonewise, with a NodeGroup that lists all zones (kubectl zonewise init). Then " + replace
+	return screen.Sentence(diagnose.HandOver("it")+", with a NodeGroup that lists all zones (kubectl zonewise init)") + " Then " + replace
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,20 +16,31 @@ import (
 	"zonewise.dev/zonewise/internal/volumes"
 )
 
-// checkReach finds the disks to which no node that exists, or that a group could deliver, would bring their pod.
+// stranding is where some claims are, and what would bring their pods there.
+type stranding struct{ place, cure string }
+
+// checkReach finds the disks to which no node that exists, or that something would order, would bring their pod.
 func (a *auditor) checkReach(w *workloads.Workload) {
-	// The workload's claims, by where they are.
-	stranded := map[string][]string{}
+	stranded := map[stranding][]string{}
 	for i := range w.Replicas {
 		r := &w.Replicas[i]
 		disks := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool { return v.PV == nil || v.Zones.IsAny() && v.Pin == "" })
-		if len(disks) == 0 || r.Pod != nil && r.Pod.Spec.NodeName != "" || disks.Zones().IsEmpty() && r.Pod != nil {
+		if len(disks) == 0 || r.Pod != nil && r.Pod.Spec.NodeName != "" && !a.IsLost(r.Pod.Spec.NodeName) || disks.Zones().IsEmpty() && r.Pod != nil {
 			continue
 		}
 		p := a.Pod(podFor(w, r, disks), fit.FullProfile())
 		p.Volumes = disks
-		if a.HasNodeFor(p) || diagnose.GroupFor(p, disks.Zones()) != nil {
+		if a.HasNodeFor(p) {
 			continue
+		}
+		cure := a.cureStranded(w)
+		if len(diagnose.GroupsFor(p, disks.Zones())) > 0 {
+			// A claim with no workload is given the benefit of the doubt.
+			why := a.WhyUnserved(p, a.IsOurs(p.Pod) || w.NextPod(nil) == nil)
+			if why == "" {
+				continue
+			}
+			cure = "Add a node there. " + screen.Sentence("none would be ordered, because "+why)
 		}
 		if j := slices.IndexFunc(disks, func(v volumes.Volume) bool { return v.Pin != "" }); j >= 0 {
 			a.find(DiskWithoutNode, w.Ref, screen.Sentence(disks[j].Pin), "No new node would help. Make that node usable for the pod, or replace the claim and lose its data.")
@@ -38,23 +50,25 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 		if len(disks.Zones().Among(a.Layout.Zones)) > 0 {
 			place += " that its pod could use"
 		}
+		key := stranding{place, cure}
 		for j := range disks {
-			stranded[place] = append(stranded[place], disks[j].ClaimName)
+			stranded[key] = append(stranded[key], disks[j].ClaimName)
 		}
 	}
-	for _, place := range slices.Sorted(maps.Keys(stranded)) {
+	byPlace := func(x, y stranding) int { return cmp.Or(cmp.Compare(x.place, y.place), cmp.Compare(x.cure, y.cure)) }
+	for _, key := range slices.SortedFunc(maps.Keys(stranded), byPlace) {
 		subject := "Claim %s has its disk in %s."
-		claims := slices.Compact(stranded[place])
+		claims := slices.Compact(stranded[key])
 		if len(claims) > 1 {
 			subject = "Claims %s have their disks in %s."
 		}
-		a.find(DiskWithoutNode, w.Ref, fmt.Sprintf(subject, screen.Some(claims), place), a.cureStranded(w))
+		a.find(DiskWithoutNode, w.Ref, fmt.Sprintf(subject, screen.Some(claims), key.place), key.cure)
 	}
 }
 
-// podFor returns the replica's pod, or the one that it will have. Of a claim with no workload, that could be any pod.
+// podFor returns the replica's waiting pod, or the one that it will have. Of a claim with no workload, that could be any pod.
 func podFor(w *workloads.Workload, r *workloads.Replica, disks volumes.List) *v1.Pod {
-	if r.Pod != nil {
+	if r.Pod != nil && r.Pod.Spec.NodeName == "" {
 		return r.Pod
 	}
 	if pod := w.NextPod(disks); pod != nil {
@@ -70,6 +84,6 @@ func (a *auditor) cureStranded(w *workloads.Workload) string {
 	case a.IsOurs(pod):
 		return "Add a node there, or a NodeGroup that is eligible for the pod and available in that zone (kubectl zonewise init)."
 	default:
-		return "Add a node there, or the pod cannot start. " + diagnose.CureWithGroups
+		return "Add a node there, or the pod cannot start. " + diagnose.CureWithGroups()
 	}
 }

@@ -8,12 +8,14 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // State is how a pod stands.
@@ -30,7 +32,7 @@ const (
 	Waiting State = "Waiting"
 	// Stuck is not bound, and nothing that is under way will change that.
 	Stuck State = "Stuck"
-	// Hung is bound to a node that cannot attach its disks.
+	// Hung is bound to a node that cannot attach its disks, or that is lost.
 	Hung State = "Hung"
 )
 
@@ -50,19 +52,23 @@ type Verdict struct {
 // Doctor judges the pods of one snapshot. It is not safe for concurrent use.
 type Doctor struct {
 	*snapshot.Snapshot
-	plan    *plan.Plan
-	surveys map[surveyKey]*survey
+	plan        *plan.Plan
+	surveys     map[surveyKey]*survey
+	prospects   map[prospectKey]string
+	attachments map[volumes.DiskID][]*storagev1.VolumeAttachment
 }
 
 // New returns a Doctor.
 func New(s *snapshot.Snapshot) *Doctor {
-	return &Doctor{Snapshot: s, surveys: map[surveyKey]*survey{}}
+	return &Doctor{Snapshot: s, surveys: map[surveyKey]*survey{}, prospects: map[prospectKey]string{}}
 }
 
 // ProfileOf returns the rules of the pod's scheduler. Stock has no VolumeTopology,
 // but its own plugins hold a pod to the same zones, and that one can name them.
-func (d *Doctor) ProfileOf(pod *v1.Pod) fit.Profile {
-	if d.IsOurs(pod) {
+func (d *Doctor) ProfileOf(pod *v1.Pod) fit.Profile { return profile(d.IsOurs(pod)) }
+
+func profile(ours bool) fit.Profile {
+	if ours {
 		return fit.FullProfile()
 	}
 	return fit.Profile{VolumeTopology: true}
@@ -73,6 +79,8 @@ func (d *Doctor) Judge(pod *v1.Pod) Verdict {
 	switch {
 	case pod.Status.Phase == v1.PodSucceeded, pod.Status.Phase == v1.PodFailed:
 		return Verdict{State: Ended, Why: fmt.Sprintf("Its phase is %s, so it needs no node.", pod.Status.Phase)}
+	case d.isMarooned(pod):
+		return d.judgeMarooned(pod)
 	case pod.DeletionTimestamp != nil:
 		return Verdict{State: Ended, Why: "It is being deleted."}
 	case pod.Status.Phase == v1.PodRunning:
@@ -88,55 +96,9 @@ func (d *Doctor) Judge(pod *v1.Pod) Verdict {
 	}
 }
 
-func (d *Doctor) judgeBound(pod *v1.Pod) Verdict {
-	name := pod.Spec.NodeName
-	starting := Verdict{
-		State: Starting, Why: fmt.Sprintf("It is bound to node %s, and no zone or limit keeps its disks from that.", name),
-		Cure: "If it does not start, the cause is on the node: see its events.",
-	}
-	node, p := d.Node(name), &fit.Pod{Pod: pod, Volumes: volumes.Of(d.View, pod)}
-	switch missing := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Claim == nil }); {
-	case node == nil:
-		return Verdict{State: Hung, Why: fmt.Sprintf("It is bound to node %s, which does not exist.", name), Cure: "Delete the pod, so that it is scheduled again."}
-	case missing >= 0:
-		v := obstructed(p.Volumes[missing].Problem)
-		v.State = Hung
-		return v
-	case !volumes.Any(pod) || d.isAttached(pod):
-		return starting
-	}
-	if !p.Reaches(d.Model, node) {
-		return Verdict{
-			State: Hung, Why: fmt.Sprintf("It is bound to node %s, which cannot reach its disks in %s.", name, p.Volumes.Zones()),
-			Cure: "Make the pod again without a nodeName, so that a scheduler places it.",
-		}
-	}
-	need := d.Machines.Need(d.View, pod)
-	for _, gauge := range d.Gauges(node) {
-		if gauge.Used > gauge.Most && (gauge.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.Machines.Counts(&gauge, need)) {
-			return Verdict{
-				State: Hung, Why: fmt.Sprintf("It is bound to node %s, which is past a limit: it has %s.", name, gauge.Reading()),
-				Cure: d.CureOverload(node, &gauge, d.IsOurs(pod)),
-			}
-		}
-	}
-	return starting
-}
-
-// isAttached reports whether all of the pod's disks are attached to its node already.
-func (d *Doctor) isAttached(pod *v1.Pod) bool {
-	var attached []volumes.DiskID
-	for _, attachment := range d.View.AttachmentsOn(pod.Spec.NodeName) {
-		if disk, _ := volumes.DiskOfAttachment(d.View, attachment); attachment.Status.Attached {
-			attached = append(attached, disk.DiskID)
-		}
-	}
-	for disk := range limits.DisksOf(d.View, pod) {
-		if !slices.Contains(attached, disk.DiskID) {
-			return false
-		}
-	}
-	return true
+// HandOver is the clause that tells how to give pods to zonewise.
+func HandOver(pods string) string {
+	return fmt.Sprintf("give %s to zonewise (set schedulerName: %s in the pod template, and delete any pod that is Pending)", pods, v1alpha1.SchedulerName)
 }
 
 // CureOverload says what to do about a node that is past a limit, whose pods zonewise did or did not all place.
@@ -150,7 +112,7 @@ func (d *Doctor) CureOverload(node *fit.Node, gauge *limits.Gauge, ours bool) st
 
 // Prevention says how to make the scheduler keep to a limit, or is "" if it does already.
 func (d *Doctor) Prevention(node *fit.Node, gauge *limits.Gauge, ours bool) string {
-	const handOver = "give the node's pods to zonewise"
+	handOver := HandOver("the node's pods")
 	switch {
 	case d.IsSupplied(gauge) && ours:
 		return fmt.Sprintf("The cluster lacks VolumeLimit %s: apply it, so that zonewise keeps to it.", gauge.Limit)
@@ -173,10 +135,16 @@ func isPlainCount(node *fit.Node, gauge *limits.Gauge) bool {
 
 // Refusal returns the pod's PodScheduled condition if a scheduler has refused it, or nil.
 func Refusal(pod *v1.Pod) *v1.PodCondition {
-	for i, c := range pod.Status.Conditions {
-		if c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse {
-			return &pod.Status.Conditions[i]
-		}
+	if c := scheduling(pod); c != nil && c.Status == v1.ConditionFalse {
+		return c
+	}
+	return nil
+}
+
+// scheduling returns the pod's PodScheduled condition, or nil.
+func scheduling(pod *v1.Pod) *v1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled }); i >= 0 {
+		return &pod.Status.Conditions[i]
 	}
 	return nil
 }

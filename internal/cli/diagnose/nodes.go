@@ -141,15 +141,15 @@ func (d *Doctor) HasNodeFor(p *fit.Pod) bool {
 	})
 }
 
-// GroupFor returns a group that could give the pod a node in one of the zones, and where that is not Unavailable, or nil.
-func GroupFor(p *fit.Pod, within zones.Set) *groups.Group {
+// GroupsFor returns the groups that could give the pod a node in one of the zones, and where that is not Unavailable.
+func GroupsFor(p *fit.Pod, within zones.Set) (able []*groups.Group) {
 	within = within.Intersect(zones.AllBut(p.Eligibility.Unavailable...))
 	for _, offer := range p.Eligibility.Offers {
 		if len(within.Among(offer.Zones)) > 0 && Reaches(offer.Group, p.Volumes) {
-			return offer.Group
+			able = append(able, offer.Group)
 		}
 	}
-	return nil
+	return able
 }
 
 // Reaches reports whether a new node of the group could get at the disks, zones aside.

@@ -37,17 +37,11 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 	m := d.Fresh()
 	var waiting []*plan.Pod
 	for _, other := range d.View.UnboundPods() {
-		assisted := d.isAssisted(other)
-		if !assisted && !d.IsOurs(other) || other.DeletionTimestamp != nil || len(other.Spec.SchedulingGates) > 0 || workloads.IsPlaceholder(other) ||
+		if !d.isAssisted(other) && !d.IsOurs(other) || other.DeletionTimestamp != nil || len(other.Spec.SchedulingGates) > 0 || workloads.IsPlaceholder(other) ||
 			d.View.Nodes.Get(other.Status.NominatedNodeName) != nil {
 			continue
 		}
-		profile := d.ProfileOf(other)
-		profile.ZoneDemand = true
-		p := plan.NewPod(m, other, profile)
-		refusal := Refusal(other)
-		p.Assisted, p.Covered = assisted, refusal != nil && refusal.Reason == v1alpha1.PodReasonWaitingForNode
-		waiting = append(waiting, p)
+		waiting = append(waiting, newWaiting(m, other, d.IsOurs(other)))
 	}
 	// This is the first round of a new leader, which also knows only what the API shows.
 	states := map[string]*plan.GroupState{}
@@ -56,6 +50,15 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 	}
 	d.plan = plan.Make(plan.Input{Model: m, Pods: waiting, Groups: states, Caps: plan.DefaultCaps(), Leaves: leaves})
 	return d.plan.Outcomes[pod.UID]
+}
+
+// newWaiting prepares a pod for the planner. One that is not ours is taken to be assisted.
+func newWaiting(m *fit.Model, pod *v1.Pod, ours bool) *plan.Pod {
+	rules := profile(ours)
+	rules.ZoneDemand = true
+	p, refusal := plan.NewPod(m, pod, rules), Refusal(pod)
+	p.Assisted, p.Covered = !ours, refusal != nil && refusal.Reason == v1alpha1.PodReasonWaitingForNode
+	return p
 }
 
 var bystanders = map[v1alpha1.Method]method.Bystander{v1alpha1.MethodNone: none.Method{}, v1alpha1.MethodKarpenter: karpenter.Method{}}
@@ -86,7 +89,9 @@ func (d *Doctor) consultPlan(p *fit.Pod, v *Verdict) {
 		v.State, v.Cure = Waiting, ""
 		v.Why += fmt.Sprintf(" Node %s is booting for it.", outcome.Node.Name)
 	case plan.NotOrdered:
-		if g := GroupFor(p, d.Zones(p)); g != nil && g.Method == v1alpha1.MethodKarpenter && d.Now.Sub(p.CreationTimestamp.Time) < g.Timeout {
+		if slices.ContainsFunc(GroupsFor(p, d.Zones(p)), func(g *groups.Group) bool {
+			return g.Method == v1alpha1.MethodKarpenter && d.Now.Sub(p.CreationTimestamp.Time) < g.Timeout
+		}) {
 			v.State, v.Cure = Waiting, ""
 			v.Why += " " + screen.Sentence("it is left to Karpenter: "+outcome.Why)
 			return
@@ -97,15 +102,22 @@ func (d *Doctor) consultPlan(p *fit.Pod, v *Verdict) {
 	}
 }
 
+func notReady(g *groups.Group) (message string, broken bool) {
+	if ready := meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
+		return ready.Message, true
+	}
+	return "", false
+}
+
 func (d *Doctor) judgeOrder(p *fit.Pod, outcome plan.Outcome, v *Verdict) {
 	order := outcome.Order
 	g, request := order.Group, RequestOf(order)
-	ready := meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionReady)
+	trouble, broken := notReady(g)
 	refused := slices.IndexFunc(g.Status.Refusals, func(r v1alpha1.Refusal) bool { return r.Pod == p.UID })
 	look := "kubectl describe nodegroup " + g.Name
 	switch {
-	case ready != nil && ready.Status == metav1.ConditionFalse:
-		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s could deliver one, but is not Ready: %s", g.Name, ready.Message))
+	case broken:
+		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s could deliver one, but is not Ready: %s", g.Name, trouble))
 		v.Cure = "Correct that, and check with: " + look
 	case outcome.Why != "":
 		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s is asked for one, but %s", g.Name, outcome.Why))

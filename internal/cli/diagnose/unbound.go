@@ -7,29 +7,34 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
 )
 
 // retryWithin is how long a scheduler may take to try a pod again, even if nothing wakes it.
 const retryWithin = 5 * time.Minute
 
-// The lasting cures for a zone that has no node.
-const (
-	// CureWithGroups is for a pod of another scheduler.
-	CureWithGroups = "To have such nodes ordered for you, describe your node groups (kubectl zonewise init) and give the pod to zonewise."
-	cureDescribe   = "Or describe a node group that could deliver one (kubectl zonewise init)."
-)
+// CureWithGroups is the lasting cure for a zone that has no node, and a pod of another scheduler.
+func CureWithGroups() string {
+	return fmt.Sprintf("To have such nodes ordered for you, describe your node groups (kubectl zonewise init) and %s.", HandOver("the pod"))
+}
 
 func (d *Doctor) judgeUnbound(pod *v1.Pod) Verdict {
 	p := d.Pod(pod, d.ProfileOf(pod))
 	need := demand.Of(d.Model, p)
 	if p.Problem != "" {
-		return obstructed(p.Problem)
+		return d.judgeProblem(p)
 	}
 	within := need.Zones
 	if need.Obstacle != "" {
@@ -56,18 +61,50 @@ func (d *Doctor) judgeUnbound(pod *v1.Pod) Verdict {
 		return v
 	}
 	v.Cure = cureByHand(within, answers)
-	switch group := GroupFor(p, within); {
+	switch able := GroupsFor(p, within); {
 	case d.IsOurs(pod) && len(d.Catalog.Groups) > 0, d.isAssisted(pod):
 		d.consultPlan(p, &v)
 	case len(need.Needed) == 0:
 	case d.IsOurs(pod):
-		v.Cure += " " + cureDescribe
-	case group != nil:
-		v.Cure += fmt.Sprintf(" Or give the pod to zonewise, for which NodeGroup %s could deliver one.", group.Name)
+		v.Cure += " Or describe a node group that could deliver one (kubectl zonewise init)."
+	case len(able) > 0:
+		v.Cure += fmt.Sprintf(" Or %s, for which NodeGroup %s could deliver one.", HandOver("the pod"), able[0].Name)
 	default:
-		v.Cure += " " + CureWithGroups
+		v.Cure += " " + CureWithGroups()
+	}
+	// Karpenter goes on nominating a node that it wrongly thinks will do, so a promise counts from its first telling.
+	if promise, since := d.Promise(pod); v.State == Stuck && promise != nil && d.Now.Sub(since) < groups.DefaultTimeout {
+		v.State, v.Cure = Waiting, ""
+		v.Why += " " + screen.Sentence(fmt.Sprintf("its autoscaler took it on %s ago: %.500s", duration.HumanDuration(max(0, d.Now.Sub(since))), promise.Message))
 	}
 	return v
+}
+
+// judgeProblem is for a pod that can run nowhere. A young one may only be ahead of the controllers that make and bind its claims.
+func (d *Doctor) judgeProblem(p *fit.Pod) Verdict {
+	lasting := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Problem != "" && !isUnderWay(p.Pod, &v) })
+	switch {
+	case lasting >= 0:
+		return obstructed(p.Volumes[lasting].Problem)
+	case d.Now.Sub(p.CreationTimestamp.Time) < settleWithin && slices.ContainsFunc(p.Volumes, func(v volumes.Volume) bool { return v.Problem == p.Problem }):
+		return Verdict{State: Waiting, Why: obstructed(p.Problem).Why}
+	default:
+		return obstructed(p.Problem)
+	}
+}
+
+// isUnderWay reports whether a controller is to make or bind the claim, without waiting for a scheduler.
+func isUnderWay(pod *v1.Pod, v *volumes.Volume) bool {
+	switch {
+	case v.Claim == nil:
+		return workloads.IsEphemeral(pod, v)
+	case v.Claim.DeletionTimestamp != nil:
+		return false
+	case v.PV != nil:
+		return !metav1.HasAnnotation(v.Claim.ObjectMeta, volume.AnnBindCompleted)
+	default:
+		return v.Provisions() && ptr.Deref(v.Class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer
+	}
 }
 
 // obstructed splits the rules' "cause: cure".
@@ -86,7 +123,7 @@ func (d *Doctor) judgeObstructed(p *fit.Pod, obstacle string, answers []Tally) V
 		v.Cure = "No new node would help. Make room on the node that it is tied to, or replace the claim."
 	}
 	if ours := d.Pod(p.Pod, fit.FullProfile()); !d.IsOurs(p.Pod) && demand.Of(d.Model, ours).Obstacle == "" {
-		v.Cure += " Or give the pod to zonewise, whose spread lets a pod return to its disk."
+		v.Cure += fmt.Sprintf(" Or %s, whose spread lets a pod return to its disk.", HandOver("the pod"))
 	}
 	return v
 }

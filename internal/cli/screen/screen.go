@@ -83,6 +83,9 @@ func (s *Screen) Text(indent int, text string) { s.Say(indent, Plain.Of(text)) }
 // Say writes a paragraph.
 func (s *Screen) Say(indent int, text Span) { s.hang(strings.Repeat(" ", indent), indent, text) }
 
+// Command writes a line that is not wrapped, so that it can be copied.
+func (s *Screen) Command(indent int, text string) { s.line(strings.Repeat(" ", indent) + Escape(text)) }
+
 // Item writes a paragraph that hangs from a label.
 func (s *Screen) Item(indent int, label Span, text string) {
 	s.Table(indent, 1, []Span{label, Plain.Of(text)})

@@ -11,11 +11,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
+	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -42,17 +46,36 @@ func FromDump(files []File, opts Options) (*Snapshot, error) {
 		case k.without == "":
 			lacking = append(lacking, k.resource)
 		case k.version == v1alpha1.GroupVersion:
-			b.snapshot.Gaps = append(b.snapshot.Gaps, fmt.Sprintf(
+			b.lack(k.resource, fmt.Sprintf(
 				"The dump has pods of zonewise but no %s, so %s. If the cluster has some, give one more -f the output of: kubectl get zonewise -o yaml", k.resource, k.without))
 		default:
-			b.snapshot.Gaps = append(b.snapshot.Gaps, fmt.Sprintf(
+			b.lack(k.resource, fmt.Sprintf(
 				"The dump has no %s, so %s. Give one more -f the output of: kubectl get -A -o yaml %[1]s", k.resource, k.without))
 		}
 	}
 	if len(lacking) > 0 {
 		return nil, fmt.Errorf("%s has no %s; %s", strings.Join(names, " with "), strings.Join(lacking, " and no "), wholeDump)
 	}
+	if missed := b.missedNamespaces(); len(missed) > 0 {
+		b.lack("some namespaces", fmt.Sprintf(
+			"The dump has volumes that are bound to claims in %s, but no claim from there, so it seems saved without -A and nodes look emptier than they are; %s",
+			screen.Some(missed), wholeDump))
+	}
 	return b.finish(b.latest)
+}
+
+// missedNamespaces returns those that must have claims, and have none. One claim alone may have been made while the dump was saved.
+func (b *builder) missedNamespaces() []string {
+	missed := sets.New[string]()
+	for _, pv := range b.view.Volumes.List() {
+		if ref := pv.Spec.ClaimRef; ref != nil && pv.Status.Phase == v1.VolumeBound {
+			missed.Insert(ref.Namespace)
+		}
+	}
+	for _, claim := range b.view.Claims.List() {
+		missed.Delete(claim.Namespace)
+	}
+	return sets.List(missed)
 }
 
 func (b *builder) decode(source string, of metav1.TypeMeta, text []byte) error {
@@ -133,6 +156,8 @@ func (b *builder) expects(name cluster.Kind) bool {
 			partial && slices.ContainsFunc(view.Claims.List(), func(c *v1.PersistentVolumeClaim) bool { return volume.GetPersistentVolumeClaimClass(c) != "" })
 	case cluster.CSINode:
 		return b.counts[cluster.Node] > 0 && anyVolume(func(pv *v1.PersistentVolume) bool { return pv.Spec.CSI != nil })
+	case cluster.Capacity:
+		return slices.ContainsFunc(view.CSIDrivers.List(), func(d *storagev1.CSIDriver) bool { return ptr.Deref(d.Spec.StorageCapacity, false) })
 	case cluster.StatefulSet, cluster.ReplicaSet:
 		return anyPod(func(p *v1.Pod) bool { return ownedBy(p) })
 	case cluster.Deployment:

@@ -29,7 +29,7 @@ var (
 	core, storage, apps = v1.SchemeGroupVersion, storagev1.SchemeGroupVersion, appsv1.SchemeGroupVersion
 
 	podKind   = &kind{cluster.Pod, core, "pods", true, ""}
-	eventKind = &kind{"Event", core, "events", true, "the pod's events are not shown"}
+	eventKind = &kind{"Event", core, "events", true, "what schedulers and autoscalers have said of a pod is not known"}
 
 	// kinds are in the order of reading. What is referred to comes after what refers to it, so that a new object finds its own.
 	kinds = []*kind{

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -48,6 +49,11 @@ func FromCluster(ctx context.Context, config *rest.Config, pageSize int64, opts 
 			return nil, err
 		}
 	}
+	if opts.Subject.Name == "" && len(opts.Kinds) == 0 && len(r.view.UnboundPods()) > 0 {
+		if err := r.listScaleUps(ctx); err != nil {
+			return nil, err
+		}
+	}
 	return r.finish(time.Now())
 }
 
@@ -55,6 +61,15 @@ type reader struct {
 	*builder
 	client   *rest.RESTClient
 	pageSize int64
+}
+
+func (r *reader) listScaleUps(ctx context.Context) error {
+	for _, reason := range slices.Sorted(maps.Keys(scaleUps)) {
+		if err := r.list(ctx, eventKind, fields.Set{"reason": reason}); err != nil || slices.Contains(r.snapshot.Denied, eventKind.name) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *reader) list(ctx context.Context, k *kind, only fields.Set) error {
@@ -76,7 +91,7 @@ func (r *reader) list(ctx context.Context, k *kind, only fields.Set) error {
 		return nil
 	case apierrors.IsForbidden(err) && k.without != "":
 		r.snapshot.Denied = append(r.snapshot.Denied, k.name)
-		r.snapshot.Gaps = append(r.snapshot.Gaps, fmt.Sprintf("You may not list %s, so %s.", k.resource, k.without))
+		r.lack(k.resource, fmt.Sprintf("You may not list %s, so %s.", k.resource, k.without))
 		return nil
 	default:
 		return fmt.Errorf("listing %s: %w", k.resource, err)

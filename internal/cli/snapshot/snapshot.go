@@ -1,6 +1,6 @@
 // Package snapshot reads a cluster, or a dump of one, into the model that the
 // scheduler's rules judge. It decides what is kept of each object, and when a
-// dump is too incomplete to judge. It imports the rules and the presets.
+// dump is too incomplete to judge. It imports the rules, the presets and screen.
 package snapshot
 
 import (
@@ -29,14 +29,16 @@ type Snapshot struct {
 	Machines *limits.Rules
 	// Gaps say what could not be read, and what that leaves unchecked.
 	Gaps []string
+	// Unread are the resources that the Gaps are for lack of.
+	Unread []string
 	// Denied are the kinds that the API server refused to list.
 	Denied []cluster.Kind
 
 	// Subjects are the pods that have the name in Options.Subject, finished ones included.
 	Subjects []*v1.Pod
-	// Events are those about the Subjects.
-	Events []*v1.Event
 
+	// events are by their pod's key.
+	events     map[string][]*v1.Event
 	schedulers []string
 	supplied   []string
 }
@@ -85,7 +87,15 @@ type builder struct {
 }
 
 func newBuilder(opts Options) *builder {
-	return &builder{Options: opts, view: cluster.NewStatic(zones.DefaultKeys().With(opts.ZoneKeys...)), counts: map[cluster.Kind]int{}}
+	return &builder{
+		Options: opts, view: cluster.NewStatic(zones.DefaultKeys().With(opts.ZoneKeys...)),
+		snapshot: Snapshot{events: map[string][]*v1.Event{}}, counts: map[cluster.Kind]int{},
+	}
+}
+
+// lack records that a resource could not be read, and what follows from that.
+func (b *builder) lack(resource, gap string) {
+	b.snapshot.Unread, b.snapshot.Gaps = append(b.snapshot.Unread, resource), append(b.snapshot.Gaps, gap)
 }
 
 func (b *builder) add(source string, k *kind, object runtime.Object) {
@@ -103,9 +113,7 @@ func (b *builder) add(source string, k *kind, object runtime.Object) {
 		}
 	case *v1.Event:
 		b.notice(object.LastTimestamp)
-		if about := object.InvolvedObject; about.Kind == string(cluster.Pod) && b.isSubject(about.Namespace, about.Name) {
-			b.snapshot.Events = append(b.snapshot.Events, object)
-		}
+		b.addEvent(object)
 		return
 	}
 	trim(object)

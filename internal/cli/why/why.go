@@ -234,18 +234,10 @@ func (t teller) request() *Request {
 }
 
 func (t teller) events() []Event {
-	at := func(e *v1.Event) time.Time {
-		times := []time.Time{e.CreationTimestamp.Time, e.LastTimestamp.Time, e.EventTime.Time}
-		if e.Series != nil {
-			times = append(times, e.Series.LastObservedTime.Time)
-		}
-		return slices.MaxFunc(times, time.Time.Compare)
-	}
 	var all []Event
-	for _, e := range slices.Backward(slices.SortedStableFunc(slices.Values(t.Events), func(a, b *v1.Event) int { return at(a).Compare(at(b)) })) {
-		about := e.InvolvedObject
-		if about.Namespace == t.pod.Namespace && (about.UID == "" || about.UID == t.pod.UID) && !slices.ContainsFunc(all, func(seen Event) bool { return seen.Reason == e.Reason }) {
-			all = append(all, Event{e.Reason, t.age(at(e)), e.Message})
+	for _, e := range t.EventsOf(t.pod.Pod) {
+		if !slices.ContainsFunc(all, func(seen Event) bool { return seen.Reason == e.Reason }) {
+			all = append(all, Event{e.Reason, t.age(snapshot.LastSeen(e)), e.Message})
 		}
 	}
 	return all

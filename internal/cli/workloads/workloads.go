@@ -22,6 +22,9 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
+// labelSchedule is what the chart's admission policy selects on.
+const labelSchedule = "zonewise.dev/schedule"
+
 // Ref names an object.
 type Ref struct {
 	Kind      cluster.Kind `json:"kind"`
@@ -53,6 +56,8 @@ type Workload struct {
 	Replicas []Replica
 
 	template *v1.PodTemplateSpec
+	// optedIn is set if its namespace has the label by which the admission policy gives new pods to zonewise.
+	optedIn bool
 }
 
 // Replica is a pod, or the claims that a pod will come back to.
@@ -85,12 +90,27 @@ func (w *Workload) NextPod(list volumes.List) *v1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name, UID: types.UID(name), Labels: w.template.Labels, Annotations: w.template.Annotations},
 		Spec:       w.template.Spec,
 	}
-	pod.Spec.NodeName, pod.Spec.Volumes = "", nil
-	for i := range list {
-		claim := &v1.PersistentVolumeClaimVolumeSource{ClaimName: list[i].ClaimName}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: claim.ClaimName, VolumeSource: v1.VolumeSource{PersistentVolumeClaim: claim}})
+	pod.Spec.NodeName, pod.Spec.Volumes = "", Mounts(list)
+	if w.optedIn && pod.Labels[labelSchedule] != "false" && cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName) == v1.DefaultSchedulerName {
+		pod.Spec.SchedulerName = v1alpha1.SchedulerName
 	}
 	return pod
+}
+
+// Mounts returns the volumes of a pod that has these claims.
+func Mounts(list volumes.List) (mounts []v1.Volume) {
+	for i := range list {
+		claim := &v1.PersistentVolumeClaimVolumeSource{ClaimName: list[i].ClaimName}
+		mounts = append(mounts, v1.Volume{Name: claim.ClaimName, VolumeSource: v1.VolumeSource{PersistentVolumeClaim: claim}})
+	}
+	return mounts
+}
+
+// IsEphemeral reports whether the claim comes and goes with the pod, which may be nil.
+func IsEphemeral(pod *v1.Pod, v *volumes.Volume) bool {
+	return pod != nil && slices.ContainsFunc(pod.Spec.Volumes, func(own v1.Volume) bool {
+		return own.Ephemeral != nil && volumes.ClaimName(pod, &own) == v.ClaimName
+	})
 }
 
 // IsPlaceholder reports whether the pod only stands for a request.
@@ -146,7 +166,8 @@ func (c *collector) sorted() []*Workload {
 
 func (c *collector) workload(ref Ref) *Workload {
 	if c.all[ref] == nil {
-		c.all[ref] = &Workload{Ref: ref, Size: -1}
+		namespace := c.view.Namespaces.Get(ref.Namespace)
+		c.all[ref] = &Workload{Ref: ref, Size: -1, optedIn: namespace != nil && namespace.Labels[labelSchedule] == "true"}
 	}
 	return c.all[ref]
 }

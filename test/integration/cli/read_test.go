@@ -58,7 +58,10 @@ func TestFaultsOfStock(t *testing.T) {
 	} {
 		live := zonewise(c, line, want.status, want.words...)
 		for _, dump := range dumps {
-			if diff := cmp.Diff(live, zonewise(c, line+" -f "+dump, want.status)); diff != "" {
+			saved := zonewise(c, line+" -f "+dump, want.status)
+			// audit repeats its source in the command that it suggests.
+			saved.Stdout = strings.Replace(saved.Stdout, " -f "+dump, "", 1)
+			if diff := cmp.Diff(live, saved); diff != "" {
 				t.Errorf("%s (-cluster +dump):\n%s", line, diff)
 			}
 		}
@@ -141,8 +144,16 @@ func TestLittleAccess(t *testing.T) {
 		return err
 	})
 	c.Create(rig.Node("a1", "a"), rig.Disk("old", "c"))
-	zonewise(c, "audit --as=viewer", 1, "warning: You may not list csinodes", "(DiskWithoutNode)")
-	zonewise(c, "preflight --as=viewer", 1, "You may not create customresourcedefinitions", "Not checked: you may not list Deployments")
+	zonewise(c, "audit --as=viewer", 1, "warning: You may not list csinodes", "(DiskWithoutNode)", "Not all was checked")
+	zonewise(c, "preflight --as=viewer", 0, "Permissions Not checked: you may not list Deployments")
+
+	c.Kubectl("create", "clusterrole", "more", "--verb=list", "--resource=deployments")
+	c.Kubectl("create", "clusterrolebinding", "more", "--clusterrole=more", "--user=viewer")
+	c.Eventually(func() error {
+		_, err := cluster.Kubectl(t.Context(), "get", "deployments", "--as=viewer")
+		return err
+	})
+	zonewise(c, "preflight --as=viewer", 1, "You may not create customresourcedefinitions")
 }
 
 func TestCompletionThroughKubectl(t *testing.T) {

@@ -1,0 +1,202 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"zonewise.dev/zonewise/internal/cli/screen"
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/fit"
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/volumes"
+)
+
+// settleWithin is how long it may take to make, attach or detach a disk, or to give up a lost node's pods.
+const settleWithin = 5 * time.Minute
+
+// IsLost reports whether the node that a pod or a disk is bound to is gone or unreachable.
+func (d *Doctor) IsLost(name string) bool {
+	node := d.View.Nodes.Get(name)
+	return node == nil || groups.Readiness(node).Status == v1.ConditionUnknown
+}
+
+// isMarooned reports whether the pod has stayed on a lost node, keeping from its successor a name or a disk that it needs.
+func (d *Doctor) isMarooned(pod *v1.Pod) bool {
+	if pod.Spec.NodeName == "" || !d.IsLost(pod.Spec.NodeName) || fit.IsDaemon(pod) {
+		return false
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); !volumes.Any(pod) && (owner == nil || owner.Kind != string(cluster.StatefulSet)) {
+		return false
+	}
+	if pod.DeletionTimestamp != nil && d.Now.Sub(pod.DeletionTimestamp.Time) >= settleWithin {
+		return true
+	}
+	node := d.View.Nodes.Get(pod.Spec.NodeName)
+	return node != nil && d.Now.Sub(groups.Readiness(node).LastTransitionTime.Time) >= settleWithin
+}
+
+func (d *Doctor) judgeMarooned(pod *v1.Pod) Verdict {
+	name, lead := pod.Spec.NodeName, "It is bound to"
+	if pod.DeletionTimestamp != nil {
+		lead = "It cannot finish terminating on"
+	}
+	const holds = "%s node %s, which %s, so no other pod can take its place."
+	if d.View.Nodes.Get(name) == nil {
+		return Verdict{
+			State: Hung, Why: fmt.Sprintf(holds, lead, name, "does not exist"),
+			Cure: fmt.Sprintf("Once you are sure that the machine is off: kubectl delete pod -n %s %s --force", pod.Namespace, pod.Name),
+		}
+	}
+	return Verdict{State: Hung, Why: fmt.Sprintf(holds, lead, name, "is unreachable"), Cure: cureUnreachable(name)}
+}
+
+func cureUnreachable(node string) string {
+	return fmt.Sprintf("Bring the node back. Or, once you are sure that the machine is off, free its pods and disks: kubectl taint node %s %s=nodeshutdown:NoExecute",
+		node, v1.TaintNodeOutOfService)
+}
+
+func (d *Doctor) judgeBound(pod *v1.Pod) Verdict {
+	name := pod.Spec.NodeName
+	starting := Verdict{
+		State: Starting, Why: fmt.Sprintf("It is bound to node %s, and no zone or limit keeps its disks from that.", name),
+		Cure: "If it does not start, the cause is on the node: see its events.",
+	}
+	node, p := d.Node(name), &fit.Pod{Pod: pod, Volumes: volumes.Of(d.View, pod)}
+	switch missing := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Claim == nil }); {
+	case node == nil:
+		return Verdict{State: Hung, Why: fmt.Sprintf("It is bound to node %s, which does not exist.", name), Cure: "Delete the pod, so that it is scheduled again."}
+	case missing >= 0:
+		v := obstructed(p.Volumes[missing].Problem)
+		v.State = Hung
+		return v
+	}
+	awaited := d.awaited(pod)
+	if len(awaited) == 0 {
+		return starting
+	}
+	if !p.Reaches(d.Model, node) {
+		return Verdict{
+			State: Hung, Why: fmt.Sprintf("It is bound to node %s, which cannot reach its disks in %s.", name, p.Volumes.Zones()),
+			Cure: "Make the pod again without a nodeName, so that a scheduler places it.",
+		}
+	}
+	need := d.Machines.Need(d.View, pod)
+	for _, gauge := range d.Gauges(node) {
+		if gauge.Used > gauge.Most && (gauge.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.Machines.Counts(&gauge, need)) {
+			return Verdict{
+				State: Hung, Why: fmt.Sprintf("It is bound to node %s, which is past a limit: it has %s.", name, gauge.Reading()),
+				Cure: d.CureOverload(node, &gauge, d.IsOurs(pod)),
+			}
+		}
+	}
+	v, since := d.judgeAttaching(p, awaited), pod.CreationTimestamp.Time
+	if scheduled := scheduling(pod); scheduled != nil && scheduled.LastTransitionTime.After(since) {
+		since = scheduled.LastTransitionTime.Time
+	}
+	switch waited := d.Now.Sub(since); {
+	case v.State != Hung:
+		return starting
+	case waited < settleWithin:
+		v.State, v.Cure = Starting, "That may pass by itself. If it does not: "+v.Cure
+	default:
+		v.Why += fmt.Sprintf(" It has waited %s.", duration.HumanDuration(waited))
+	}
+	return v
+}
+
+// attachmentsOf returns the disk's attachments on all nodes, sorted by node.
+func (d *Doctor) attachmentsOf(disk volumes.DiskID) []*storagev1.VolumeAttachment {
+	if d.attachments == nil {
+		d.attachments = map[volumes.DiskID][]*storagev1.VolumeAttachment{}
+		all := d.View.Attachments.List()
+		slices.SortFunc(all, func(a, b *storagev1.VolumeAttachment) int { return strings.Compare(a.Spec.NodeName, b.Spec.NodeName) })
+		for _, attachment := range all {
+			attached, _ := volumes.DiskOfAttachment(d.View, attachment)
+			d.attachments[attached.DiskID] = append(d.attachments[attached.DiskID], attachment)
+		}
+	}
+	return d.attachments[disk]
+}
+
+// awaited returns those of the pod's disks that are not attached to its node yet.
+func (d *Doctor) awaited(pod *v1.Pod) (disks []volumes.DiskID) {
+	for disk := range limits.DisksOf(d.View, pod) {
+		if !slices.ContainsFunc(d.attachmentsOf(disk.DiskID), func(a *storagev1.VolumeAttachment) bool {
+			return a.Spec.NodeName == pod.Spec.NodeName && a.Status.Attached
+		}) {
+			disks = append(disks, disk.DiskID)
+		}
+	}
+	return disks
+}
+
+// judgeAttaching goes by what the attachments show, however young they are. If they show nothing, it returns the zero Verdict.
+func (d *Doctor) judgeAttaching(p *fit.Pod, awaited []volumes.DiskID) (silent Verdict) {
+	for _, disk := range awaited {
+		subject, claim := "disk "+disk.Handle, (*v1.PersistentVolumeClaim)(nil)
+		if i := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return volumes.DiskOfClaim(d.View, v.Claim).DiskID == disk }); i >= 0 {
+			subject, claim = "the disk of claim "+p.Volumes[i].ClaimName, p.Volumes[i].Claim
+		}
+		lead := fmt.Sprintf("It is bound to node %s, but %s", p.Spec.NodeName, subject)
+		for _, attachment := range d.attachmentsOf(disk) {
+			switch failure := attachment.Status.AttachError; {
+			case attachment.Spec.NodeName != p.Spec.NodeName:
+				if attachment.Status.Attached && claim != nil && !d.isShared(claim) {
+					return d.judgeHeld(lead, claim, attachment)
+				}
+			case failure != nil:
+				return Verdict{
+					State: Hung, Why: screen.Sentence(fmt.Sprintf("%s does not attach. Its driver says: %.500s", lead, failure.Message)),
+					Cure: "Go by the driver's message. If it speaks of a limit, delete the pod, and state that limit in a VolumeLimit. " + seeAttachment(attachment),
+				}
+			default:
+				silent = Verdict{
+					State: Hung, Why: lead + " is not attached yet.",
+					Cure: fmt.Sprintf("Check that the controller of driver %s runs. %s", attachment.Spec.Attacher, seeAttachment(attachment)),
+				}
+			}
+		}
+	}
+	return silent
+}
+
+// isShared reports whether several nodes may attach the claim's disk.
+func (d *Doctor) isShared(claim *v1.PersistentVolumeClaim) bool {
+	pv := d.View.Volumes.Get(claim.Spec.VolumeName)
+	return pv == nil || slices.Contains(pv.Spec.AccessModes, v1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, v1.ReadOnlyMany)
+}
+
+// judgeHeld is for a disk that another node has, which Kubernetes calls a Multi-Attach error.
+func (d *Doctor) judgeHeld(lead string, claim *v1.PersistentVolumeClaim, attachment *storagev1.VolumeAttachment) Verdict {
+	other := attachment.Spec.NodeName
+	why := fmt.Sprintf("%s is still attached to node %s", lead, other)
+	cure := fmt.Sprintf("No pod uses it there: check that the controller of driver %s runs. %s", attachment.Spec.Attacher, seeAttachment(attachment))
+	pods := d.View.PodsOn(other)
+	user := slices.IndexFunc(pods, func(pod *v1.Pod) bool {
+		return pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return volumes.ClaimName(pod, &v) == claim.Name })
+	})
+	switch failure := attachment.Status.DetachError; {
+	case failure != nil:
+		why, cure = fmt.Sprintf("%s, and does not detach. Its driver says: %.500s", why, failure.Message), "Go by the driver's message. "+seeAttachment(attachment)
+	case d.View.Nodes.Get(other) == nil:
+		why += ", which does not exist"
+	case d.IsLost(other):
+		why, cure = why+", which is unreachable", cureUnreachable(other)
+	case user >= 0:
+		why += fmt.Sprintf(", where pod %s uses it", pods[user].Name)
+		cure = "One node at a time can have it: stop that pod, or give each its own claim. A Deployment with such a disk needs the strategy Recreate."
+	}
+	return Verdict{State: Hung, Why: screen.Sentence(why), Cure: cure}
+}
+
+func seeAttachment(attachment *storagev1.VolumeAttachment) string {
+	return "See: kubectl describe volumeattachment " + attachment.Name
+}

@@ -105,16 +105,56 @@ func (f format) items(t *testing.T, fixtures ...rig.Fixture) []byte {
 	return text
 }
 
-func TestPeakMemory(t *testing.T) {
-	for name, f := range formats {
-		t.Run(name, f.measure)
+// command is a line, and whether its JSON shows that it took in the whole dump.
+type command struct {
+	line  string
+	right func(printed []byte) bool
+}
+
+func holds[T any](test func(T) bool) func([]byte) bool {
+	return func(printed []byte) bool {
+		var answer T
+		return json.Unmarshal(printed, &answer) == nil && test(answer)
 	}
 }
 
-func (f format) measure(t *testing.T) {
-	root, rootErr := rig.Root()
+var commands = map[string]command{
+	"audit": {"audit --ignore=DisksUneven", holds(func(a struct {
+		Nodes, Claims int
+		Findings      []struct{}
+	}) bool {
+		// Each block has a stuck pod and a stranded disk.
+		return a.Nodes == 5000 && a.Claims == 50000 && len(a.Findings) == 2*blocks
+	})},
+	"why": {"why db0000-a-0", holds(func(a struct {
+		State string
+		Nodes []struct{ Nodes int }
+	}) bool {
+		return a.State == "Stuck" && len(a.Nodes) == len(zones) && a.Nodes[0].Nodes == blocks
+	})},
+	"zones": {"zones", holds(func(a struct {
+		Zones []struct{ Nodes, Waiting int }
+	}) bool {
+		return len(a.Zones) == len(zones)+1 && a.Zones[0].Nodes == blocks && a.Zones[len(zones)].Waiting == blocks
+	})},
+}
+
+// TestPeakMemory has a subtest FORMAT/COMMAND for each pair.
+func TestPeakMemory(t *testing.T) {
+	for name, f := range formats {
+		t.Run(name, func(t *testing.T) {
+			dump := f.write(t)
+			for name, c := range commands {
+				t.Run(name, func(t *testing.T) { c.measure(t, dump) })
+			}
+		})
+	}
+}
+
+// write returns the path of a new dump.
+func (f format) write(t *testing.T) string {
 	dump, err := os.Create(filepath.Join(t.TempDir(), "dump"))
-	if err := errors.Join(rootErr, err); err != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
 	out, text := bufio.NewWriter(dump), f.items(t, block()...)
@@ -126,20 +166,26 @@ func (f format) measure(t *testing.T) {
 	if err := errors.Join(out.Flush(), dump.Close()); err != nil {
 		t.Fatal(err)
 	}
+	t.Logf("a dump of %d MiB", len(text)*blocks>>20)
+	return dump.Name()
+}
 
-	audit := exec.CommandContext(t.Context(), filepath.Join(root, "bin", "kubectl-zonewise"), "audit", "-o", "json", "--ignore=DisksUneven", "-f", dump.Name())
+func (c command) measure(t *testing.T, dump string) {
+	root, err := rig.Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var progress strings.Builder
+	plugin := exec.CommandContext(t.Context(), filepath.Join(root, "bin", "kubectl-zonewise"), append(strings.Fields(c.line), "-o", "json", "-f", dump)...)
+	plugin.Stderr = &progress
 	start := time.Now()
-	printed, err := audit.Output()
-	var report struct {
-		Nodes, Claims int
-		Findings      []struct{ Check string }
+	if printed, err := plugin.Output(); !c.right(printed) {
+		t.Fatalf("a wrong answer (%v):\n%s%.1000s", err, &progress, printed)
 	}
-	if json.Unmarshal(printed, &report) != nil || report.Nodes != 5000 || report.Claims != 50000 || len(report.Findings) != 2*blocks {
-		t.Fatalf("want a stuck pod and a stranded disk in each block, got %d findings (%v):\n%.1000s", len(report.Findings), err, printed)
-	}
-	peak := audit.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
-	t.Logf("a dump of %d MiB: peak %d MiB, %s of processor time, %s in all", len(text)*blocks>>20, peak>>20,
-		(audit.ProcessState.UserTime() + audit.ProcessState.SystemTime()).Round(time.Second), time.Since(start).Round(time.Second))
+	state := plugin.ProcessState
+	peak := state.SysUsage().(*syscall.Rusage).Maxrss << 10
+	t.Logf("%speak %d MiB, %s of processor time, %s in all", &progress, peak>>20,
+		(state.UserTime() + state.SystemTime()).Round(time.Second), time.Since(start).Round(time.Second))
 	if peak > mostPeak {
 		t.Errorf("want a peak under %d MiB", mostPeak>>20)
 	}

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -27,8 +29,9 @@ type account struct {
 	// hour counts the last hour's requests, and hourOf those of each namespace.
 	hour   int
 	hourOf map[string]int
-	// counted and movable are, by zone, the outstanding requests that no order continues yet.
+	// counted and movable are, by zone, the outstanding requests that no order continues yet. The committed ones are first.
 	counted, movable map[string][]*v1alpha1.Request
+	committed        sets.Set[string]
 }
 
 func newBudget(in Input) *budget {
@@ -40,6 +43,7 @@ func newBudget(in Input) *budget {
 		}
 		b.groups[g.Name] = a
 		state := in.stateOf(g)
+		a.committed = state.Committed
 		for i := range state.Requests {
 			r := &state.Requests[i]
 			switch committed := state.Committed.Has(r.ID); {
@@ -47,12 +51,12 @@ func newBudget(in Input) *budget {
 				a.hour++
 				a.hourOf[r.Namespace]++
 			case committed:
-				b.count(a, r.Namespace)
+				b.count(a, r.Namespace, +1)
 				a.counted[r.Zone] = slices.Insert(a.counted[r.Zone], 0, r)
 			case IsMovable(g, state, r.Zone) || a.room <= 0:
 				a.movable[r.Zone] = append(a.movable[r.Zone], r)
 			default:
-				b.count(a, r.Namespace)
+				b.count(a, r.Namespace, +1)
 				a.counted[r.Zone] = append(a.counted[r.Zone], r)
 			}
 		}
@@ -66,12 +70,12 @@ func IsMovable(g *groups.Group, state *GroupState, zone string) bool {
 	return g.IsDisabled(zone) || state.Trouble[zone] != "" || status != nil && len(status.Failures) > 0
 }
 
-func (b *budget) count(a *account, namespace string) {
-	b.outstanding++
-	b.byNamespace[namespace]++
-	a.room--
-	a.hour++
-	a.hourOf[namespace]++
+func (b *budget) count(a *account, namespace string, requests int) {
+	b.outstanding += requests
+	b.byNamespace[namespace] += requests
+	a.room -= requests
+	a.hour += requests
+	a.hourOf[namespace] += requests
 }
 
 func (b *budget) canContinue(o *option) bool {
@@ -87,37 +91,65 @@ func (b *budget) isFull(o *option) bool {
 // refusal returns nil if the namespace may have a node by the option. Otherwise it returns a function that says why not.
 func (b *budget) refusal(o *option, namespace string) func() string {
 	g := o.offer.Group
-	say := func(format string, args ...any) func() string {
-		return func() string { return fmt.Sprintf(format, args...) }
-	}
-	// The last tenth of the hour's orders is kept for other namespaces.
-	switch a, share := b.groups[g.Name], g.NodesPerHour-g.NodesPerHour/10; {
-	case len(a.counted[o.zone]) > 0:
+	switch a := b.groups[g.Name]; {
+	case b.continuable(g, o.zone, namespace) >= 0:
 		return nil
+	case len(a.counted[o.zone]) > 0:
+		return b.pastShare(g, namespace)
 	case a.room <= 0:
 		return say("NodeGroup %s is at its maxNodes of %d: raise that, or free a node", g.Name, *g.Spec.MaxNodes)
 	case a.hour >= g.NodesPerHour:
 		return say("NodeGroup %s has ordered its maxNodesPerHour of %d: wait, or raise that", g.Name, g.NodesPerHour)
-	case a.hourOf[namespace] >= share:
+	}
+	if why := b.pastShare(g, namespace); why != nil || b.outstanding < b.caps.Requests {
+		return why
+	}
+	return say("the cluster has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequests", b.caps.Requests)
+}
+
+// pastShare is refusal by the namespace's own caps alone.
+func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
+	// The last tenth of the hour's orders is kept for other namespaces.
+	switch share := g.NodesPerHour - g.NodesPerHour/10; {
+	case b.groups[g.Name].hourOf[namespace] >= share:
 		return say("this namespace has ordered its share of %d of the maxNodesPerHour of NodeGroup %s: wait, or raise that", share, g.Name)
 	case b.byNamespace[namespace] >= b.caps.RequestsPerNamespace:
 		return say("this namespace has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequestsPerNamespace", b.caps.RequestsPerNamespace)
-	case b.outstanding >= b.caps.Requests:
-		return say("the cluster has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequests", b.caps.Requests)
 	default:
 		return nil
 	}
 }
 
-// spend lets the order continue a request, or counts it as a new one.
+func say(format string, args ...any) func() string {
+	return func() string { return fmt.Sprintf(format, args...) }
+}
+
+// continuable returns the index of the counted request that the namespace is to continue in the zone, or -1.
+//
+// It may take over another namespace's only within its own caps. One that cannot be taken back
+// goes first, since its node comes in any case, and then one of the namespace's own.
+func (b *budget) continuable(g *groups.Group, zone, namespace string) int {
+	a := b.groups[g.Name]
+	counted := a.counted[zone]
+	if len(counted) == 0 {
+		return -1
+	}
+	own := slices.IndexFunc(counted, func(r *v1alpha1.Request) bool { return r.Namespace == namespace })
+	if own >= 0 && a.committed.Has(counted[own].ID) == a.committed.Has(counted[0].ID) || b.pastShare(g, namespace) != nil {
+		return own
+	}
+	return 0
+}
+
+// spend lets the order continue a request, or counts it as a new one. Either way its namespace pays.
 func (b *budget) spend(order *Order) {
 	a := b.groups[order.Group.Name]
-	if counted := a.counted[order.Zone]; len(counted) > 0 {
-		order.ID, order.Namespace, a.counted[order.Zone] = counted[0].ID, counted[0].Namespace, counted[1:]
-		return
-	}
-	if movable := a.movable[order.Zone]; len(movable) > 0 {
+	if i := b.continuable(order.Group, order.Zone, order.Namespace); i >= 0 {
+		r := a.counted[order.Zone][i]
+		order.ID, a.counted[order.Zone] = r.ID, slices.Delete(a.counted[order.Zone], i, i+1)
+		b.count(a, r.Namespace, -1)
+	} else if movable := a.movable[order.Zone]; len(movable) > 0 {
 		order.ID, a.movable[order.Zone] = movable[0].ID, movable[1:]
 	}
-	b.count(a, order.Namespace)
+	b.count(a, order.Namespace, +1)
 }

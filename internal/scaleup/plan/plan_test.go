@@ -234,6 +234,13 @@ func TestGuards(t *testing.T) {
 		"a selected namespace": {objects: fx.Objects{group(onlyGold), fx.Team(fx.Namespace, fx.Labels{"tier": "gold"}), one}, want: "g/c:1"},
 		"no eligible group":    {objects: fx.Objects{group(fx.GroupTaint("gpu")), one}, wantRest: none, wantWhy: "no NodeGroup is eligible (g: the pod does not tolerate its taint"},
 		"no group in the zone": {objects: fx.Objects{group(), waking(1, "d")}, wantRest: none, wantWhy: "g: it has no zone that the pod can use"},
+		"a namespace at its cap takes no other's request": {
+			objects: fx.Objects{group(), three}, caps: &plan.Caps{Requests: 9, RequestsPerNamespace: 1},
+			states: states{"g": {Requests: []v1alpha1.Request{
+				{ID: "theirs", Zone: "c", State: v1alpha1.RequestOpen, Namespace: "other"}, {ID: "own", Zone: "c", State: v1alpha1.RequestOpen, Namespace: fx.Namespace},
+			}}},
+			want: "g/c:1 own", wantRest: "2 not ordered", wantWhy: "this namespace has its cap of 1",
+		},
 		"a thousand pods starve no other namespace": {
 			objects: fx.Objects{group(), waking(1000, "a", sixCPU), waking(1, "c", fx.OfTeam("other"))}, caps: &plan.Caps{Requests: 3, RequestsPerNamespace: 3},
 			want: "g/a:1, g/a:1, g/c:1", wantRest: "998 not ordered", wantWhy: "cap of 3",

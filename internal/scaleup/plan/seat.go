@@ -217,7 +217,7 @@ func (p *planner) awaitBoot(pod *Pod) bool {
 
 // best returns the option to open a node by, among the doubtful ones or the others. It is nil if none has a budget.
 func (p *planner) best(menu *menu, doubtful bool, tried []*option) *option {
-	// Budgets only shrink.
+	// Budgets only shrink, but for what a takeover frees, which the next plan uses.
 	if menu.spent[doubtful] {
 		return nil
 	}

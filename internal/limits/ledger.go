@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,10 @@ import (
 
 // HoldFor is how long a claim is held against its pool at most.
 const HoldFor = 10 * time.Minute
+
+// doubtFor is how long an adopted claim is held if its pool was written in the second in which its PV was made. That is
+// most often the republishing itself. If it was not, the external provisioner's poll brings one within this time.
+const doubtFor = time.Minute
 
 // Ledger holds claims against their pools from the choice of a node until the
 // driver has republished the pool after provisioning.
@@ -159,10 +164,12 @@ func (l *Ledger) review(key string) {
 		}
 	}
 	h.pod = ""
-	if !l.clock.Now().Before(h.until) || l.isRepublished(h, claim) {
-		l.drop(h)
-		l.ended[key] = claim.UID
+	if h.until = l.endOf(h, claim); l.clock.Now().Before(h.until) {
+		l.expireBy(h.until)
+		return
 	}
+	l.drop(h)
+	l.ended[key] = claim.UID
 }
 
 // adopt holds a claim that another scheduler, or an earlier leader, sent to be provisioned.
@@ -189,8 +196,8 @@ func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected str
 	return h
 }
 
-// isRepublished reports whether the pool was written after the claim's PV was made.
-func (l *Ledger) isRepublished(h *hold, claim *v1.PersistentVolumeClaim) bool {
+// endOf returns when the hold ends. That is in the past if the pool was written after the claim's PV was made.
+func (l *Ledger) endOf(h *hold, claim *v1.PersistentVolumeClaim) time.Time {
 	pv := l.view.Volumes.Get(claim.Spec.VolumeName)
 	for _, offered := range l.view.VolumesPromisedTo(claim.Namespace, claim.Name) {
 		if pv == nil && volume.IsVolumeBoundToClaim(offered, claim) {
@@ -198,20 +205,26 @@ func (l *Ledger) isRepublished(h *hold, claim *v1.PersistentVolumeClaim) bool {
 		}
 	}
 	if pv == nil {
-		return false
+		return h.until
 	}
-	for _, p := range l.reachedFrom(h.Pool.Class, h.node) {
-		if p.id != h.Pool {
-			continue
-		}
-		if order := writtenAt(p.object).Compare(pv.CreationTimestamp.Time); order != 0 {
-			return order > 0
-		}
-		// Timestamps are in seconds. Within one, go by the store's order, or by a figure that has the claim taken off.
-		order, err := resourceversion.CompareResourceVersion(p.object.ResourceVersion, pv.ResourceVersion)
-		return err == nil && order > 0 || p.free <= h.expect
+	reached := l.reachedFrom(h.Pool.Class, h.node)
+	i := slices.IndexFunc(reached, func(p *pool) bool { return p.id == h.Pool })
+	if i < 0 {
+		return h.until
 	}
-	return false
+	p, made := reached[i], pv.CreationTimestamp.Time
+	// Timestamps are in seconds. Within one, go by the store's order, or by a figure that has the claim taken off.
+	stored, err := resourceversion.CompareResourceVersion(p.object.ResourceVersion, pv.ResourceVersion)
+	switch written := writtenAt(p.object); {
+	case written.Before(made):
+		return h.until
+	case written.After(made), err == nil && stored > 0, p.free <= h.expect:
+		return time.Time{}
+	case h.expect < 0 && made.Add(doubtFor).Before(h.until):
+		return made.Add(doubtFor)
+	default:
+		return h.until
+	}
 }
 
 func writtenAt(object metav1.Object) time.Time {

@@ -93,6 +93,7 @@ func pass(d time.Duration) func(*site) { return func(s *site) { s.clock.Step(d) 
 func TestLedgerHolds(t *testing.T) {
 	type steps = []func(*site)
 	second := pass(time.Second)
+	rewritePV := provision // as its controller does, within the second
 	deleteClaim := func(s *site) { s.Remove(fx.Claim("data")) }
 	// unseen runs steps with no Sync between them.
 	unseen := func(all ...func(*site)) func(*site) {
@@ -150,6 +151,9 @@ func TestLedgerHolds(t *testing.T) {
 		"restart before the republish":        {steps{reserve, selectNode, provision, bindClaim, restart}, 10},
 		"restart, then the republish":         {steps{reserve, selectNode, provision, bindClaim, restart, second, republish("90Gi")}, 0},
 		"restart after the republish":         {steps{reserve, selectNode, provision, bindClaim, second, republish("90Gi"), restart}, 0},
+		"restart, in doubt of the order":      {steps{reserve, selectNode, provision, republish("90Gi"), rewritePV, restart, pass(59 * time.Second)}, 10},
+		"the doubt lasts a minute":            {steps{reserve, selectNode, provision, republish("90Gi"), rewritePV, restart, pass(time.Minute)}, 0},
+		"with no restart there is no doubt":   {steps{reserve, selectNode, republish("100Gi"), provision, pass(time.Minute)}, 10},
 		"a restart adds no time":              {steps{reserve, selectNode, pass(9 * time.Minute), restart, pass(time.Minute)}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -38,8 +38,8 @@ type Host struct {
 	Pools  *limits.Ledger
 	// Usage belongs to the scheduling loop.
 	Usage *limits.Tracker
-	// NeededZones returns the zones that the pod was last found to need.
-	NeededZones func(*v1.Pod) []string
+	// NeedOf returns a clause that names the zones which the pod was last found to need, or "".
+	NeedOf func(*v1.Pod) string
 }
 
 // New returns a Host with no plugins and no cluster.

@@ -1,10 +1,12 @@
 // Package report writes what a waiting pod shows: its PodScheduled condition,
 // its annotations and its events. It is their only writer, works off the
-// scheduling loop, and writes only what has changed. It imports the API, cluster and demand.
+// scheduling loop, and writes only what has changed. It imports the API, cluster, demand and zones.
 package report
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -14,6 +16,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/demand"
+	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -41,6 +44,13 @@ type Verdict struct {
 func (v *Verdict) equal(other *Verdict) bool {
 	return other != nil && v.Covered == other.Covered && v.Reason == other.Reason &&
 		slices.Equal(v.Needed, other.Needed) && slices.Equal(v.Sentences, other.Sentences)
+}
+
+func (v *Verdict) need() string {
+	if v == nil || len(v.Needed) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("needs a node in %.200s", zones.Only(v.Needed...))
 }
 
 // Board joins attempts with verdicts. A pod's first condition waits for its
@@ -89,6 +99,10 @@ func (b *Board) Failed(pod *v1.Pod, condition *v1.PodCondition, nominated string
 		return
 	}
 	e := b.entryOf(pod.UID)
+	if need := e.verdict.need(); condition != nil && need != "" {
+		// A first attempt's message cannot have ZoneDemand's clause. Were it kept, every pod would be written again at its second.
+		condition.Message = strings.TrimRight(strings.TrimSuffix(strings.Replace(condition.Message, need+", ", "", 1), need), ", ")
+	}
 	e.attempt = Attempt{e.attempt.Count + 1, condition, nominated}
 	if e.verdict != nil {
 		b.enqueue(pod)
@@ -134,12 +148,10 @@ func (b *Board) Of(pod *v1.Pod) (Attempt, *Verdict) {
 	return Attempt{}, nil
 }
 
-// NeededZones returns the zones of the pod's last verdict.
-func (b *Board) NeededZones(pod *v1.Pod) []string {
-	if _, verdict := b.Of(pod); verdict != nil {
-		return verdict.Needed
-	}
-	return nil
+// NeedOf returns a clause that names the zones of the pod's last verdict, or "".
+func (b *Board) NeedOf(pod *v1.Pod) string {
+	_, verdict := b.Of(pod)
+	return verdict.need()
 }
 
 // Refusal returns the pod's PodScheduled condition if that is False, or nil.

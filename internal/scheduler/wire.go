@@ -60,7 +60,7 @@ func wire(ctx context.Context, app *appconfig.CompletedConfig, sched *kube.Sched
 	}
 	board := report.NewBoard(live.View, client)
 	controller := scaleup.New(scaleup.Config{Host: h, Live: live, Board: board, Client: client, Dynamic: custom, Activate: activate})
-	h.NeededZones = board.NeededZones
+	h.NeedOf = board.NeedOf
 	sched.FailureHandler = failureHandler(sched.FailureHandler, h, board, controller.Wake)
 
 	// Informers run on a standby too. Only the leader ever asks the queue for a pod, so that is when writing starts.

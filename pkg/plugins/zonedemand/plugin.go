@@ -18,7 +18,6 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"zonewise.dev/zonewise/internal/host"
-	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -72,10 +71,10 @@ func merge[T comparable](field string, merged **T, stated *T) error {
 
 func (*plugin) Name() string { return Name }
 
-// PostFilter adds the known need to the scheduler's own message. It never ends the chain, so preemption runs whatever the order.
+// PostFilter adds the known need to the FailedScheduling event. It never ends the chain, so preemption runs whatever the order.
 func (pl *plugin) PostFilter(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	if needed := pl.host.NeededZones(pod); len(needed) > 0 {
-		return nil, fwk.NewStatus(fwk.Unschedulable, fmt.Sprintf("needs a node in %.200s", zones.Only(needed...)))
+	if need := pl.host.NeedOf(pod); need != "" {
+		return nil, fwk.NewStatus(fwk.Unschedulable, need)
 	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }

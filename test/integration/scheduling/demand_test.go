@@ -151,6 +151,9 @@ func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	before := versions()
 	c.Create(rig.Pod("unrelated"))
 	c.Bound("unrelated", "a1")
+	// A new class has the pod tried again.
+	c.Create(rig.Class("unrelated"))
+	c.Told("db", "FailedScheduling", "needs a node in zone b")
 	c.Must(rig.Consistently(c.Context(), rig.Settle, is("versions of the pod, the group and the placeholder", before, versions)))
 }
 

@@ -149,7 +149,7 @@ func (v *view) pastCaps(o opening) string {
 // wrote reports whether the replica had been told that it made that write.
 func (v *view) wrote(revision history.Revision) bool {
 	return slices.ContainsFunc(v.h.Calls, func(call history.Call) bool {
-		return call.Replica == v.replica && call.Revision == revision && call.Acknowledged() && call.Done.Before(v.from)
+		return call.Replica == v.replica && call.Revision == revision && call.Acknowledged() && call.Done.Before(v.to)
 	})
 }
 

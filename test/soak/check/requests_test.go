@@ -72,6 +72,17 @@ func TestRequests(t *testing.T) {
 			s.put(g)
 		}, waste},
 
+		"the same, before its watch shows its own writes": {func(s *script) {
+			g, h := group("g"), group("h")
+			s.put(g, h)
+			s.withDisk("p")
+			s.withDisk("q")
+			s.sync()
+			s.request(g)
+			s.request(g)
+			s.request(h)
+			s.put(g)
+		}, waste},
 		"one placeholder":         {then(func(s *script, id string) { s.put(placeholder("one", id)) }), nil},
 		"two placeholders":        {then(func(s *script, id string) { s.put(placeholder("one", id), placeholder("two", id)) }), waste},
 		"one without its request": {then(func(s *script, _ string) { s.put(placeholder("one", "other")) }), waste},

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"zonewise.dev/zonewise/internal/discovery/draft"
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

@@ -15,6 +15,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	fx "zonewise.dev/zonewise/internal/fixture"
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"

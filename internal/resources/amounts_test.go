@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/resources"
 )
 

@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/zones"
 )
 

@@ -14,12 +14,12 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 )
 
 func TestMain(m *testing.M) {
-	// The command line is parsed later, and overrides these.
+	// The command line is parsed later, and overrides this.
 	utilruntime.Must(flag.Set("rapid.checks", "300"))
-	utilruntime.Must(flag.Set("rapid.seed", "1"))
 	os.Exit(m.Run())
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 )
 
 func TestWrappingKeepsEveryWordWithinTheWidth(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/scaleup/awslaunch"
 	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"

@@ -12,6 +12,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	fx "zonewise.dev/zonewise/internal/fixture"
+	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )

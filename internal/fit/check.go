@@ -9,6 +9,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/spread"
 	"zonewise.dev/zonewise/internal/zones"
 )
@@ -36,6 +37,9 @@ const (
 
 // Refuses reports whether there is a refusal.
 func (r Refusal) Refuses() bool { return r.rule != noRule }
+
+// IsByPlacement reports whether the node's taints or labels are in the way, so that no amount of room there would help.
+func (r Refusal) IsByPlacement() bool { return r.rule == taintRule || r.rule == affinityRule }
 
 // String is a clause with the pod as its subject.
 func (r Refusal) String() string {
@@ -72,7 +76,7 @@ func (m *Model) carries(p *Pod, n *Node, l *load, drawn map[limits.PoolID]int64)
 		return Refusal{rule: resourceRule, lacks: name}
 	}
 	for _, port := range p.ports {
-		if slices.ContainsFunc(l.ports, func(taken v1.ContainerPort) bool { return clash(port, taken) }) {
+		if slices.ContainsFunc(l.ports, func(taken v1.ContainerPort) bool { return resources.Clash(port, taken) }) {
 			return Refusal{rule: portRule}
 		}
 	}

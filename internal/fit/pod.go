@@ -133,8 +133,3 @@ func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) string {
 	}
 	return ""
 }
-
-func clash(a, b v1.ContainerPort) bool {
-	everywhere := func(ip string) bool { return ip == "" || ip == "0.0.0.0" }
-	return a.HostPort == b.HostPort && a.Protocol == b.Protocol && (a.HostIP == b.HostIP || everywhere(a.HostIP) || everywhere(b.HostIP))
-}

@@ -52,28 +52,6 @@ func (node *Node) isUnder(l *limit) bool {
 	return l.nodes.Matches(node.Labels)
 }
 
-// Gauge is one limit on one node.
-type Gauge struct {
-	Kind Kind
-	// Driver is set for Slots, Bytes and Driver; Resource for Resources; Class for Pool.
-	Driver   string
-	Resource v1.ResourceName
-	Class    string
-	// Limit is the VolumeLimit behind Most, or "".
-	Limit string
-	// Used is what the node has, Needs what the pod would add, and Most what fits.
-	Used, Needs, Most int64
-
-	// forbidden is set when the pod has a disk that cannot attach at all.
-	forbidden bool
-	// plain is set when Most is the CSINode's count and each volume takes one slot.
-	plain bool
-}
-
-func (g *Gauge) exceeded() bool {
-	return g.forbidden || g.Needs > 0 && g.Used+g.Needs > g.Most
-}
-
 // Check returns the limit by which the node refuses the pod, or nil. A limit
 // to which the pod adds nothing never refuses it, even if the node is past it.
 func (n *Need) Check(node *Node) *Gauge {
@@ -123,9 +101,39 @@ func (r *Rules) Gauges(node *Node) []Gauge {
 	}
 	var all []Gauge
 	for _, driver := range slices.Compact(slices.Sorted(slices.Values(drivers))) {
-		r.gauges(node, driver, nil, func(g Gauge) { all = append(all, g) })
+		all = append(all, r.GaugesOf(node, driver)...)
 	}
 	return all
+}
+
+// GaugesOf returns one driver's slot and byte limits on the node, also if it has no disk there.
+func (r *Rules) GaugesOf(node *Node, driver string) []Gauge {
+	var all []Gauge
+	r.gauges(node, driver, nil, func(g Gauge) { all = append(all, g) })
+	return all
+}
+
+// CostGauges returns, for each resource that the node's volumes take, what they take of what its pods leave.
+func (r *Rules) CostGauges(node *Node) []Gauge {
+	var all []Gauge
+	for _, name := range r.costed {
+		if used, _ := r.amounts(name, node.Usage.sums(), nil); used > 0 {
+			all = append(all, Gauge{Kind: Resources, Resource: name, Used: used, Most: max(0, node.Free(name))})
+		}
+	}
+	return all
+}
+
+// Counts reports whether one of the pod's disks counts against a slot or byte gauge.
+func (r *Rules) Counts(g *Gauge, need *Need) bool {
+	counted := &limit{}
+	for _, l := range r.limits[g.Driver] {
+		if l.name == g.Limit {
+			counted = l
+		}
+	}
+	used, _ := r.measure(g.Driver, counted, need.totals, nil)
+	return used.volumes > 0
 }
 
 // gauges visits each finite limit on the driver's slots and bytes.

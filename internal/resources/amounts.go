@@ -90,24 +90,3 @@ func (a Amounts) Covers(other Amounts) bool {
 	}
 	return true
 }
-
-// HostPorts returns the ports that the pod takes of its node.
-func HostPorts(pod *v1.Pod) []v1.ContainerPort {
-	var ports []v1.ContainerPort
-	add := func(c *v1.Container) {
-		for _, port := range c.Ports {
-			if port.HostPort > 0 {
-				ports = append(ports, port)
-			}
-		}
-	}
-	for i := range pod.Spec.Containers {
-		add(&pod.Spec.Containers[i])
-	}
-	for i := range pod.Spec.InitContainers {
-		if sidecar := &pod.Spec.InitContainers[i]; sidecar.RestartPolicy != nil {
-			add(sidecar)
-		}
-	}
-	return ports
-}

@@ -41,3 +41,9 @@ func replicaClaimsOf(pod *v1.Pod) (labels.Selector, error) {
 	}
 	return selector, nil
 }
+
+// ReplicaClaimsSelector returns the pod's replica-claims selector, or nil if it has none that parses.
+func ReplicaClaimsSelector(pod *v1.Pod) labels.Selector {
+	selector, _ := replicaClaimsOf(pod)
+	return selector
+}

@@ -2,6 +2,7 @@ package spread
 
 import (
 	"maps"
+	"math"
 	"strconv"
 	"strings"
 
@@ -72,6 +73,27 @@ func (c *Counter) countOrdinals(t *tally) {
 			}
 		}
 	}
+}
+
+// ReplicasWithClaims returns the names of the set's pods that have claims, with those claims. It leaves out
+// what a scale-down left behind, unless the set is at zero: then it is asleep, and all may be used again.
+func ReplicasWithClaims(view *cluster.View, set *appsv1.StatefulSet) map[string][]string {
+	if ptr.Deref(set.Spec.Replicas, 1) == 0 {
+		awake := *set
+		awake.Spec.Replicas = new(int32(math.MaxInt32))
+		set = &awake
+	}
+	replicas := map[string][]string{}
+	for i := range set.Spec.VolumeClaimTemplates {
+		stem := set.Spec.VolumeClaimTemplates[i].Name + "-" + set.Name
+		for _, claim := range view.ClaimsWithStem(set.Namespace, stem) {
+			if ordinal, current := ordinalOf(set, claim.Name, stem); current && claim.DeletionTimestamp == nil {
+				name := podName(set, ordinal)
+				replicas[name] = append(replicas[name], claim.Name)
+			}
+		}
+	}
+	return replicas
 }
 
 // returns reports whether an evicted pod comes back under its name, to its disk.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -36,6 +38,14 @@ func (c *Constraint) Count(domain string) int {
 	return c.tally.counts[domain]
 }
 
+// KnownDomains returns the zones that have a node or an eligible group, sorted, before the volumes cut them down.
+func (c *Constraint) KnownDomains() []string {
+	if len(c.offered) == 0 {
+		return sets.List(c.tally.withNodes)
+	}
+	return sets.List(c.tally.withNodes.Clone().Insert(c.offered...))
+}
+
 // Verdict is a constraint judged at one moment.
 type Verdict struct {
 	c       *Constraint
@@ -53,7 +63,7 @@ func (c *Constraint) Verdict() *Verdict {
 	if !c.tally.zonal {
 		return &Verdict{c: c, floor: c.lowest(c.tally.withNodes.UnsortedList(), len(c.tally.withNodes))}
 	}
-	all := c.domains()
+	all := c.KnownDomains()
 	v := &Verdict{c: c, domains: c.within.Among(all)}
 	if len(v.domains) == 0 {
 		v.domains = all
@@ -163,6 +173,9 @@ func (v *Verdict) anywhere() zones.Set {
 // IsZonal reports whether the constraint is on a zone key.
 func (c *Constraint) IsZonal() bool { return c.tally.zonal }
 
+// Selects returns the selector of the pods that the constraint counts, as kubectl's -l spells it.
+func (c *Constraint) Selects() string { return c.tally.selector.String() }
+
 // IsStock reports whether an autoscaler that knows the empty zones would count as we do: no replica is away, and no zone Unavailable.
 func (c *Constraint) IsStock() bool {
 	return len(c.unavailable) == 0 && c.tally.away == 0
@@ -184,7 +197,7 @@ func (c *Constraint) String() string {
 		counts = append(counts, "...")
 	}
 	text := fmt.Sprintf("the spread constraint on %s for %.200q has maxSkew %d", c.Key, c.tally.selector, c.MaxSkew)
-	if known := len(c.domains()); known < c.MinDomains {
+	if known := len(c.KnownDomains()); known < c.MinDomains {
 		text += fmt.Sprintf(" and minDomains %d, of which %d are known", c.MinDomains, known)
 	}
 	if len(counts) == 0 {

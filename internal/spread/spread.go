@@ -5,7 +5,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -103,7 +102,7 @@ func (s *Spread) OnZones() bool {
 // Couples reports whether more pods have been evaluated against one of the constraints on zones than one zone could take.
 func (s *Spread) Couples() bool {
 	return slices.ContainsFunc(s.Constraints, func(c *Constraint) bool {
-		return c.tally.zonal && c.weight > 0 && c.tally.askers > c.MaxSkew && len(c.domains()) > 1
+		return c.tally.zonal && c.weight > 0 && c.tally.askers > c.MaxSkew && len(c.KnownDomains()) > 1
 	})
 }
 
@@ -140,12 +139,4 @@ func (s *Spread) Evict(pod *v1.Pod) {
 			t.set(id, replica{})
 		}
 	}
-}
-
-// domains returns the zones that have a node or a group, before the volumes cut them down.
-func (c *Constraint) domains() []string {
-	if len(c.offered) == 0 {
-		return sets.List(c.tally.withNodes)
-	}
-	return sets.List(c.tally.withNodes.Clone().Insert(c.offered...))
 }

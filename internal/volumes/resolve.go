@@ -203,3 +203,11 @@ func allowedTerms(class *storagev1.StorageClass) []v1.NodeSelectorTerm {
 	}
 	return terms
 }
+
+// ZonesOfClass returns the zones in which the class can make a disk. The class may be nil.
+func ZonesOfClass(keys zones.Keys, class *storagev1.StorageClass) zones.Set {
+	if class == nil {
+		return zones.Any()
+	}
+	return keys.InTerms(allowedTerms(class))
+}

@@ -15,11 +15,9 @@ import (
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
-	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/resources"
-	"zonewise.dev/zonewise/internal/spread"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -33,6 +31,13 @@ type Input struct {
 	Caps   Caps
 	// Leaves reports that the group's method asks for nothing on behalf of a pod that is, or is not, Unseen.
 	Leaves func(g *groups.Group, unseen bool) bool
+}
+
+func (in *Input) stateOf(g *groups.Group) *GroupState {
+	if state := in.Groups[g.Name]; state != nil {
+		return state
+	}
+	return &GroupState{}
 }
 
 // Caps are the bounds that are not a group's own.
@@ -52,36 +57,6 @@ func CapsOf(args v1alpha1.ZoneDemandArgs) Caps {
 
 // DefaultCaps returns the caps of a controller whose arguments state none.
 func DefaultCaps() Caps { return CapsOf(v1alpha1.ZoneDemandArgs{}) }
-
-// Pod is a waiting pod.
-type Pod struct {
-	*fit.Pod
-	Demand demand.Demand
-	// Unseen is set if even an autoscaler that knows zones, disks and slots would get the pod's need wrong.
-	Unseen bool
-	// Assisted is set for another scheduler's pod.
-	Assisted bool
-	// Covered is set if a request covered the pod in the plan before.
-	Covered bool
-	// GaveUp says why the pod orders no more nodes, or is "".
-	GaveUp string
-	// Refuses, if set, reports a node that the scheduler has found not to take the pod, for a reason that the model lacks.
-	Refuses func(*fit.Node) bool
-}
-
-// NewPod works out a waiting pod's demand. It must be called before anything is seated in the model.
-// It returns nil for a pod that is past the model's ShapeLimit.
-func NewPod(m *fit.Model, pod *v1.Pod, profile fit.Profile) *Pod {
-	p := &Pod{Pod: m.Pod(pod, profile)}
-	if p.Pod == nil {
-		return nil
-	}
-	p.Demand = demand.Of(m, p.Pod)
-	p.Unseen = p.Demand.Unseen || !p.Need.Requests.Covers(p.Need.Size()) ||
-		slices.ContainsFunc(p.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsStock() }) ||
-		len(p.Demand.Zones.Among(p.Eligibility.Unavailable)) > 0 && len(p.Demand.Needed) != 1
-	return p
-}
 
 // GroupState is what has happened to a group's requests.
 type GroupState struct {

@@ -52,24 +52,6 @@ func newPlanner(in Input) *planner {
 	return p
 }
 
-func (in *Input) stateOf(g *groups.Group) *GroupState {
-	if state := in.Groups[g.Name]; state != nil {
-		return state
-	}
-	return &GroupState{}
-}
-
-// StepsIn reports whether the pod needs something that an autoscaler, left alone, would get wrong.
-func (p *Pod) StepsIn() bool {
-	d := &p.Demand
-	if d.Obstacle != "" {
-		return false
-	}
-	// Replicas that must spread each have a free choice until the first is placed. Planned together, they have not.
-	together := p.Profile.ZoneSpread && (p.Spread.Couples() || p.Covered && p.Spread.OnZones()) || p.Ties.Couples() || p.Covered && p.Ties.OnZones()
-	return len(d.Needed) > 0 || d.Limit != nil || together || p.Covered && d.FitsNow
-}
-
 func (p *planner) mayOrder(pod *Pod) bool {
 	return pod.StepsIn() && pod.GaveUp == "" && corev1.PodPriority(pod.Pod.Pod) >= p.Caps.PriorityCutoff
 }

@@ -20,6 +20,28 @@ const (
 	Pool      Kind = "pool"
 )
 
+// Gauge is one limit on one node.
+type Gauge struct {
+	Kind Kind
+	// Driver is set for Slots, Bytes and Driver; Resource for Resources; Class for Pool.
+	Driver   string
+	Resource v1.ResourceName
+	Class    string
+	// Limit is the VolumeLimit behind Most, or "".
+	Limit string
+	// Used is what the node has, Needs what the pod would add, and Most what fits.
+	Used, Needs, Most int64
+
+	// forbidden is set when the pod has a disk that cannot attach at all.
+	forbidden bool
+	// plain is set when the volumes would exceed the CSINode's count even at one slot each.
+	plain bool
+}
+
+func (g *Gauge) exceeded() bool {
+	return g.forbidden || g.Needs > 0 && g.Used+g.Needs > g.Most
+}
+
 // IsFinal reports whether the refusal would stand on the same node with no pods.
 func (g *Gauge) IsFinal() bool {
 	return g.Kind == Driver || g.Kind == Pool || g.forbidden || g.Kind != Resources && g.Needs > g.Most
@@ -59,10 +81,7 @@ func (g *Gauge) Reason() string {
 
 // Sentence gives the refusal's numbers, with the pod as its subject. Holder names the node, as in "the best node".
 func (g *Gauge) Sentence(holder string) string {
-	source := "driver " + g.Driver
-	if g.Limit != "" {
-		source = "VolumeLimit " + g.Limit
-	}
+	source := g.source()
 	switch {
 	case g.forbidden:
 		return fmt.Sprintf("has a disk that cannot attach to %s (%s)", holder, source)
@@ -81,6 +100,27 @@ func (g *Gauge) Sentence(holder string) string {
 		return fmt.Sprintf("needs %s of StorageClass %s, the pool of %s has %s (%s published, %s held for other claims)",
 			bytes(g.Needs), g.Class, holder, bytes(g.Left()), bytes(g.Most), bytes(g.Used))
 	}
+}
+
+// Reading gives the numbers of a slot, byte or resource gauge on its node, with no pod in view.
+func (g *Gauge) Reading() string {
+	source := g.source()
+	switch g.Kind {
+	case Slots:
+		return fmt.Sprintf("%d of %d slots in use, by %s", g.Used, g.Most, source)
+	case Bytes:
+		return fmt.Sprintf("%s of %s attached, by %s", bytes(g.Used), bytes(g.Most), source)
+	default:
+		return fmt.Sprintf("volumes that take %s of %s, of the %s that its pods leave",
+			resources.Quantity(g.Resource, g.Used), g.Resource, resources.Quantity(g.Resource, g.Most))
+	}
+}
+
+func (g *Gauge) source() string {
+	if g.Limit != "" {
+		return "VolumeLimit " + g.Limit
+	}
+	return "driver " + g.Driver
 }
 
 func bytes(value int64) string { return resources.Quantity(v1.ResourceStorage, value).String() }

@@ -19,7 +19,7 @@ linters:
       rules:
         api:
           list-mode: lax
-          files: ['**/pkg/apis/**', '**/internal/zones/*', '**/internal/resources/*', '**/internal/metrics/*', '!$test']
+          files: ['**/pkg/apis/**', '**/internal/zones/*', '**/internal/resources/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
           deny:
             - &upwards {pkg: zonewise.dev/zonewise, desc: imports run one way; see docs/architecture.md}
             - &framework {pkg: k8s.io/kubernetes, desc: only the plugins and their wiring know the scheduler framework}
@@ -86,14 +86,41 @@ linters:
             - zonewise.dev/zonewise/internal/metrics
           deny:
             - *upwards
-        scale-up:
+        above-the-rules:
           files: ['**/internal/scaleup/**', '**/internal/discovery/**', '**/internal/cli/**', '!$test']
           deny:
             - {pkg: zonewise.dev/zonewise/pkg/plugins, desc: call the rules that the plugins call}
+            - {pkg: zonewise.dev/zonewise/internal/binder, desc: call the rules that the plugins call}
+            - {pkg: zonewise.dev/zonewise/internal/hints, desc: call the rules that the plugins call}
             - {pkg: zonewise.dev/zonewise/internal/scheduler, desc: the wiring imports this and not the reverse}
-            - {pkg: zonewise.dev/zonewise/test, desc: the product imports no test code}
             - *framework
             - *framework-types
+        scale-up:
+          files: ['**/internal/scaleup/**', '!$test']
+          deny:
+            - {pkg: zonewise.dev/zonewise/internal/discovery, desc: discovery only writes NodeGroups}
+        no-io:
+          files: ['**/internal/scaleup/plan/*', '**/internal/scaleup/book/*', '**/internal/scaleup/method/*', '!$test']
+          deny:
+            - {pkg: k8s.io/client-go, desc: the controller does the I/O}
+            - {pkg: zonewise.dev/zonewise/internal/report, desc: the controller does the I/O}
+            - {pkg: zonewise.dev/zonewise/internal/host, desc: the controller does the I/O}
+        no-cloud:
+          files: ['**/internal/cli/**', '**/internal/discovery/draft/*', '!$test']
+          deny:
+            - {pkg: github.com/aws, desc: the kubectl plugin has no cloud's SDK}
+            - {pkg: zonewise.dev/zonewise/internal/scaleup/awslaunch, desc: the kubectl plugin has no cloud's SDK}
+            - {pkg: zonewise.dev/zonewise/internal/scaleup$, desc: the kubectl plugin has no cloud's SDK}
+            - {pkg: zonewise.dev/zonewise/internal/discovery$, desc: the kubectl plugin has no cloud's SDK}
+        scheduler:
+          files: ['**/internal/**', '**/pkg/**', '**/cmd/scheduler/*', '!**/internal/cli/**', '!$test']
+          deny:
+            - {pkg: zonewise.dev/zonewise/internal/cli, desc: the kubectl plugin imports the scheduler's rules and not the reverse}
+        product:
+          files: ['**/internal/**', '**/pkg/**', '**/cmd/scheduler/*', '**/cmd/kubectl-zonewise/*', '!**/internal/fixture/**', '!$test']
+          deny:
+            - {pkg: zonewise.dev/zonewise/test, desc: the product imports no test code}
+            - {pkg: zonewise.dev/zonewise/internal/fixture, desc: the product imports no test code}
         soak-checker:
           list-mode: lax
           files: ['**/test/soak/check/**', '!$test']

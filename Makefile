@@ -23,14 +23,17 @@ CLUSTER_TESTS = ./test/rig/... ./test/sim/... ./test/integration/...
 UNIT_TESTS = $(filter-out $(shell go list $(CLUSTER_TESTS)),$(shell go list ./...))
 
 .DEFAULT_GOAL := help
-.PHONY: help build control-plane generate verify-generated lint vet test race demo sandbox clean
+.PHONY: help build plugin control-plane generate verify-generated lint vet test race demo sandbox clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-build: ## Build the scheduler and the kubectl plugin into bin/
-	@echo 'Building bin/zonewise-scheduler and bin/kubectl-zonewise. The first time takes minutes.'
+build: plugin ## Build the scheduler and the kubectl plugin into bin/
+	@echo 'Building bin/zonewise-scheduler. The first time takes minutes.'
 	@$(call go-build,bin/zonewise-scheduler,./cmd/scheduler,$(VERSION_LDFLAGS))
+
+plugin: ## Build only the kubectl plugin, which is quicker
+	@echo 'Building bin/kubectl-zonewise. The first time takes minutes.'
 	@$(call go-build,bin/kubectl-zonewise,./cmd/kubectl-zonewise,$(VERSION_LDFLAGS))
 
 control-plane: bin/etcd $(KUBERNETES) ## Build etcd and the Kubernetes programs into bin/

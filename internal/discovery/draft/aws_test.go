@@ -29,6 +29,7 @@ func TestAutoScalingGroup(t *testing.T) {
 		"Cluster Autoscaler's tags": {
 			edit: func(g *draft.AutoScalingGroup) {
 				g.Tags[template+"label/topology.kubernetes.io/zone"] = "a"
+				g.Tags[template+"label/topology.ebs.csi.aws.com/zone"] = "a"
 				g.Tags[template+"taint/example.com/dedicated"] = "db:NoSchedule"
 				g.Tags[template+"taint/spot"] = ":NoExecute"
 				g.Tags[template+"resources/nvidia.com/gpu"] = "1"

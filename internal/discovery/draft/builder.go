@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -54,7 +55,7 @@ func (b *builder) label(where, key, value string) {
 	switch {
 	case len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0:
 		b.fail(where, key+"="+value, "write a valid node label, such as pool=db")
-	case isZoneKey(key):
+	case zones.DefaultKeys().Has(key):
 		b.labelZone = value
 	case key != v1.LabelHostname:
 		if b.Spec.Labels == nil {
@@ -155,7 +156,7 @@ func (b *builder) method(usual v1alpha1.Method, others ...v1alpha1.Method) {
 func (b *builder) requireLabels(cure string) {
 	if len(b.Spec.Labels) == 0 {
 		b.Spec.MaxNodes = nil
-		b.warn("it states no node label, so every node counts as a member and maxNodes is left unset: " + cure)
+		b.warn("it states no node label, so every node of no other group counts as a member and maxNodes is left unset: " + cure)
 	}
 }
 
@@ -164,10 +165,6 @@ func (b *builder) done() Draft {
 		b.Err = fmt.Errorf("%s: %w", b.Origin, err)
 	}
 	return b.Draft
-}
-
-func isZoneKey(key string) bool {
-	return key == v1.LabelTopologyZone || key == v1.LabelFailureDomainBetaZone
 }
 
 // sortedKeys makes a draft, and its errors, the same on every pass.

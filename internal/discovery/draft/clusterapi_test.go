@@ -68,7 +68,7 @@ scaleUp: {method: Pinned}`},
 		},
 		"no labels": {
 			object: deployment(sized),
-			want:   expected{spec: "{zones: [a], scaleUp: {method: Pinned}}", warning: "every node counts as a member"},
+			want:   expected{spec: "{zones: [a], scaleUp: {method: Pinned}}", warning: "every node of no other group counts as a member"},
 		},
 		"not autoscaled":                    {object: deployment("capacity/labels: pool=db")},
 		"another cluster's":                 {object: machines("MachineDeployment", labelled, strings.Replace(inA, "prod", "staging", 1))},

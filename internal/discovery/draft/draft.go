@@ -1,7 +1,7 @@
 // Package draft decides which NodeGroup describes an autoscaler's group: a
 // Karpenter NodePool, a Cluster API MachineDeployment or MachinePool, or an
 // Auto Scaling group. It only reads, so the kubectl plugin can call it too.
-// It imports the API and client-go, and not the AWS SDK.
+// It imports the API, zones and client-go, and not the AWS SDK.
 package draft
 
 import (
@@ -42,7 +42,7 @@ type Draft struct {
 // NodeGroup returns the draft as a user would write it, with none of discovery's marks.
 func (d *Draft) NodeGroup() *v1alpha1.NodeGroup {
 	return &v1alpha1.NodeGroup{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "NodeGroup"},
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.NodeGroupKind},
 		ObjectMeta: metav1.ObjectMeta{Name: d.Name},
 		Spec:       *d.Spec.DeepCopy(),
 	}

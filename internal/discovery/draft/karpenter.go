@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/dynamic"
 
+	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -88,7 +89,7 @@ func (p *nodePool) draft(classes func() ([]ec2NodeClass, error)) Draft {
 	template := &p.Spec.Template
 	for _, r := range template.Spec.Requirements {
 		// Zones are worked out below, where a zone with no subnet drops out.
-		if r.Operator == v1.NodeSelectorOpIn && len(r.Values) == 1 && !isZoneKey(r.Key) {
+		if r.Operator == v1.NodeSelectorOpIn && len(r.Values) == 1 && !zones.DefaultKeys().Has(r.Key) {
 			b.label("spec.template.spec.requirements", r.Key, r.Values[0])
 		}
 	}
@@ -146,7 +147,7 @@ func (s *nodeClaimSpec) places(classes func() ([]ec2NodeClass, error)) ([]place,
 func (s *nodeClaimSpec) listedPlaces() ([]place, error) {
 	var places []place
 	for _, r := range s.Requirements {
-		if isZoneKey(r.Key) && r.Operator == v1.NodeSelectorOpIn {
+		if zones.DefaultKeys().Has(r.Key) && r.Operator == v1.NodeSelectorOpIn {
 			for _, zone := range r.Values {
 				places = append(places, place{Zone: zone})
 			}
@@ -162,7 +163,7 @@ func (s *nodeClaimSpec) listedPlaces() ([]place, error) {
 func (p place) breaks(r v1.NodeSelectorRequirement) bool {
 	var value string
 	switch {
-	case isZoneKey(r.Key):
+	case zones.DefaultKeys().Has(r.Key):
 		value = p.Zone
 	case r.Key == labelZoneID && p.ZoneID != "":
 		value = p.ZoneID

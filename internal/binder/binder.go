@@ -18,7 +18,6 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
-	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/volumes"
@@ -113,7 +112,7 @@ func (b *Binder) study(c *cycle, claims []*v1.PersistentVolumeClaim) bool {
 					c.addKey(r.Key)
 				}
 			}
-			if driver := b.view.CSIDrivers.Get(class.Provisioner); driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false) {
+			if volumes.TracksCapacity(b.view, class) {
 				byLabels = false
 				if !slices.ContainsFunc(c.pools, func(f cluster.CapacityFinder) bool { return f.Class == class.Name }) {
 					c.pools = append(c.pools, b.view.CapacitiesOf(class.Name))

@@ -67,9 +67,7 @@ func (l *Layout) shows(name string, v *View) bool {
 
 // SamePlace reports whether two versions of a node have the same identity, labels and taints.
 func SamePlace(a, b *v1.Node) bool {
-	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(x, y v1.Taint) bool {
-		return x.MatchTaint(&y) && x.Value == y.Value
-	})
+	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, SameTaint)
 }
 
 // memos bounds what a Layout remembers for keys and zone sets, which pods can make up.

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // PodsOn returns the pods that are bound to the node.
@@ -21,6 +23,11 @@ func (v *View) UnboundPods() []*v1.Pod { return v.Pods.by(byNode, "") }
 // PodsMatching returns the namespace's pods that the selector matches.
 func (v *View) PodsMatching(namespace string, selector labels.Selector) []*v1.Pod {
 	return matching(v.Pods, namespace, selector)
+}
+
+// PlaceholdersOf returns the placeholders of a request.
+func (v *View) PlaceholdersOf(request string) []*v1.Pod {
+	return v.PodsMatching(v1alpha1.PlaceholderNamespace, labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelPlaceholder: request}))
 }
 
 // ClaimsMatching returns the namespace's claims that the selector matches.

@@ -14,15 +14,13 @@ import (
 // Static is a View that its owner fills.
 type Static struct{ *View }
 
-// NewStatic returns a View of the given objects.
-func NewStatic(keys zones.Keys, objects ...runtime.Object) Static {
+// NewStatic returns an empty View.
+func NewStatic(keys zones.Keys) Static {
 	view, err := newView(keys, func(*v1.Pod) string { return "" }, func(Kind) cache.Indexer {
 		return cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{})
 	})
 	utilruntime.Must(err) // New indexers have no index to clash with.
-	s := Static{view}
-	s.Put(objects...)
-	return s
+	return Static{view}
 }
 
 // Put adds or replaces typed objects. It ignores kinds that no rule reads.

@@ -9,6 +9,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/spread"
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -30,7 +31,7 @@ type Demand struct {
 	FitsNow bool
 	// Limit is the nearest miss among the nodes that refuse the pod for nothing but a volume limit, or nil.
 	Limit *limits.Gauge
-	// Unseen is set if one of those nodes passes stock rules, so that an autoscaler thinks that the pod fits.
+	// Unseen is set if even an autoscaler that knows zones, disks and slots would get the need wrong.
 	Unseen bool
 }
 
@@ -50,6 +51,7 @@ func Of(m *fit.Model, p *fit.Pod) Demand {
 	}
 
 	d.Zones = intersect(all)
+	d.Unseen = d.Unseen || IsUnseen(m, p, d.Zones)
 	known := m.KnownZones()
 	var narrowest *source
 	for i := range all {
@@ -74,6 +76,14 @@ func Of(m *fit.Model, p *fit.Pod) Demand {
 // IsConcerned reports whether any rule of zonewise's own bears on the pod.
 func IsConcerned(p *fit.Pod) bool {
 	return len(p.Volumes) > 0 || p.Spread.OnZones() || !p.Need.IsNothing()
+}
+
+// IsUnseen reports whether an autoscaler that knows zones, disks and slots would get wrong the node that the pod needs in those zones.
+// It does not see volumes' costs, replicas that are away, or which of several zones are Unavailable. A limit that is not stock's is the other way to be unseen.
+func IsUnseen(m *fit.Model, p *fit.Pod, within zones.Set) bool {
+	return !p.Need.Requests.Covers(p.Need.Size()) ||
+		slices.ContainsFunc(p.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsStock() }) ||
+		len(within.Among(p.Eligibility.Unavailable)) > 0 && (within.IsAny() || len(within.Among(m.KnownZones())) != 1)
 }
 
 // IsHeldByLimit reports whether a volume limit is what keeps the pod from running.

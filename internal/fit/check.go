@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/resources"
@@ -65,7 +66,7 @@ func (m *Model) Carries(p *Pod, n *Node) Refusal { return m.carries(p, n, n.seat
 func (m *Model) carries(p *Pod, n *Node, l *load, drawn map[limits.PoolID]int64) Refusal {
 	// A planned node is judged on these two by its group's eligibility.
 	if n.UID != spread.Planned {
-		if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), n.Spec.Taints, p.Spec.Tolerations, groups.Repels, true); repelled {
+		if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), n.Spec.Taints, p.Spec.Tolerations, cluster.Repels, true); repelled {
 			return Refusal{rule: taintRule, taint: new(taint)}
 		}
 		if !zones.MatchesAny(p.Terms, n.Node) {

@@ -55,13 +55,10 @@ func (m *Model) Node(name string) *Node {
 		return nil
 	}
 	n := &Node{
-		Node: o.node, Zone: m.View.Keys.Of(o.node), Pods: o.pods,
+		Node: o.node, Zone: m.View.Keys.Of(o.node), Group: m.Catalog.First(o.node), Pods: o.pods,
 		room:    func(name v1.ResourceName) int64 { return o.allocatable[name] },
 		drivers: limits.DriversOf(m.View.CSINodes.Get(name)),
 		actual:  load{o.requested, m.usageOf(o), o.ports},
-	}
-	if owners := m.Catalog.Of(o.node); len(owners) > 0 {
-		n.Group = owners[0]
 	}
 	n.Phase = n.Group.PhaseOf(o.node, m.Now)
 	for _, pod := range m.assumed[name] {

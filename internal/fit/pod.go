@@ -17,18 +17,6 @@ import (
 	"zonewise.dev/zonewise/internal/zones"
 )
 
-// Profile says which of zonewise's plugins judge a pod. The zero value is the stock scheduler.
-type Profile struct {
-	VolumeTopology, ZoneSpread, AttachLimit, ZoneDemand bool
-	// Constraints returns the pod's spread constraints, or the defaults that apply to it. Nil means its own.
-	Constraints func(*v1.Pod) []v1.TopologySpreadConstraint
-}
-
-// FullProfile returns the default profile, which has all four plugins.
-func FullProfile() Profile {
-	return Profile{VolumeTopology: true, ZoneSpread: true, AttachLimit: true, ZoneDemand: true}
-}
-
 // Pod is a pod with everything about it resolved.
 type Pod struct {
 	*v1.Pod
@@ -71,10 +59,7 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 		m.eligibility[p.Shape] = p.Eligibility
 	}
 
-	q := spread.Question{Pod: pod, Constraints: pod.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, OtherKeys: true}
-	if profile.Constraints != nil {
-		q.Constraints = profile.Constraints(pod)
-	}
+	q := spread.Question{Pod: pod, Constraints: profile.constraintsOf(pod), Action: v1.DoNotSchedule, OtherKeys: true}
 	if profile.ZoneSpread {
 		q.Volumes, q.Offered, q.Unavailable = p.Volumes, p.Eligibility.Zones, p.Eligibility.Unavailable
 	}

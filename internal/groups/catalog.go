@@ -111,6 +111,14 @@ func (c *Catalog) Of(node *v1.Node) []*Group {
 	return owners
 }
 
+// First returns the first group that the node is a member of, or nil.
+func (c *Catalog) First(node *v1.Node) *Group {
+	if owners := c.Of(node); len(owners) > 0 {
+		return owners[0]
+	}
+	return nil
+}
+
 // Selects reports whether the node has the group's labels.
 func (g *Group) Selects(node *v1.Node) bool {
 	for key, value := range g.NodeLabels {

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/zones"
@@ -93,7 +94,7 @@ func (g *Group) judge(a *applicant) ([]string, func() string) {
 	if g.Problem != "" {
 		return nil, func() string { return g.Problem }
 	}
-	if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), g.Taints, a.pod.Spec.Tolerations, Repels, true); repelled {
+	if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), g.Taints, a.pod.Spec.Tolerations, cluster.Repels, true); repelled {
 		return nil, func() string { return "the pod does not tolerate its taint " + taint.ToString() }
 	}
 	allowed, obstacle := g.zonesFor(a.terms, g.IsUnknown)

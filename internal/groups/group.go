@@ -1,6 +1,6 @@
 // Package groups reads NodeGroups. It decides which nodes are a group's, for
 // which pods and in which zones a group is eligible, and when a zone is
-// Unavailable for a pod. It imports the API, cluster, limits, resources, volumes and zones.
+// Unavailable for a pod. It imports the API, cluster, limits, resources and zones.
 package groups
 
 import (
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/zones"
@@ -21,7 +22,7 @@ import (
 
 // The CRD's defaults, for objects that have not passed through an API server.
 const (
-	DefaultTimeout      = 15 * time.Minute
+	defaultTimeout      = 15 * time.Minute
 	defaultNodesPerHour = 20
 )
 
@@ -41,9 +42,9 @@ type Group struct {
 	Method       v1alpha1.Method
 	Timeout      time.Duration
 	NodesPerHour int
-	Namespaces   labels.Selector
 
-	keys zones.Keys
+	keys       zones.Keys
+	namespaces labels.Selector
 }
 
 func newGroup(keys zones.Keys, object *v1alpha1.NodeGroup) *Group {
@@ -51,7 +52,7 @@ func newGroup(keys zones.Keys, object *v1alpha1.NodeGroup) *Group {
 	g := &Group{
 		NodeGroup: object, keys: keys,
 		NodeLabels: v1alpha1.LabelSet(spec.Labels), Allocatable: resources.Amounts{}, Slots: resources.Unlimited,
-		Method: v1alpha1.MethodPinned, Timeout: DefaultTimeout, NodesPerHour: defaultNodesPerHour,
+		Method: v1alpha1.MethodPinned, Timeout: defaultTimeout, NodesPerHour: defaultNodesPerHour,
 	}
 	for _, taint := range spec.Taints {
 		g.Taints = append(g.Taints, v1.Taint{Key: taint.Key, Value: string(taint.Value), Effect: taint.Effect})
@@ -73,8 +74,8 @@ func newGroup(keys zones.Keys, object *v1alpha1.NodeGroup) *Group {
 		g.NodesPerHour = int(*spec.ScaleUp.MaxNodesPerHour)
 	}
 	var err error
-	if g.Namespaces, err = spec.ScaleUp.NamespaceSelector.Parse(); err != nil {
-		g.Namespaces = labels.Nothing()
+	if g.namespaces, err = spec.ScaleUp.NamespaceSelector.Parse(); err != nil {
+		g.namespaces = labels.Nothing()
 		g.Problem = fmt.Sprintf("correct spec.scaleUp.namespaceSelector: %.300v", err)
 	}
 	if errs := metav1validation.ValidateLabels(g.NodeLabels, field.NewPath("spec", "labels")); len(errs) > 0 {
@@ -85,6 +86,15 @@ func newGroup(keys zones.Keys, object *v1alpha1.NodeGroup) *Group {
 
 // IsDisabled reports whether the zone may not be asked for a node.
 func (g *Group) IsDisabled(zone string) bool { return slices.Contains(g.Spec.DisabledZones, zone) }
+
+// Permits reports whether the namespace's pods may order from the group.
+func (g *Group) Permits(view *cluster.View, namespace string) bool {
+	var has labels.Set
+	if object := view.Namespaces.Get(namespace); object != nil {
+		has = object.Labels
+	}
+	return g.namespaces.Matches(has)
+}
 
 // wellKnown are the labels that every node has, whether or not its group states them.
 var wellKnown = []string{

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -109,6 +110,18 @@ func (o *Offer) Mark(zone string) *v1alpha1.Failure {
 		}
 	}
 	return nil
+}
+
+// WhyUnavailable says why the zone is Unavailable for some pods, or is "". The status, which may be nil, is that zone's.
+func (g *Group) WhyUnavailable(zone string, status *v1alpha1.ZoneStatus) string {
+	switch {
+	case g.IsDisabled(zone):
+		return "it is in spec.disabledZones"
+	case status == nil || len(status.Failures) == 0:
+		return ""
+	}
+	last := &status.Failures[len(status.Failures)-1]
+	return cmp.Or(last.Message, string(last.Reason))
 }
 
 // SameVerdicts reports whether two versions of a group are eligible and Unavailable for the same pods.

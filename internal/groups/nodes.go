@@ -6,6 +6,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/cluster"
 )
 
 // Phase is how far a node is from taking pods.
@@ -27,6 +29,9 @@ var leaving = []string{
 	"node.cloudprovider.kubernetes.io/shutdown", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted",
 }
 
+// IsLeavingTaint reports whether the taint says that its node is lost, or being removed.
+func IsLeavingTaint(taint v1.Taint) bool { return slices.Contains(leaving, taint.Key) }
+
 // startupWords are in the keys of the taints that Kubernetes, autoscalers, CSI
 // drivers and network plugins put on a new node, such as ebs.csi.aws.com/agent-not-ready.
 var startupWords = []string{"not-ready", "notready", "unready", "uninitialized", "unregistered", "network-unavailable", "startup", "ignore-taint"}
@@ -40,12 +45,7 @@ func (g *Group) IsStartupTaint(taint v1.Taint) bool {
 		return false
 	}
 	key := strings.ToLower(taint.Key)
-	return Repels(&taint) && slices.ContainsFunc(startupWords, func(word string) bool { return strings.Contains(key, word) })
-}
-
-// Repels reports whether the taint keeps pods off a node.
-func Repels(taint *v1.Taint) bool {
-	return taint.Effect == v1.TaintEffectNoSchedule || taint.Effect == v1.TaintEffectNoExecute
+	return cluster.Repels(&taint) && slices.ContainsFunc(startupWords, func(word string) bool { return strings.Contains(key, word) })
 }
 
 // BootDeadline returns when the node stops being young. The group may be nil.
@@ -53,7 +53,7 @@ func (g *Group) BootDeadline(node *v1.Node) time.Time {
 	// A creation time is rounded down to the second.
 	born := node.CreationTimestamp.Add(time.Second)
 	if g == nil {
-		return born.Add(DefaultTimeout)
+		return born.Add(defaultTimeout)
 	}
 	return born.Add(g.Timeout)
 }
@@ -61,8 +61,7 @@ func (g *Group) BootDeadline(node *v1.Node) time.Time {
 // PhaseOf judges a member of the group. The group is nil for a node that has none.
 func (g *Group) PhaseOf(node *v1.Node, now time.Time) Phase {
 	ready := Readiness(node)
-	if node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return slices.Contains(leaving, taint.Key) }) {
+	if node.Spec.Unschedulable || node.DeletionTimestamp != nil || slices.ContainsFunc(node.Spec.Taints, IsLeavingTaint) {
 		return Unusable
 	}
 	switch {

@@ -1,6 +1,6 @@
 // Package limits decides whether a node can carry a pod's volumes: their slots,
 // bytes and node resources, their driver, and the pools that new ones come from.
-// It imports the API, cluster, resources, volumes and zones.
+// It imports the API, cluster, resources and volumes.
 package limits
 
 import (
@@ -62,7 +62,7 @@ type costEntry struct {
 	Per      string          `json:"per"`
 }
 
-const costExample = "- {name: memory, quantity: 100Mi}"
+const costExample = `[{"name":"memory","quantity":"100Mi"}]`
 
 // ParseCosts reads the node-resources annotation, as YAML or JSON. Its error quotes the bad value and names the cure.
 func ParseCosts(text string) (Costs, error) {
@@ -71,7 +71,7 @@ func ParseCosts(text string) (Costs, error) {
 	}
 	entries, err := parseEntries(text)
 	if err != nil {
-		return ordinary, fmt.Errorf("%s does not parse (%s): write a list of name, quantity and per, such as %q", excerpt(text), lastCause(err), costExample)
+		return ordinary, fmt.Errorf("%s does not parse (%s): write a list of name, quantity and per, such as %s", excerpt(text), lastCause(err), costExample)
 	}
 	if len(entries) > MaxCostEntries {
 		return ordinary, fmt.Errorf("it has %d entries: keep at most %d", len(entries), MaxCostEntries)

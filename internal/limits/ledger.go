@@ -16,6 +16,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/volumes"
 )
 
 // HoldFor is how long a claim is held against its pool at most.
@@ -175,7 +176,7 @@ func (l *Ledger) review(key string) {
 // adopt holds a claim that another scheduler, or an earlier leader, sent to be provisioned.
 func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected string) *hold {
 	class, node := l.view.Classes.Get(volume.GetPersistentVolumeClaimClass(claim)), l.view.Nodes.Get(selected)
-	if node == nil || !tracksCapacity(l.view, class) {
+	if node == nil || !volumes.TracksCapacity(l.view, class) {
 		return nil
 	}
 	since := writtenAt(claim)
@@ -191,7 +192,7 @@ func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected str
 	if best == nil {
 		return nil
 	}
-	h := &hold{Take: Take{Pool: best.id, Bytes: requestOf(claim), claim: key}, claimUID: claim.UID, node: node.Labels, until: since.Add(HoldFor), expect: -1}
+	h := &hold{Take: Take{Pool: best.id, Bytes: volumes.RequestOf(claim), claim: key}, claimUID: claim.UID, node: node.Labels, until: since.Add(HoldFor), expect: -1}
 	l.put(h)
 	return h
 }

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/storage/volume"
-	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/resources"
@@ -68,29 +67,16 @@ type Take struct {
 	published int64
 }
 
-// tracksCapacity reports whether the class's driver publishes its pools.
-func tracksCapacity(view *cluster.View, class *storagev1.StorageClass) bool {
-	if class == nil {
-		return false
-	}
-	driver := view.CSIDrivers.Get(class.Provisioner)
-	return driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
-}
-
-func requestOf(claim *v1.PersistentVolumeClaim) int64 {
-	return resources.Value(v1.ResourceStorage, claim.Spec.Resources.Requests[v1.ResourceStorage])
-}
-
 // Draw returns the pod's claims that are yet to be taken from a pool, or nil if there are none.
 func (l *Ledger) Draw(list volumes.List) *Draw {
 	var claims []drawnClaim
 	for i := range list {
 		v := &list[i]
-		if !v.Provisions() || v.SelectedNode() != "" || !tracksCapacity(l.view, v.Class) {
+		if !v.Provisions() || v.SelectedNode() != "" || !volumes.TracksCapacity(l.view, v.Class) {
 			continue
 		}
 		if key := cluster.Key(v.Claim.Namespace, v.Claim.Name); !l.isHeld(key) {
-			claims = append(claims, drawnClaim{key, v.Class.Name, requestOf(v.Claim), l.view.CapacitiesOf(v.Class.Name), v.Candidates})
+			claims = append(claims, drawnClaim{key, v.Class.Name, volumes.RequestOf(v.Claim), l.view.CapacitiesOf(v.Class.Name), v.Candidates})
 		}
 	}
 	if len(claims) == 0 {

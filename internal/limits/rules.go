@@ -65,7 +65,7 @@ func NewRules(view *cluster.View) *Rules {
 	slices.SortFunc(stated, func(a, b *v1alpha1.VolumeLimit) int { return strings.Compare(a.Name, b.Name) })
 	for _, vl := range stated {
 		if l, err := newLimit(vl, classes); err != nil {
-			r.broken[vl.Spec.Driver] = fmt.Sprintf("VolumeLimit %s has a bad spec.nodeSelector; correct or delete it: %.300v", vl.Name, err)
+			r.broken[vl.Spec.Driver] = fmt.Sprintf("VolumeLimit %s has a bad spec.nodeSelector (%.300v): correct or delete it", vl.Name, err)
 		} else {
 			r.limits[vl.Spec.Driver] = append(r.limits[vl.Spec.Driver], l)
 		}

@@ -153,19 +153,3 @@ func (b *Board) NeedOf(pod *v1.Pod) string {
 	_, verdict := b.Of(pod)
 	return verdict.need()
 }
-
-// Refusal returns the pod's PodScheduled condition if that is False, or nil.
-func Refusal(pod *v1.Pod) *v1.PodCondition {
-	for i := range pod.Status.Conditions {
-		if c := &pod.Status.Conditions[i]; c.Type == v1.PodScheduled && c.Status == v1.ConditionFalse {
-			return c
-		}
-	}
-	return nil
-}
-
-// Says reports whether the pod is refused for one of the reasons.
-func Says(pod *v1.Pod, reasons ...string) bool {
-	refusal := Refusal(pod)
-	return refusal != nil && slices.Contains(reasons, refusal.Reason)
-}

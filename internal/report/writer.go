@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -137,12 +138,12 @@ func annotationsFor(pod *v1.Pod, verdict *Verdict) map[string]*string {
 
 // conditionsFor returns the condition to write, or nil.
 func conditionsFor(pod *v1.Pod, attempt Attempt, verdict *Verdict) []v1.PodCondition {
-	have := Refusal(pod)
+	have := cluster.Refusal(pod)
 	var want v1.PodCondition
 	switch {
 	case attempt.Condition != nil:
 		want = *attempt.Condition
-	case Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode):
+	case cluster.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode):
 		want = *have
 	default:
 		return nil

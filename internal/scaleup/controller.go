@@ -118,9 +118,9 @@ func New(config Config) *Controller {
 	return c
 }
 
-// ordering returns the profile of a pod that has ZoneDemand.
+// ordering returns the profile of a pod that may order nodes.
 func (c *Controller) ordering(pod *v1.Pod) (fit.Profile, bool) {
-	if profile := c.Host.Profiles[pod.Spec.SchedulerName]; profile != nil && profile.ZoneDemand {
+	if profile := c.Host.Profiles[pod.Spec.SchedulerName]; profile != nil && profile.ZoneDemand && c.caps.Admits(pod) {
 		return *profile, true
 	}
 	return fit.Profile{}, false

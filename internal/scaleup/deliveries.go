@@ -15,12 +15,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-const (
-	// mostRefusals is how many delivered nodes may refuse a pod before it orders no more.
-	mostRefusals = 2
-	// maxRefusalRecords bounds a group's status. Past it, the oldest records go.
-	maxRefusalRecords = 1024
-)
+// maxRefusalRecords bounds a group's status. Past it, the oldest records go.
+const maxRefusalRecords = 1024
 
 // delivery is a node that came for pods, some of which it has neither taken nor refused yet.
 type delivery struct {
@@ -30,7 +26,7 @@ type delivery struct {
 	left []types.UID
 }
 
-// judgeDeliveries counts the nodes that refuse the pods they came for, and stops the pods that two have refused.
+// judgeDeliveries counts the nodes that refuse the pods they came for.
 func (r *round) judgeDeliveries() {
 	pods := make(map[types.UID]*plan.Pod, len(r.pods))
 	for _, p := range r.pods {
@@ -55,15 +51,6 @@ func (r *round) judgeDeliveries() {
 			}
 			return decided
 		})
-	}
-
-	counts := map[types.UID]int32{}
-	for _, g := range r.model.Catalog.Groups {
-		for _, refusal := range r.books[g.Name].Status.Refusals {
-			if counts[refusal.Pod] += refusal.Nodes; counts[refusal.Pod] >= mostRefusals && pods[refusal.Pod] != nil {
-				pods[refusal.Pod].GaveUp = fmt.Sprintf("two nodes were delivered for it and both refused it (%s): correct NodeGroup %s, which lets it order again, or the pod", refusal.Last, g.Name)
-			}
-		}
 	}
 }
 

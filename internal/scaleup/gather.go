@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
@@ -48,7 +49,7 @@ func (r *round) gather() bool {
 			r.gatherAssisted(pod)
 			continue
 		}
-		if r.unbound.Insert(pod.UID); pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0 {
+		if r.unbound.Insert(pod.UID); !cluster.IsSchedulable(pod) {
 			continue
 		}
 		attempt, verdict := r.Board.Of(pod)
@@ -59,7 +60,7 @@ func (r *round) gather() bool {
 			}
 			continue
 		}
-		if attempt.Count == 0 && !report.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
+		if attempt.Count == 0 && !cluster.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
 			untried = untried || pod.CreationTimestamp.Time.Before(r.started)
 			continue
 		}
@@ -74,7 +75,7 @@ func (r *round) gather() bool {
 			r.nominated, nominees = append(r.nominated, p), append(nominees, node)
 			continue
 		}
-		p.Covered = verdict != nil && verdict.Covered || verdict == nil && report.Says(pod, v1alpha1.PodReasonWaitingForNode)
+		p.Covered = verdict != nil && verdict.Covered || verdict == nil && cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
 		p.Refuses = r.refusesOf(p)
 		r.pods = append(r.pods, p)
 	}
@@ -97,21 +98,16 @@ func hasRequests(g *groups.Group) bool {
 	return slices.ContainsFunc(g.Status.Requests, func(r v1alpha1.Request) bool { return r.Outstanding() })
 }
 
-func (c *Controller) mayAssist(pod *v1.Pod) bool {
-	namespace := c.Host.View.Namespaces.Get(pod.Namespace)
-	return namespace != nil && namespace.Labels[v1alpha1.LabelAssist] == "true" && pod.Namespace != v1alpha1.PlaceholderNamespace
-}
-
 // gatherAssisted takes another scheduler's pod if it waits for its disk's zone, and Cluster Autoscaler has declined it.
 func (r *round) gatherAssisted(pod *v1.Pod) {
-	if pod.DeletionTimestamp != nil || pod.Status.NominatedNodeName != "" || !report.Says(pod, v1.PodReasonUnschedulable) || !r.mayAssist(pod) {
+	if pod.DeletionTimestamp != nil || pod.Status.NominatedNodeName != "" || !cluster.Says(pod, v1.PodReasonUnschedulable) || !plan.MayAssist(r.model.View, pod) {
 		return
 	}
 	r.unbound.Insert(pod.UID)
 	if _, declined := r.autoscaler.declines(pod); !declined {
 		return
 	}
-	if p := plan.NewPod(r.model, pod, fit.Profile{VolumeTopology: true, ZoneDemand: true}); p != nil && !p.Volumes.Zones().IsAny() {
+	if p := plan.NewPod(r.model, pod, fit.Profile{VolumeTopology: true, ZoneDemand: true}); p != nil {
 		p.Assisted = true
 		r.pods = append(r.pods, p)
 	}

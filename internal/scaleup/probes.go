@@ -89,11 +89,7 @@ func (r *round) noteUsable() {
 		if node == nil {
 			continue
 		}
-		var g *groups.Group
-		if owners := r.model.Catalog.Of(node); len(owners) > 0 {
-			g = owners[0]
-		}
-		if g.PhaseOf(node, r.model.Now) == groups.Usable {
+		if r.model.Catalog.First(node).PhaseOf(node, r.model.Now) == groups.Usable {
 			r.usableSince[node.UID] = earlier(known[node.UID], r.model.Now)
 		}
 	}

@@ -116,7 +116,7 @@ func (r *round) commit(b *book.Book, rec *record) {
 			metrics.TimeToNode.WithLabelValues(method).Observe(tally.Took.Seconds())
 		}
 	}
-	about := v1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: "NodeGroup", Name: b.Group.Name, UID: b.Group.UID}
+	about := v1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.NodeGroupKind, Name: b.Group.Name, UID: b.Group.UID}
 	for _, event := range b.Events {
 		r.Board.Announce(about, event)
 	}

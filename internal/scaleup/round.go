@@ -15,9 +15,7 @@ import (
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/metrics"
-	"zonewise.dev/zonewise/internal/report"
 	"zonewise.dev/zonewise/internal/scaleup/book"
-	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -53,13 +51,15 @@ func (c *Controller) round(ctx context.Context, now time.Time) *round {
 		return r
 	}
 
-	states := map[string]*plan.GroupState{}
 	for _, g := range r.model.Catalog.Groups {
-		b := book.Open(r.model, g, r.recordOf(g).memory, replies, asking)
-		r.books[g.Name], states[g.Name] = b, b.State()
+		r.books[g.Name] = book.Open(r.model, g, r.recordOf(g).memory, replies, asking)
 	}
 	r.judgeDeliveries()
-	r.plan = plan.Make(plan.Input{Model: r.model, Pods: r.pods, Groups: states, Caps: c.caps, Leaves: c.leaves})
+	states := map[string]*plan.GroupState{}
+	for name, b := range r.books {
+		states[name] = b.State()
+	}
+	r.plan = plan.Make(plan.Input{Model: r.model, Pods: r.pods, Groups: states, Caps: c.caps})
 	r.closeBooks()
 	r.computed = time.Since(now)
 	metrics.RoundDuration.Observe(r.computed.Seconds())
@@ -84,11 +84,6 @@ func (c *Controller) round(ctx context.Context, now time.Time) *round {
 	r.dueAt(r.model.PoolExpiry)
 	c.busy.Store(len(r.pods)+len(r.nominated) > 0 || outstanding || r.model.PoolHolds > 0)
 	return r
-}
-
-func (c *Controller) leaves(g *groups.Group, unseen bool) bool {
-	bystander, ok := c.methods[g.Method].(method.Bystander)
-	return ok && bystander.Leaves(unseen)
 }
 
 func (r *round) closeBooks() {
@@ -163,7 +158,7 @@ func (r *round) ask(ctx context.Context) bool {
 		if r.unwritten[order.Group.Name] != nil || slices.ContainsFunc(order.Pods, r.hasLeft) || !r.asker.isFree(order.ID) {
 			continue
 		}
-		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool { return !pod.Assisted && report.Says(pod.Pod.Pod, v1.PodReasonUnschedulable) })
+		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool { return !pod.Assisted && cluster.Says(pod.Pod.Pod, v1.PodReasonUnschedulable) })
 		if now, inEarnest := b.Ask(order, !visible); now {
 			request := order.Request(r.model)
 			request.PodsHidden = inEarnest

@@ -41,7 +41,7 @@ func (r *round) noteDeclines() {
 	declines := map[string]string{}
 	for _, order := range r.plan.Orders {
 		declines[order.ID] = r.declines[order.ID]
-		for _, placeholder := range r.placeholders.Of(order.ID) {
+		for _, placeholder := range r.model.View.PlaceholdersOf(order.ID) {
 			if message, declined := r.autoscaler.declines(placeholder); declined {
 				declines[order.ID] = r.passOn(order, message)
 			}

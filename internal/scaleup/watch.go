@@ -11,11 +11,11 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// watch starts a round whenever an input has changed. While no pod waits, only nodes and groups are inputs.
+// watch starts a round whenever an input has changed. While no pod waits, only nodes, groups, namespaces and placeholders are inputs.
 func (c *Controller) watch() error {
 	errs := []error{
 		c.Live.OnChange(cluster.Pod, func(before, after metav1.Object) {
@@ -59,8 +59,8 @@ func (c *Controller) inputChanged(evenIfIdle bool) {
 
 func (c *Controller) podChanged(before, after *v1.Pod) {
 	pod := cmp.Or(after, before)
-	_, ours := c.ordering(pod)
-	c.Board.Changed(before, after, ours)
+	profile := c.Host.Profiles[pod.Spec.SchedulerName]
+	c.Board.Changed(before, after, profile != nil && profile.ZoneDemand)
 	if before != nil && before.Spec.NodeName != pod.Spec.NodeName {
 		c.bindings.Add(1)
 	}
@@ -69,7 +69,7 @@ func (c *Controller) podChanged(before, after *v1.Pod) {
 		c.Wake()
 	case pod.Spec.NodeName == "":
 		// Another scheduler's pod matters only if it may be assisted, or if it counts in some waiting pod's spread.
-		if c.busy.Load() || report.Refusal(pod) != nil && (c.Host.Profiles[pod.Spec.SchedulerName] != nil || c.mayAssist(pod)) {
+		if c.busy.Load() || cluster.Refusal(pod) != nil && (profile != nil || plan.MayAssist(c.Host.View, pod)) {
 			c.Wake()
 		}
 	case before == nil || after == nil || before.UID != after.UID || before.Spec.NodeName == "" || before.Generation != after.Generation ||

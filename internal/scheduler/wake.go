@@ -25,11 +25,7 @@ func wakeOnChange(live *cluster.Live, h *host.Host, activate func(...*v1.Pod)) e
 			return profile == nil || !helps(pod, profile) || live.NodeNameOf(pod) != ""
 		})...)
 	}
-	spreads := func(pod *v1.Pod, profile *fit.Profile) bool {
-		return profile.ZoneSpread && slices.ContainsFunc(profile.Constraints(pod), func(c v1.TopologySpreadConstraint) bool {
-			return c.WhenUnsatisfiable == v1.DoNotSchedule && live.Keys.Has(c.TopologyKey)
-		})
-	}
+	spreads := func(pod *v1.Pod, profile *fit.Profile) bool { return profile.SpreadsOverZones(live.Keys, pod) }
 	// A workload's size bears on FairShare, and a StatefulSet's on which absent replicas count.
 	resized := func(before, after metav1.Object) {
 		if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() {

@@ -123,13 +123,17 @@ func (v *Verdict) Allows(domain string) bool {
 	for _, other := range v.shared {
 		highest = max(highest, c.Count(other))
 	}
-	missing := max(0, highest-c.MaxSkew-after)
-	for _, other := range v.shared {
-		if other != domain {
-			missing += max(0, highest-c.MaxSkew-c.Count(other))
-		}
+	others := slices.DeleteFunc(slices.Clone(v.shared), func(other string) bool { return other == domain })
+	return max(0, highest-c.MaxSkew-after)+c.Shortfall(others, highest) <= v.remaining
+}
+
+// Shortfall returns how many replicas the domains lack to be within maxSkew of the highest count.
+func (c *Constraint) Shortfall(domains []string, highest int) int {
+	missing := 0
+	for _, domain := range domains {
+		missing += max(0, highest-c.MaxSkew-c.Count(domain))
 	}
-	return missing <= v.remaining
+	return missing
 }
 
 // Zones returns the zones in which a node would pass. That is any zone if all

@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/zones"
 )
 
@@ -94,9 +95,7 @@ func (s *scope) includes(node *v1.Node) bool {
 		}
 	}
 	if s.honorTaints {
-		_, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, s.pod.Spec.Tolerations, func(t *v1.Taint) bool {
-			return t.Effect == v1.TaintEffectNoSchedule || t.Effect == v1.TaintEffectNoExecute
-		}, true)
+		_, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, s.pod.Spec.Tolerations, cluster.Repels, true)
 		return !repelled
 	}
 	return true

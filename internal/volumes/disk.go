@@ -44,6 +44,11 @@ func ClaimName(pod *v1.Pod, vol *v1.Volume) string {
 	}
 }
 
+// RequestOf returns the bytes that the claim asks for.
+func RequestOf(claim *v1.PersistentVolumeClaim) int64 {
+	return resources.Value(v1.ResourceStorage, claim.Spec.Resources.Requests[v1.ResourceStorage])
+}
+
 // Any reports whether the pod has a volume that a zone or a limit could hold.
 func Any(pod *v1.Pod) bool {
 	for i := range pod.Spec.Volumes {
@@ -57,7 +62,7 @@ func Any(pod *v1.Pod) bool {
 
 // DiskOfClaim returns the disk that a claim has or will get. Its driver is "" if it is no CSI volume, as with NFS.
 func DiskOfClaim(view *cluster.View, claim *v1.PersistentVolumeClaim) Disk {
-	requested := resources.Value(v1.ResourceStorage, claim.Spec.Resources.Requests[v1.ResourceStorage])
+	requested := RequestOf(claim)
 	if pv := view.Volumes.Get(claim.Spec.VolumeName); pv != nil {
 		disk := diskOfPV(pv)
 		disk.Bytes = max(disk.Bytes, requested)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/zones"
@@ -210,4 +211,13 @@ func ZonesOfClass(keys zones.Keys, class *storagev1.StorageClass) zones.Set {
 		return zones.Any()
 	}
 	return keys.InTerms(allowedTerms(class))
+}
+
+// TracksCapacity reports whether the class's driver publishes its pools.
+func TracksCapacity(view *cluster.View, class *storagev1.StorageClass) bool {
+	if class == nil {
+		return false
+	}
+	driver := view.CSIDrivers.Get(class.Provisioner)
+	return driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
 }

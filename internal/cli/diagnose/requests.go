@@ -10,22 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"zonewise.dev/zonewise/internal/cli/screen"
-	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/scaleup/book"
-	"zonewise.dev/zonewise/internal/scaleup/karpenter"
-	"zonewise.dev/zonewise/internal/scaleup/method"
-	"zonewise.dev/zonewise/internal/scaleup/none"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
-	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // isAssisted reports whether zonewise may order a node for another scheduler's pod.
 func (d *Doctor) isAssisted(pod *v1.Pod) bool {
-	namespace := d.View.Namespaces.Get(pod.Namespace)
-	return !d.IsOurs(pod) && volumes.Any(pod) && len(d.Catalog.Groups) > 0 && namespace != nil && namespace.Labels[v1alpha1.LabelAssist] == "true"
+	return !d.IsOurs(pod) && len(d.Catalog.Groups) > 0 && plan.MayAssist(d.View, pod)
 }
 
 // Outcome returns what the scale-up planner makes of the pod, among all that wait.
@@ -37,8 +32,7 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 	m := d.Fresh()
 	var waiting []*plan.Pod
 	for _, other := range d.View.UnboundPods() {
-		if !d.isAssisted(other) && !d.IsOurs(other) || other.DeletionTimestamp != nil || len(other.Spec.SchedulingGates) > 0 || workloads.IsPlaceholder(other) ||
-			d.View.Nodes.Get(other.Status.NominatedNodeName) != nil {
+		if !d.isAssisted(other) && !d.IsOurs(other) || !cluster.IsSchedulable(other) || d.View.Nodes.Get(other.Status.NominatedNodeName) != nil {
 			continue
 		}
 		waiting = append(waiting, newWaiting(m, other, d.IsOurs(other)))
@@ -48,7 +42,7 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 	for _, g := range m.Catalog.Groups {
 		states[g.Name] = book.Open(m, g, book.Memory{}, nil, nil).State()
 	}
-	d.plan = plan.Make(plan.Input{Model: m, Pods: waiting, Groups: states, Caps: plan.DefaultCaps(), Leaves: leaves})
+	d.plan = plan.Make(plan.Input{Model: m, Pods: waiting, Groups: states, Caps: plan.DefaultCaps()})
 	return d.plan.Outcomes[pod.UID]
 }
 
@@ -56,16 +50,9 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 func newWaiting(m *fit.Model, pod *v1.Pod, ours bool) *plan.Pod {
 	rules := profile(ours)
 	rules.ZoneDemand = true
-	p, refusal := plan.NewPod(m, pod, rules), Refusal(pod)
-	p.Assisted, p.Covered = !ours, refusal != nil && refusal.Reason == v1alpha1.PodReasonWaitingForNode
+	p := plan.NewPod(m, pod, rules)
+	p.Assisted, p.Covered = !ours, cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
 	return p
-}
-
-var bystanders = map[v1alpha1.Method]method.Bystander{v1alpha1.MethodNone: none.Method{}, v1alpha1.MethodKarpenter: karpenter.Method{}}
-
-func leaves(g *groups.Group, unseen bool) bool {
-	bystander := bystanders[g.Method]
-	return bystander != nil && bystander.Leaves(unseen)
 }
 
 // RequestOf returns the recorded request that the order continues, or nil.

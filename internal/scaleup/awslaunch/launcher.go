@@ -4,7 +4,7 @@
 // The request's ID is the call's idempotency token, so a repeat gets the same
 // instance. The work here is to tell a failure that promises "no node is coming"
 // from one that does not, since the controller orders anew after the former.
-// It imports the API, the method interface and the AWS SDK.
+// It imports method, asg and the AWS SDK.
 package awslaunch
 
 import (

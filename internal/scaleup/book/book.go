@@ -1,6 +1,6 @@
 // Package book keeps one NodeGroup's status from round to round: its requests,
 // its clocks and its Unavailable marks. It does no I/O. It imports the API,
-// demand, fit, groups, metrics, and method, plan and walk.
+// metrics, method, plan, walk, and the layers below those.
 package book
 
 import (

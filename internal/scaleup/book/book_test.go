@@ -59,7 +59,6 @@ func (d *desk) round(after time.Duration, replies ...book.Reply) {
 	b := book.Open(m, g, d.memory, byID, nil)
 	p := plan.Make(plan.Input{
 		Model: m, Pods: pods, Groups: map[string]*plan.GroupState{"db": b.State()}, Caps: plan.DefaultCaps(),
-		Leaves: func(g *groups.Group, _ bool) bool { return g.Method == v1alpha1.MethodNone },
 	})
 	b.Close(p, p.Orders, p.Waits)
 	for _, order := range p.Orders {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// MarkLasts is how long a zone stays Unavailable after its last failure.
-	MarkLasts = 30 * time.Minute
+	// markLasts is how long a zone stays Unavailable after its last failure.
+	markLasts = 30 * time.Minute
 	// maxFailures bounds the failures of one zone.
 	maxFailures = 16
 )
@@ -28,7 +28,7 @@ type clockKey struct{ zone, profile string }
 func (b *Book) expireMarks() {
 	for i := range b.Status.Zones {
 		z := &b.Status.Zones[i]
-		z.Failures = slices.DeleteFunc(z.Failures, func(f v1alpha1.Failure) bool { return b.passed(f.At.Add(MarkLasts)) })
+		z.Failures = slices.DeleteFunc(z.Failures, func(f v1alpha1.Failure) bool { return b.passed(f.At.Add(markLasts)) })
 	}
 }
 
@@ -164,7 +164,7 @@ func (b *Book) isStale(z *v1alpha1.ZoneStatus, profile groups.Profile) bool {
 		switch marked := groups.ProfileOf(f); {
 		case marked.Equal(profile):
 			// A walk that gave up is not tried again until its mark has run out.
-			return f.Reason != v1alpha1.FailureWalkGaveUp && b.passed(f.At.Add(min(max(b.Group.Timeout, time.Minute), MarkLasts/2)))
+			return f.Reason != v1alpha1.FailureWalkGaveUp && b.passed(f.At.Add(min(max(b.Group.Timeout, time.Minute), markLasts/2)))
 		case len(z.Failures) == maxFailures && profile.AtLeast(marked):
 			return false
 		}

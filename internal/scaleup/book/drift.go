@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/resources"
@@ -34,8 +35,8 @@ func (b *Book) drift() []string {
 			continue
 		}
 		for _, taint := range node.Spec.Taints {
-			stated := slices.ContainsFunc(b.Group.Taints, func(t v1.Taint) bool { return t.MatchTaint(&taint) && t.Value == taint.Value })
-			if !stated && groups.Repels(&taint) && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
+			stated := slices.ContainsFunc(b.Group.Taints, func(t v1.Taint) bool { return cluster.SameTaint(t, taint) })
+			if !stated && cluster.Repels(&taint) && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
 				note("1 "+taint.Key, "node %s has the taint %s, which is not in spec.taints", node.Name, taint.ToString())
 			}
 		}

@@ -181,7 +181,7 @@ func (b *Book) isOverdue(r *v1alpha1.Request) bool {
 // State returns what the planner needs to know.
 func (b *Book) State() *plan.GroupState {
 	state := &plan.GroupState{
-		Requests: b.Status.Requests, Committed: sets.New[string](),
+		Requests: b.Status.Requests, Refusals: b.Status.Refusals, Committed: sets.New[string](),
 		Trouble: map[string]string{}, Halted: b.halted(), Unsized: b.Memory.Unsized,
 	}
 	for i := range b.Status.Requests {

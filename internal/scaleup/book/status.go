@@ -36,13 +36,8 @@ func (b *Book) Close(p *plan.Plan, orders []*plan.Order, waits []plan.Wait) {
 }
 
 func (b *Book) setState(z *v1alpha1.ZoneStatus) {
-	was := z.State
-	z.State = v1alpha1.ZoneAvailable
-	why := "it is in spec.disabledZones"
-	if len(z.Failures) > 0 {
-		why = z.Failures[len(z.Failures)-1].Message
-	}
-	if len(z.Failures) > 0 || b.Group.IsDisabled(z.Name) {
+	was, why := z.State, b.Group.WhyUnavailable(z.Name, z)
+	if z.State = v1alpha1.ZoneAvailable; why != "" {
 		z.State = v1alpha1.ZoneUnavailable
 	}
 	switch z.State {
@@ -56,13 +51,13 @@ func (b *Book) setState(z *v1alpha1.ZoneStatus) {
 
 func (b *Book) setReady() {
 	ready := metav1.Condition{
-		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: "Ready",
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonReady,
 		ObservedGeneration: b.Group.Generation, LastTransitionTime: metav1.NewTime(b.now),
 	}
 	if b.Group.Problem != "" {
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, "InvalidSpec", b.Group.Problem
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, v1alpha1.ReasonInvalidSpec, b.Group.Problem
 	} else if len(b.Memory.trouble) > 0 {
-		ready.Status, ready.Reason = metav1.ConditionFalse, "CannotAsk"
+		ready.Status, ready.Reason = metav1.ConditionFalse, v1alpha1.ReasonCannotAsk
 		ready.Message = b.Memory.trouble[slices.Min(slices.Collect(maps.Keys(b.Memory.trouble)))].text
 	}
 	meta.SetStatusCondition(&b.Status.Conditions, ready)

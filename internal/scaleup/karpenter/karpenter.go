@@ -26,9 +26,6 @@ type Method struct {
 	Client       kubernetes.Interface
 }
 
-// Leaves leaves the needs that Karpenter sees for itself.
-func (Method) Leaves(unseen bool) bool { return !unseen }
-
 // Ask implements method.Method.
 func (m Method) Ask(ctx context.Context, request *method.Request) (method.Receipt, error) {
 	for _, node := range request.Refusers {

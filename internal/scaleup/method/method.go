@@ -58,9 +58,8 @@ type Receipt struct {
 	Instance string
 }
 
-// A Bystander is a Method that leaves some needs to whoever watches the pod itself.
-type Bystander interface {
-	// Leaves reports whether to make no request. Unseen is set for a need that
-	// even an autoscaler which knows zones, disks and slots would get wrong.
-	Leaves(unseen bool) bool
+// Leaves reports whether the method makes no request, and leaves a need to whoever watches the pod itself.
+// Unseen is set for a need that even an autoscaler which knows zones, disks and slots would get wrong.
+func Leaves(name v1alpha1.Method, unseen bool) bool {
+	return name == v1alpha1.MethodNone || name == v1alpha1.MethodKarpenter && !unseen
 }

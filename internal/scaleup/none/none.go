@@ -12,9 +12,6 @@ import (
 // Method asks for nothing.
 type Method struct{}
 
-// Leaves leaves every need.
-func (Method) Leaves(bool) bool { return true }
-
 // Ask refuses, since a group with this method has no requests.
 func (Method) Ask(_ context.Context, request *method.Request) (method.Receipt, error) {
 	return method.Receipt{}, fmt.Errorf("%w: NodeGroup %s has the method None", method.ErrCannotAsk, request.Group.Name)

@@ -29,17 +29,12 @@ type Client struct {
 	Image  string
 }
 
-// Of returns the request's placeholders.
-func (c *Client) Of(id string) []*v1.Pod {
-	return c.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelPlaceholder: id}))
-}
-
 // Ensure takes the request's placeholder one step on. The change that it makes is what calls it again.
 //
 // A new pod has no condition, so autoscalers ignore it. It gets one only when the view shows it as the request's
 // only placeholder, and the real pods are hidden. So no lag and no crash lets an autoscaler see one need twice.
 func (c *Client) Ensure(ctx context.Context, request *method.Request, wish Wish) error {
-	wanted, existing := build(request, wish, c.Image), c.Of(request.ID)
+	wanted, existing := build(request, wish, c.Image), c.View.PlaceholdersOf(request.ID)
 	slices.SortFunc(existing, func(a, b *v1.Pod) int { return len(b.Status.Conditions) - len(a.Status.Conditions) })
 	keep := slices.IndexFunc(existing, func(pod *v1.Pod) bool { return serves(pod, wanted, wish.MustNot) })
 	for i, pod := range existing {

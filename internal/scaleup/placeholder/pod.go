@@ -31,9 +31,6 @@ type Wish struct {
 
 const maxSpare = 256
 
-// annotationShape is a digest of all that a placeholder asks for, but for the hostnames that it excludes.
-const annotationShape = "zonewise.dev/shape"
-
 func build(request *method.Request, wish Wish, image string) *v1.Pod {
 	group := request.Group
 	selector := v1alpha1.LabelSet(group.Spec.Labels)
@@ -51,7 +48,7 @@ func build(request *method.Request, wish Wish, image string) *v1.Pod {
 			Namespace: v1alpha1.PlaceholderNamespace,
 			Labels:    map[string]string{v1alpha1.LabelPlaceholder: request.ID},
 			OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: v1alpha1.GroupVersion.String(), Kind: ownerKind, Name: group.Name, UID: group.UID, Controller: new(true),
+				APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.NodeGroupKind, Name: group.Name, UID: group.UID, Controller: new(true),
 			}},
 		},
 		Spec: v1.PodSpec{
@@ -76,7 +73,7 @@ func build(request *method.Request, wish Wish, image string) *v1.Pod {
 		exclusions = append(exclusions, v1.NodeSelectorRequirement{Key: wish.WithoutLabel, Operator: v1.NodeSelectorOpDoesNotExist})
 	}
 	pod.Spec.Affinity.NodeAffinity = affinityOf(request.Terms, exclusions)
-	pod.Annotations = map[string]string{annotationShape: digest(pod)}
+	pod.Annotations = map[string]string{v1alpha1.AnnotationShape: digest(pod)}
 
 	if hostnames := hostnamesOf(slices.Concat(wish.MustNot, wish.Nor[:min(len(wish.Nor), maxSpare)])); len(hostnames) > 0 {
 		exclusions = append(exclusions, v1.NodeSelectorRequirement{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpNotIn, Values: hostnames})
@@ -86,8 +83,6 @@ func build(request *method.Request, wish Wish, image string) *v1.Pod {
 	pod.Name = strings.ToLower(request.ID) + "-" + digest(pod)
 	return pod
 }
-
-const ownerKind = "NodeGroup"
 
 func affinityOf(terms []v1.NodeSelectorTerm, exclusions []v1.NodeSelectorRequirement) *v1.NodeAffinity {
 	if len(terms) == 0 && len(exclusions) == 0 {
@@ -119,7 +114,7 @@ func hostnamesOf(nodes []*v1.Node) []string {
 
 // serves reports whether an existing placeholder asks for what the wanted one would, and excludes the nodes.
 func serves(existing, wanted *v1.Pod, mustNot []*v1.Node) bool {
-	if existing.DeletionTimestamp != nil || existing.Annotations[annotationShape] != wanted.Annotations[annotationShape] {
+	if existing.DeletionTimestamp != nil || existing.Annotations[v1alpha1.AnnotationShape] != wanted.Annotations[v1alpha1.AnnotationShape] {
 		return false
 	}
 	excluded := map[string]bool{}

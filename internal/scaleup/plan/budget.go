@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/groups"
@@ -152,4 +153,20 @@ func (b *budget) spend(order *Order) {
 		order.ID, a.movable[order.Zone] = movable[0].ID, movable[1:]
 	}
 	b.count(a, order.Namespace, +1)
+}
+
+// mostRefusals is how many delivered nodes may refuse a pod before it orders no more.
+const mostRefusals = 2
+
+// refusedTwice says, for each pod that has had its nodes, what the last of them had against it.
+func refusedTwice(in Input) map[types.UID]string {
+	counts, why := map[types.UID]int32{}, map[types.UID]string{}
+	for _, g := range in.Model.Catalog.Groups {
+		for _, refusal := range in.stateOf(g).Refusals {
+			if counts[refusal.Pod] += refusal.Nodes; counts[refusal.Pod] >= mostRefusals {
+				why[refusal.Pod] = fmt.Sprintf("two nodes were delivered for it and both refused it (%s): correct NodeGroup %s, which lets it order again, or the pod", refusal.Last, g.Name)
+			}
+		}
+	}
+	return why
 }

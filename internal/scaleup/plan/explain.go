@@ -19,9 +19,9 @@ func (p *planner) explain(pod *Pod) {
 	if !pod.StepsIn() || len(p.Model.Catalog.Groups) == 0 {
 		return
 	}
-	why := pod.GaveUp
-	if priority := corev1.PodPriority(pod.Pod.Pod); priority < p.Caps.PriorityCutoff {
-		why = fmt.Sprintf("its priority %d is below the autoscaler's cutoff of %d: give it a higher PriorityClass", priority, p.Caps.PriorityCutoff)
+	why := p.gaveUp[pod.UID]
+	if !p.Caps.Admits(pod.Pod.Pod) {
+		why = fmt.Sprintf("its priority %d is below the autoscaler's cutoff of %d: give it a higher PriorityClass", corev1.PodPriority(pod.Pod.Pod), p.Caps.PriorityCutoff)
 	}
 	if why == "" {
 		menu := p.menuFor(pod, pod.Demand.Zones)

@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/limits"
+	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -65,7 +64,7 @@ type menuKey struct {
 }
 
 func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
-	key := menuKey{shape: pod.Shape, namespace: pod.Namespace, zones: within.String(), assisted: pod.Assisted, unseen: pod.Unseen, orders: pod.Profile.ZoneDemand}
+	key := menuKey{shape: pod.Shape, namespace: pod.Namespace, zones: within.String(), assisted: pod.Assisted, unseen: pod.Demand.Unseen, orders: pod.Profile.ZoneDemand}
 	for i := range pod.Volumes {
 		for _, term := range pod.Volumes[i].Terms {
 			for _, r := range term.MatchExpressions {
@@ -80,10 +79,6 @@ func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
 	}
 
 	m := &menu{namespace: pod.Namespace, byPlace: map[Place]*option{}, spent: map[bool]bool{}, waited: map[bool]bool{}}
-	var namespace labels.Set
-	if object := p.Model.View.Namespaces.Get(pod.Namespace); object != nil {
-		namespace = object.Labels
-	}
 	for i := range pod.Eligibility.Offers {
 		offer := &pod.Eligibility.Offers[i]
 		g, state := offer.Group, p.stateOf(offer.Group)
@@ -91,7 +86,7 @@ func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
 			slices.ContainsFunc(pod.Volumes, func(v volumes.Volume) bool { return !g.Reaches(v.Terms) }) {
 			continue
 		}
-		permitted, left, extras := g.Namespaces.Matches(namespace), !pod.Profile.ZoneDemand || p.Leaves(g, pod.Unseen), extrasOf(g)
+		permitted, left, extras := g.Permits(p.Model.View, pod.Namespace), !pod.Profile.ZoneDemand || method.Leaves(g.Method, pod.Demand.Unseen), extrasOf(g)
 		for _, zone := range within.Among(offer.Zones) {
 			o := &option{
 				offer: offer, zone: zone, shape: pod.Shape, permitted: permitted, left: left, extras: extras,

@@ -1,6 +1,6 @@
 // Package plan decides which requests should exist. It is a pure function of
 // the waiting pods, a model of the cluster and the requests that exist. It
-// imports the API, demand, fit and the rules below those.
+// imports the API, method, demand, fit and the rules below those.
 package plan
 
 import (
@@ -29,8 +29,6 @@ type Input struct {
 	// Groups is by name. A group that is missing has asked for nothing.
 	Groups map[string]*GroupState
 	Caps   Caps
-	// Leaves reports that the group's method asks for nothing on behalf of a pod that is, or is not, Unseen.
-	Leaves func(g *groups.Group, unseen bool) bool
 }
 
 func (in *Input) stateOf(g *groups.Group) *GroupState {
@@ -58,10 +56,14 @@ func CapsOf(args v1alpha1.ZoneDemandArgs) Caps {
 // DefaultCaps returns the caps of a controller whose arguments state none.
 func DefaultCaps() Caps { return CapsOf(v1alpha1.ZoneDemandArgs{}) }
 
+// Admits reports whether the pod's priority lets it order nodes.
+func (c Caps) Admits(pod *v1.Pod) bool { return corev1.PodPriority(pod) >= c.PriorityCutoff }
+
 // GroupState is what has happened to a group's requests.
 type GroupState struct {
-	// Requests are those of the group's status.
+	// Requests and Refusals are those of the group's status.
 	Requests []v1alpha1.Request
+	Refusals []v1alpha1.Refusal
 	// Committed are the IDs of the outstanding requests that cannot be taken back.
 	Committed sets.Set[string]
 	// Trouble says, by zone, why requests cannot be made at present. They stay, and are tried again.

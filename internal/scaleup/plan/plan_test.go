@@ -15,7 +15,6 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/fit"
 	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/host"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -41,9 +40,6 @@ func inputOf(view *cluster.View, caps plan.Caps, known states) plan.Input {
 	h := host.New()
 	h.Attach(view)
 	in := plan.Input{Model: fit.NewCluster(view, h.Groups, h.Pools).Model(fx.Now), Caps: caps, Groups: known}
-	in.Leaves = func(g *groups.Group, unseen bool) bool {
-		return g.Method == v1alpha1.MethodNone || g.Method == v1alpha1.MethodKarpenter && !unseen
-	}
 	for _, pod := range slices.SortedFunc(slices.Values(view.UnboundPods()), func(a, b *v1.Pod) int { return strings.Compare(a.Name, b.Name) }) {
 		in.Pods = append(in.Pods, plan.NewPod(in.Model, pod, fit.FullProfile()))
 	}
@@ -234,6 +230,10 @@ func TestGuards(t *testing.T) {
 		"a selected namespace": {objects: fx.Objects{group(onlyGold), fx.Team(fx.Namespace, fx.Labels{"tier": "gold"}), one}, want: "g/c:1"},
 		"no eligible group":    {objects: fx.Objects{group(fx.GroupTaint("gpu")), one}, wantRest: none, wantWhy: "no NodeGroup is eligible (g: the pod does not tolerate its taint"},
 		"no group in the zone": {objects: fx.Objects{group(), waking(1, "d")}, wantRest: none, wantWhy: "g: it has no zone that the pod can use"},
+		"two nodes have refused it": {
+			objects: fx.Objects{group(), fx.Disk("data", fx.InZone("c")), fx.Pod("db", fx.Mounts("data"))},
+			states:  states{"g": {Refusals: []v1alpha1.Refusal{{Pod: fx.Pod("db").UID, Nodes: 2, Last: "too small"}}}}, wantRest: none, wantWhy: "both refused it (too small)",
+		},
 		"a namespace at its cap takes no other's request": {
 			objects: fx.Objects{group(), three}, caps: &plan.Caps{Requests: 9, RequestsPerNamespace: 1},
 			states: states{"g": {Requests: []v1alpha1.Request{

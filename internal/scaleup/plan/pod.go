@@ -1,27 +1,23 @@
 package plan
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // Pod is a waiting pod.
 type Pod struct {
 	*fit.Pod
 	Demand demand.Demand
-	// Unseen is set if even an autoscaler that knows zones, disks and slots would get the pod's need wrong.
-	Unseen bool
 	// Assisted is set for another scheduler's pod.
 	Assisted bool
 	// Covered is set if a request covered the pod in the plan before.
 	Covered bool
-	// GaveUp says why the pod orders no more nodes, or is "".
-	GaveUp string
 	// Refuses, if set, reports a node that the scheduler has found not to take the pod, for a reason that the model lacks.
 	Refuses func(*fit.Node) bool
 }
@@ -34,10 +30,14 @@ func NewPod(m *fit.Model, pod *v1.Pod, profile fit.Profile) *Pod {
 		return nil
 	}
 	p.Demand = demand.Of(m, p.Pod)
-	p.Unseen = p.Demand.Unseen || !p.Need.Requests.Covers(p.Need.Size()) ||
-		slices.ContainsFunc(p.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsStock() }) ||
-		len(p.Demand.Zones.Among(p.Eligibility.Unavailable)) > 0 && len(p.Demand.Needed) != 1
 	return p
+}
+
+// MayAssist reports whether another scheduler's pod may have a node ordered: its namespace asks for that, and its disks tie it to zones.
+func MayAssist(view *cluster.View, pod *v1.Pod) bool {
+	namespace := view.Namespaces.Get(pod.Namespace)
+	return namespace != nil && namespace.Labels[v1alpha1.LabelAssist] == "true" && pod.Namespace != v1alpha1.PlaceholderNamespace &&
+		!volumes.Of(view, pod).Zones().IsAny()
 }
 
 // StepsIn reports whether the pod needs something that an autoscaler, left alone, would get wrong.

@@ -7,7 +7,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
@@ -29,6 +28,8 @@ type planner struct {
 	created map[string]time.Time
 	// members counts each place's nodes, planned ones included.
 	members map[Place]int
+	// gaveUp says why a pod orders no more nodes.
+	gaveUp map[types.UID]string
 }
 
 func newPlanner(in Input) *planner {
@@ -48,12 +49,12 @@ func newPlanner(in Input) *planner {
 			p.created[pod.Shape] = pod.CreationTimestamp.Time
 		}
 	}
-	p.budget = newBudget(in)
+	p.budget, p.gaveUp = newBudget(in), refusedTwice(in)
 	return p
 }
 
 func (p *planner) mayOrder(pod *Pod) bool {
-	return pod.StepsIn() && pod.GaveUp == "" && corev1.PodPriority(pod.Pod.Pod) >= p.Caps.PriorityCutoff
+	return pod.StepsIn() && p.gaveUp[pod.UID] == "" && p.Caps.Admits(pod.Pod.Pod)
 }
 
 // seat finds the pod a place, and reports whether it has.

@@ -23,8 +23,8 @@ import (
 
 // The autoscalers' annotations against the removal of a node.
 const (
-	ClusterAutoscalerMark = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	KarpenterMark         = "karpenter.sh/do-not-disrupt"
+	clusterAutoscalerMark = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	karpenterMark         = "karpenter.sh/do-not-disrupt"
 )
 
 // One Step judges nodes for stepTime, but at least leastNodes, and patches at most mostPatches.
@@ -92,7 +92,7 @@ func (g *Guard) Step(ctx context.Context, model func() *fit.Model) error {
 	for start, judged := time.Now(), 0; len(g.queue) > 0 && (judged < leastNodes || time.Since(start) < stepTime); judged++ {
 		name := g.queue[0]
 		node := m.View.Nodes.Get(name)
-		g.queue, g.needed[name] = g.queue[1:], node != nil && len(m.Catalog.Of(node)) > 0 && IsNeeded(m, name, g.profileOf)
+		g.queue, g.needed[name] = g.queue[1:], node != nil && len(m.Catalog.Of(node)) > 0 && isNeeded(m, name, g.profileOf)
 	}
 	return g.apply(ctx, m)
 }
@@ -108,9 +108,9 @@ func (g *Guard) apply(ctx context.Context, m *fit.Model) error {
 		}
 		needed, judged := g.needed[node.Name]
 		want := ""
-		if owners := m.Catalog.Of(node); (needed || kept[node.Name] || g.awaited.Has(node.Name)) && len(owners) > 0 {
-			if want = ClusterAutoscalerMark; owners[0].Method == v1alpha1.MethodKarpenter {
-				want = KarpenterMark
+		if group := m.Catalog.First(node); (needed || kept[node.Name] || g.awaited.Has(node.Name)) && group != nil {
+			if want = clusterAutoscalerMark; group.Method == v1alpha1.MethodKarpenter {
+				want = karpenterMark
 			}
 		} else if !judged {
 			continue
@@ -173,7 +173,7 @@ func changesFor(node *v1.Node, have, want string) map[string]*string {
 	changes := map[string]*string{}
 	if have != "" && have != want {
 		changes[v1alpha1.AnnotationScaleDownMark] = nil
-		if have == ClusterAutoscalerMark || have == KarpenterMark {
+		if have == clusterAutoscalerMark || have == karpenterMark {
 			changes[have] = nil
 		}
 	}

@@ -1,6 +1,6 @@
 // Package protect marks against scale-down the nodes that zonewise would order
 // again. An autoscaler simulates a removal with stock rules, and so could remove
-// them without end. It imports the API, fit, groups, metrics and volumes.
+// them without end. It imports the API, metrics, demand, fit and the rules below those.
 package protect
 
 import (
@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/volumes"
@@ -17,8 +18,8 @@ import (
 // ProfileOf returns the profile of a pod that may order nodes, or false.
 type ProfileOf func(*v1.Pod) (fit.Profile, bool)
 
-// IsNeeded reports whether, without the node, one of its pods would need a new one by zonewise's rules.
-func IsNeeded(m *fit.Model, name string, profileOf ProfileOf) bool {
+// isNeeded reports whether, without the node, one of its pods would need a new one by zonewise's rules.
+func isNeeded(m *fit.Model, name string, profileOf ProfileOf) bool {
 	m = m.Fresh()
 	node := m.Node(name)
 	if node == nil || node.Phase != groups.Usable {
@@ -41,7 +42,8 @@ func IsNeeded(m *fit.Model, name string, profileOf ProfileOf) bool {
 // wouldOrder seats the pod on another node if it can.
 func wouldOrder(m *fit.Model, p *fit.Pod, leaving *fit.Node) bool {
 	within, welcome := m.Zones(p), m.Welcome(p)
-	limited := false
+	// limited is set if a volume limit is all that keeps it from some node, and hidden if stock would not see that limit.
+	limited, hidden := false, false
 	for _, zone := range within.Among(m.Layout.Zones) {
 		for _, other := range m.Layout.InZone[zone] {
 			n := m.Node(other.Name)
@@ -49,22 +51,24 @@ func wouldOrder(m *fit.Model, p *fit.Pod, leaving *fit.Node) bool {
 				continue
 			}
 			refusal := m.Carries(p, n)
-			if refusal.Refuses() && (refusal.Limit == nil || limited) || !welcome(n) {
+			if refusal.Refuses() && (refusal.Limit == nil || hidden || limited && refusal.Limit.IsStock()) || !welcome(n) {
 				continue
 			}
 			if !refusal.Refuses() {
 				m.Seat(p, n)
 				return false
 			}
-			limited = true
+			limited, hidden = true, !refusal.Limit.IsStock()
 		}
 	}
 	if within.IsAny() && !limited || slices.ContainsFunc(p.Volumes, func(v volumes.Volume) bool { return v.Pin != "" }) {
 		return false
 	}
-	// Karpenter knows where a disk is, and keeps or replaces its node by itself. A mark would only stop it from upgrading that node.
-	seen := !limited && !p.Spread.OnZones()
+	// Karpenter keeps or replaces by itself a node for a need that it sees. A mark would only stop it from upgrading that node.
+	unseen := hidden || demand.IsUnseen(m, p, within)
 	return slices.ContainsFunc(p.Eligibility.Offers, func(o groups.Offer) bool {
-		return (!seen || o.Group.Method != v1alpha1.MethodKarpenter) && slices.ContainsFunc(within.Among(o.Zones), func(zone string) bool { return !o.Group.IsDisabled(zone) })
+		g := o.Group
+		return (unseen || g.Method != v1alpha1.MethodKarpenter) && g.Permits(m.View, p.Namespace) &&
+			slices.ContainsFunc(within.Among(o.Zones), func(zone string) bool { return !g.IsDisabled(zone) })
 	})
 }

@@ -32,12 +32,16 @@ func TestIsNeeded(t *testing.T) {
 		"a spread that does not":            {fx.Objects{fx.Pod("w1", fx.Spreads("web"), fx.On("b1"))}, false},
 		"the other node is at its byte cap": {fx.Objects{capped}, true},
 		"Karpenter sees a disk's zone":      {fx.Objects{zonal, karpenter}, false},
+		"Karpenter sees a spread":           {fx.Objects{fx.Pod("w0", fx.Spreads("web"), fx.On("a1")), fx.Pod("w1", fx.Spreads("web"), fx.On("b1")), karpenter}, false},
+		"its namespace may not order": {fx.Objects{zonal, fx.Group("db", zones, func(g *v1alpha1.NodeGroup) {
+			g.Spec.ScaleUp.NamespaceSelector = fx.Selector(fx.Labels{"tier": "gold"})
+		})}, false},
 		"Karpenter does not see a byte cap": {fx.Objects{capped, karpenter}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			view := fx.View(fx.Class("gp3"), fx.Group("db", zones), fx.Node("a1", "a"), fx.Node("b1", "b"), fx.All(c.objects...)).View
 			m := fit.NewCluster(view, groups.NewRegistry(view), limits.NewLedger(view, clock.RealClock{})).Model(fx.Now)
-			if got := IsNeeded(m, "b1", func(*v1.Pod) (fit.Profile, bool) { return fit.FullProfile(), true }); got != c.want {
+			if got := isNeeded(m, "b1", func(*v1.Pod) (fit.Profile, bool) { return fit.FullProfile(), true }); got != c.want {
 				t.Errorf("got %t, want %t", got, c.want)
 			}
 		})
@@ -46,17 +50,17 @@ func TestIsNeeded(t *testing.T) {
 
 func TestChangesFor(t *testing.T) {
 	const own = v1alpha1.AnnotationScaleDownMark
-	marked := map[string]string{ClusterAutoscalerMark: "true", own: ClusterAutoscalerMark}
+	marked := map[string]string{clusterAutoscalerMark: "true", own: clusterAutoscalerMark}
 	for name, c := range map[string]struct {
 		annotations map[string]string
 		mark        string
 		want        map[string]*string
 	}{
-		"marks":                      {nil, KarpenterMark, map[string]*string{KarpenterMark: new("true"), own: new(KarpenterMark)}},
-		"is marked":                  {marked, ClusterAutoscalerMark, nil},
-		"unmarks":                    {marked, "", map[string]*string{ClusterAutoscalerMark: nil, own: nil}},
-		"does not adopt another's":   {map[string]string{ClusterAutoscalerMark: "true"}, ClusterAutoscalerMark, nil},
-		"does not remove another's":  {map[string]string{ClusterAutoscalerMark: "true"}, "", nil},
+		"marks":                      {nil, karpenterMark, map[string]*string{karpenterMark: new("true"), own: new(karpenterMark)}},
+		"is marked":                  {marked, clusterAutoscalerMark, nil},
+		"unmarks":                    {marked, "", map[string]*string{clusterAutoscalerMark: nil, own: nil}},
+		"does not adopt another's":   {map[string]string{clusterAutoscalerMark: "true"}, clusterAutoscalerMark, nil},
+		"does not remove another's":  {map[string]string{clusterAutoscalerMark: "true"}, "", nil},
 		"removes only a known mark ": {map[string]string{own: "example.com/other", "example.com/other": "x"}, "", map[string]*string{own: nil}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -19,6 +19,9 @@ var (
 	VolumeLimits = GroupVersion.WithResource("volumelimits")
 )
 
+// NodeGroupKind is the kind of a NodeGroup.
+const NodeGroupKind = "NodeGroup"
+
 // AddToScheme registers NodeGroup and VolumeLimit.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &NodeGroup{}, &NodeGroupList{}, &VolumeLimit{}, &VolumeLimitList{})

@@ -32,6 +32,8 @@ const (
 	AnnotationNeededReason = "zonewise.dev/needed-reason"
 	// LabelPlaceholder marks a placeholder pod. Its value is the ID of the request.
 	LabelPlaceholder = "zonewise.dev/placeholder"
+	// AnnotationShape, on a placeholder, is a digest of all that it asks for, but for the hostnames that it excludes.
+	AnnotationShape = "zonewise.dev/shape"
 	// LabelRefused marks a node that Karpenter must not take as the answer to a placeholder.
 	LabelRefused = "zonewise.dev/refused"
 	// AnnotationScaleDownMark, on a node, names the annotation that zonewise set there against scale-down.

@@ -44,6 +44,13 @@ type NodeGroupStatus struct {
 // ConditionReady is False while the group's spec cannot be used, or its requests cannot be made.
 const ConditionReady = "Ready"
 
+// The reasons of ConditionReady.
+const (
+	ReasonReady       = "Ready"
+	ReasonInvalidSpec = "InvalidSpec"
+	ReasonCannotAsk   = "CannotAsk"
+)
+
 // ZoneState says whether a group can be expected to deliver a node in a zone.
 type ZoneState string
 

@@ -15,7 +15,7 @@ import (
 )
 
 // EventsToRegister adds to stock's events those that move a disk or a domain.
-// The queue has no events for NodeGroups, workloads and other pending pods: package scheduler wakes pods for those.
+// The queue has no events for NodeGroups and workloads, for which package scheduler wakes pods, nor for other pending pods, for which the controller does.
 func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
 	events, err := pl.stock.EventsToRegister(ctx)
 	return append(events,
@@ -44,9 +44,7 @@ func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithH
 }
 
 func (pl *plugin) spreadsOverZones(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pl.profile.Constraints(pod), func(c v1.TopologySpreadConstraint) bool {
-		return c.WhenUnsatisfiable == v1.DoNotSchedule && pl.host.View.Keys.Has(c.TopologyKey)
-	})
+	return pl.profile.SpreadsOverZones(pl.host.View.Keys, pod)
 }
 
 func samePlace(before, after *v1.PersistentVolumeClaim) bool {

@@ -116,16 +116,15 @@ func (a *auditor) asksForSpread(pod *v1.Pod) bool {
 // checkSkew finds a skew that the replicas which have no disk yet cannot make up for.
 func (a *auditor) checkSkew(p *placement, c *spread.Constraint) bool {
 	domains, _ := zones.Only(slices.AppendSeq(p.byClass.Among(c.KnownDomains()), maps.Keys(p.perZone))...).Names()
-	highest, missing := 0, 0
+	highest := 0
 	for _, zone := range domains {
 		highest = max(highest, c.Count(zone))
 	}
 	var counts []string
 	for _, zone := range domains {
-		missing += max(0, highest-c.MaxSkew-c.Count(zone))
 		counts = append(counts, fmt.Sprintf("%s=%d", zone, c.Count(zone)))
 	}
-	if missing <= max(0, p.Size-p.total) {
+	if c.Shortfall(domains, highest) <= max(0, p.Size-p.total) {
 		return false
 	}
 	a.find(DisksUneven, p.Ref, fmt.Sprintf("It asks for a maxSkew of %d, and its disks hold the replicas at %s.", c.MaxSkew, strings.Join(counts, ", ")), a.cureDisks(p))

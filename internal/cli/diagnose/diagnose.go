@@ -133,14 +133,6 @@ func isPlainCount(node *fit.Node, gauge *limits.Gauge) bool {
 	return gauge.Kind == limits.Slots && gauge.Limit == "" && gauge.Used == int64(len(disks))
 }
 
-// Refusal returns the pod's PodScheduled condition if a scheduler has refused it, or nil.
-func Refusal(pod *v1.Pod) *v1.PodCondition {
-	if c := scheduling(pod); c != nil && c.Status == v1.ConditionFalse {
-		return c
-	}
-	return nil
-}
-
 // scheduling returns the pod's PodScheduled condition, or nil.
 func scheduling(pod *v1.Pod) *v1.PodCondition {
 	if i := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled }); i >= 0 {

@@ -24,6 +24,7 @@ type Tally struct {
 	limit *limits.Gauge
 	// barred is set if no amount of room on those nodes would help.
 	barred bool
+	fits   bool
 }
 
 // The answers that are not a fit.Refusal's.
@@ -63,13 +64,13 @@ func (d *Doctor) survey(p *fit.Pod, zone string) *survey {
 			t.Answer, t.barred = answerBooting, twin == nil || d.Carries(p, twin).IsByPlacement()
 		case groups.Usable:
 			refusal := d.Carries(p, n)
-			t.Answer, t.limit, t.barred = refusal.String(), refusal.Limit, refusal.IsByPlacement()
+			t.Answer, t.limit, t.barred, t.fits = refusal.String(), refusal.Limit, refusal.IsByPlacement(), !refusal.Refuses()
 		case groups.Unusable:
 		}
 		if !t.barred {
 			s.admitting = append(s.admitting, n)
 		}
-		if t.Answer == answerFits {
+		if t.fits {
 			s.carriers = append(s.carriers, n)
 		} else {
 			s.refusals = merge(s.refusals, t)
@@ -117,18 +118,20 @@ func (d *Doctor) Answers(p *fit.Pod, within zones.Set) []Tally {
 			all = merge(all, t)
 		}
 		for _, n := range s.carriers {
-			t := Tally{Nodes: 1, Example: n.Name, Answer: answerFits}
+			t := Tally{Nodes: 1, Example: n.Name}
 			switch {
 			case !p.Reaches(d.Model, n):
 				t.Answer, t.barred = answerUnreached, true
 			case !welcome(n):
 				t.Answer = answerUnwelcome
+			default:
+				t.Answer, t.fits = answerFits, true
 			}
 			all = merge(all, t)
 		}
 	}
 	rank := func(t Tally) int {
-		return slices.Index([]bool{t.Answer == answerFits, t.limit != nil, !t.barred, true}, true)
+		return slices.Index([]bool{t.fits, t.limit != nil, !t.barred, true}, true)
 	}
 	slices.SortStableFunc(all, func(a, b Tally) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.Nodes, a.Nodes)) })
 	return all

@@ -52,7 +52,7 @@ func (d *Doctor) planAlone(p *fit.Pod, ours bool) string {
 	}
 	m := d.Fresh()
 	alone := newWaiting(m, &pod, ours)
-	outcome := plan.Make(plan.Input{Model: m, Pods: []*plan.Pod{alone}, Caps: plan.DefaultCaps(), Leaves: leaves}).Outcomes[pod.UID]
+	outcome := plan.Make(plan.Input{Model: m, Pods: []*plan.Pod{alone}, Caps: plan.DefaultCaps()}).Outcomes[pod.UID]
 	if outcome.Kind == plan.Ordered {
 		if message, broken := notReady(outcome.Order.Group); broken {
 			return fmt.Sprintf("NodeGroup %s is not Ready: %s", outcome.Order.Group.Name, message)

@@ -15,6 +15,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
@@ -41,7 +42,7 @@ func (d *Doctor) judgeUnbound(pod *v1.Pod) Verdict {
 		within = p.Volumes.Zones()
 	}
 	answers := d.Answers(p, within)
-	if len(answers) > 0 && answers[0].Answer == answerFits {
+	if len(answers) > 0 && answers[0].fits {
 		return d.judgeFitting(pod, answers[0].Example)
 	}
 	if need.Obstacle != "" {
@@ -130,7 +131,7 @@ func (d *Doctor) judgeObstructed(p *fit.Pod, obstacle string, answers []Tally) V
 
 // judgeFitting is for a pod that a node takes by the rules. Time tells whether its scheduler agrees.
 func (d *Doctor) judgeFitting(pod *v1.Pod, node string) Verdict {
-	age, refusal := d.Now.Sub(pod.CreationTimestamp.Time), Refusal(pod)
+	age, refusal := d.Now.Sub(pod.CreationTimestamp.Time), cluster.Refusal(pod)
 	fits := fmt.Sprintf("By zones, spread, limits and requests, node %s takes it", node)
 	switch young := d.Now.Sub(d.View.Nodes.Get(node).CreationTimestamp.Time) < retryWithin; {
 	case age < retryWithin, young && refusal != nil:

@@ -14,6 +14,7 @@ import (
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
@@ -124,17 +125,12 @@ func OfCluster(s *snapshot.Snapshot) *Cluster {
 }
 
 func isWaiting(pod *v1.Pod) bool {
-	return pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0 && !workloads.IsPlaceholder(pod)
+	return cluster.IsSchedulable(pod) && !workloads.IsPlaceholder(pod)
 }
 
 func (a atlas) addGroup(g *groups.Group) {
 	for _, name := range g.Spec.Zones {
-		zone, why := a.zone(name), ""
-		if status := g.Status.Zone(name); g.IsDisabled(name) {
-			why = "it is in disabledZones"
-		} else if status != nil && len(status.Failures) > 0 {
-			why = cmp.Or(status.Failures[0].Message, string(status.Failures[0].Reason))
-		}
+		zone, why := a.zone(name), g.WhyUnavailable(name, g.Status.Zone(name))
 		if why != "" {
 			zone.Notes = append(zone.Notes, screen.Sentence(fmt.Sprintf("Unavailable for NodeGroup %s: %s", g.Name, why)))
 		}

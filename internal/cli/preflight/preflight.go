@@ -1,5 +1,5 @@
 // Package preflight decides whether an install of zonewise will work, or does.
-// It imports access, the rules, book, autoscaler, screen and snapshot.
+// It imports access, the rules, book, plan, autoscaler, screen and snapshot.
 package preflight
 
 import (

@@ -40,7 +40,7 @@ func (in *inspector) storage(context.Context) error {
 	}
 	if nodes := in.Layout.InZone[""]; len(nodes) > 0 {
 		in.say(Warn, fmt.Sprintf("There is no zone label on %s, such as %s.", screen.Count(len(nodes), "node"), nodes[0].Name),
-			"Set topology.kubernetes.io/zone, or name your label in --zone-key and in VolumeTopology's zoneKeys.")
+			"Set topology.kubernetes.io/zone, which placeholders need. For placing pods, it is enough to name your label in --zone-key and in VolumeTopology's zoneKeys.")
 	}
 	in.otherwise("Every StorageClass waits for the scheduler, and every node has a zone.")
 	return nil

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/discovery/draft"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/volumes"
@@ -93,8 +94,8 @@ func (p *pool) taints() []v1.Taint {
 	var noGroup *groups.Group
 	return slices.DeleteFunc(slices.Clone(p.nodes[0].Spec.Taints), func(taint v1.Taint) bool {
 		return noGroup.IsStartupTaint(taint) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") || strings.Contains(taint.Key, "ClusterAutoscaler") ||
-			taint.Key == "karpenter.sh/disrupted" || slices.ContainsFunc(p.nodes, func(node *v1.Node) bool {
-			return !slices.ContainsFunc(node.Spec.Taints, func(other v1.Taint) bool { return other.MatchTaint(&taint) && other.Value == taint.Value })
+			groups.IsLeavingTaint(taint) || slices.ContainsFunc(p.nodes, func(node *v1.Node) bool {
+			return !slices.ContainsFunc(node.Spec.Taints, func(other v1.Taint) bool { return cluster.SameTaint(other, taint) })
 		})
 	})
 }

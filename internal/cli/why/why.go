@@ -1,5 +1,5 @@
 // Package why lays out all that bears on one pod: its disks, spread, limits,
-// groups and request. It imports the rules, diagnose, screen, snapshot and workloads.
+// groups and request. It imports the rules, plan, diagnose, screen, snapshot and workloads.
 package why
 
 import (
@@ -9,7 +9,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"zonewise.dev/zonewise/internal/cli/diagnose"
@@ -206,7 +205,7 @@ func (t teller) groups() []Group {
 		if i := slices.IndexFunc(p.Eligibility.Offers, func(o groups.Offer) bool { return o.Group == g }); i >= 0 {
 			for _, zone := range judged.EligibleIn {
 				if g.IsDisabled(zone) {
-					judged.Unavailable[zone] = "it is in disabledZones"
+					judged.Unavailable[zone] = g.WhyUnavailable(zone, nil)
 				} else if mark := p.Eligibility.Offers[i].Mark(zone); mark != nil {
 					judged.Unavailable[zone] = fmt.Sprintf("%s, %s ago", cmp.Or(mark.Message, string(mark.Reason)), t.age(mark.At.Time))
 				}
@@ -227,7 +226,7 @@ func (t teller) request() *Request {
 		return nil
 	}
 	r := &Request{Group: g.Name, Method: g.Method, Request: *recorded, Age: t.age(recorded.OrderedAt.Time), Timeout: duration.HumanDuration(g.Timeout)}
-	for _, pod := range t.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelPlaceholder: recorded.ID})) {
+	for _, pod := range t.View.PlaceholdersOf(recorded.ID) {
 		r.Placeholder = pod.Name
 	}
 	return r

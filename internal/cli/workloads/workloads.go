@@ -1,5 +1,5 @@
 // Package workloads decides which pods and claims make up one workload, also
-// while its pods are absent. It imports cluster, spread, volumes and zones.
+// while its pods are absent. It imports the API, cluster, spread, volumes and zones.
 package workloads
 
 import (

@@ -3,14 +3,10 @@ package preflight
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/internal/cli/autoscaler"
 	"zonewise.dev/zonewise/internal/cli/screen"
@@ -18,59 +14,6 @@ import (
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
-
-// quotas looks for what would keep placeholders from being created, or change what they ask for.
-func (in *inspector) quotas(ctx context.Context) error {
-	const namespace = v1alpha1.PlaceholderNamespace
-	if in.scheduler != nil && len(in.View.Namespaces.List()) > 0 && in.View.Namespaces.Get(namespace) == nil {
-		in.say(Fail, fmt.Sprintf("Namespace %s does not exist.", namespace), cureReinstall)
-	}
-	quotas, err := in.client.CoreV1().ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	for i := range quotas.Items {
-		in.judgeQuota(&quotas.Items[i])
-	}
-	ranges, err := in.client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	for i := range ranges.Items {
-		name := ranges.Items[i].Name
-		in.say(Warn, fmt.Sprintf("LimitRange %s may refuse a placeholder, which can be as large as a node, or change its size.", name),
-			fmt.Sprintf("kubectl -n %s delete limitrange %s", namespace, name))
-	}
-	in.otherwise(fmt.Sprintf("No quota or LimitRange in %s holds placeholders back.", namespace))
-	return nil
-}
-
-func (in *inspector) judgeQuota(quota *v1.ResourceQuota) {
-	cure := fmt.Sprintf("Placeholders never run, and zonewise caps them itself: kubectl -n %s delete quota %s", quota.Namespace, quota.Name)
-	// A quota with a scope may not cover placeholders at all.
-	blocked := Fail
-	if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
-		blocked = Warn
-	}
-	var capped []string
-	for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
-		hard, used := quota.Spec.Hard[name], quota.Status.Used[name]
-		switch {
-		case name == v1.ResourceLimitsCPU, name == v1.ResourceLimitsMemory:
-			in.say(blocked, fmt.Sprintf("ResourceQuota %s demands %s, which placeholders do not state.", quota.Name, name), cure)
-			return
-		case !slices.Contains([]v1.ResourceName{v1.ResourcePods, "count/pods", v1.ResourceCPU, v1.ResourceMemory, v1.ResourceRequestsCPU, v1.ResourceRequestsMemory}, name):
-		case used.Cmp(hard) >= 0:
-			in.say(blocked, fmt.Sprintf("ResourceQuota %s has %s of %s %s in use, so no placeholder can be created.", quota.Name, &used, &hard, name), cure)
-			return
-		default:
-			capped = append(capped, fmt.Sprintf("%s=%s", name, &hard))
-		}
-	}
-	if len(capped) > 0 {
-		in.say(Warn, fmt.Sprintf("ResourceQuota %s caps the nodes on order at %s.", quota.Name, strings.Join(capped, ", ")), cure)
-	}
-}
 
 func (in *inspector) autoscalers(context.Context) error {
 	found := autoscaler.Find(in.View)

@@ -22,7 +22,7 @@ import (
 
 // The CRD's defaults, for objects that have not passed through an API server.
 const (
-	defaultTimeout      = 15 * time.Minute
+	DefaultTimeout      = 15 * time.Minute
 	defaultNodesPerHour = 20
 )
 
@@ -52,7 +52,7 @@ func newGroup(keys zones.Keys, object *v1alpha1.NodeGroup) *Group {
 	g := &Group{
 		NodeGroup: object, keys: keys,
 		NodeLabels: v1alpha1.LabelSet(spec.Labels), Allocatable: resources.Amounts{}, Slots: resources.Unlimited,
-		Method: v1alpha1.MethodPinned, Timeout: defaultTimeout, NodesPerHour: defaultNodesPerHour,
+		Method: v1alpha1.MethodPinned, Timeout: DefaultTimeout, NodesPerHour: defaultNodesPerHour,
 	}
 	for _, taint := range spec.Taints {
 		g.Taints = append(g.Taints, v1.Taint{Key: taint.Key, Value: string(taint.Value), Effect: taint.Effect})

@@ -53,7 +53,7 @@ func (g *Group) BootDeadline(node *v1.Node) time.Time {
 	// A creation time is rounded down to the second.
 	born := node.CreationTimestamp.Add(time.Second)
 	if g == nil {
-		return born.Add(defaultTimeout)
+		return born.Add(DefaultTimeout)
 	}
 	return born.Add(g.Timeout)
 }

@@ -24,7 +24,9 @@ func Only(names ...string) Set { return Set{names: sorted(names), finite: true} 
 func AllBut(names ...string) Set { return Set{names: sorted(names)} }
 
 func sorted(names []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	names = append([]string(nil), names...)
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // IsAny reports whether the set restricts nothing.

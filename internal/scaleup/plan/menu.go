@@ -54,7 +54,9 @@ type menu struct {
 	options []*option
 	byPlace map[Place]*option
 
+	// spent, waited and passed are by whether the options are doubtful. passed counts the plan's first orders, which will take no more such pods.
 	spent, waited map[bool]bool
+	passed        map[bool]int
 	why           string
 }
 
@@ -78,7 +80,7 @@ func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
 		return m
 	}
 
-	m := &menu{namespace: pod.Namespace, byPlace: map[Place]*option{}, spent: map[bool]bool{}, waited: map[bool]bool{}}
+	m := &menu{namespace: pod.Namespace, byPlace: map[Place]*option{}, spent: map[bool]bool{}, waited: map[bool]bool{}, passed: map[bool]int{}}
 	for i := range pod.Eligibility.Offers {
 		offer := &pod.Eligibility.Offers[i]
 		g, state := offer.Group, p.stateOf(offer.Group)

@@ -124,10 +124,16 @@ func (p *planner) awaitingLabels(pod *Pod, fits []*fit.Node, welcome func(*fit.N
 
 // share puts the pod on a node that is already planned.
 func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool {
-	for _, order := range p.plan.Orders {
+	for i := menu.passed[p.doubting]; i < len(p.plan.Orders); i++ {
+		order := p.plan.Orders[i]
 		o := menu.byPlace[Place{order.Group.Name, order.Zone}]
-		if o != nil && o.askable() && o.doubtful == p.doubting && order.variety == p.Model.Variety(pod.Pod, o.offer, o.zone) &&
-			welcome(order.node) && !p.Model.Carries(pod.Pod, order.node).Refuses() {
+		switch {
+		case o == nil || !o.askable() || o.doubtful != p.doubting || order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) ||
+			p.Model.Carries(pod.Pod, order.node).Refuses():
+			if i == menu.passed[p.doubting] {
+				menu.passed[p.doubting]++
+			}
+		case welcome(order.node):
 			p.board(pod, order, o)
 			return true
 		}

@@ -69,7 +69,7 @@ linters:
             - *framework-types
         plugins:
           list-mode: lax
-          files: ['**/pkg/plugins/**', '**/internal/binder/*', '**/internal/hints/*', '!$test']
+          files: ['**/pkg/plugins/**', '**/internal/binder/*', '**/internal/hints/*', '**/internal/sieve/*', '!$test']
           allow:
             - zonewise.dev/zonewise/pkg/apis
             - zonewise.dev/zonewise/internal/zones

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	"k8s.io/kubernetes/pkg/features"
 	kube "k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -25,6 +26,7 @@ import (
 	"zonewise.dev/zonewise/internal/host"
 	"zonewise.dev/zonewise/internal/report"
 	"zonewise.dev/zonewise/internal/scaleup"
+	"zonewise.dev/zonewise/internal/sieve"
 )
 
 // wire connects a scheduler that has been set up, and has not started, to the rest of zonewise. It calls fail if the controller cannot go on.
@@ -36,6 +38,9 @@ func wire(ctx context.Context, app *appconfig.CompletedConfig, sched *kube.Sched
 	}
 	h.Attach(live.View)
 	if err := speedUpBinding(logger, app, sched, h); err != nil {
+		return err
+	}
+	if err := speedUpQueue(ctx, sched); err != nil {
 		return err
 	}
 
@@ -96,9 +101,22 @@ func assumedIn(sched *kube.Scheduler) cluster.Assumed {
 	}
 }
 
+// speedUpQueue puts the stock queue behind a sieve, unless that has pod groups.
+func speedUpQueue(ctx context.Context, sched *kube.Scheduler) error {
+	if utilfeature.DefaultFeatureGate.Enabled(features.GenericWorkload) {
+		return nil
+	}
+	sieved, err := sieve.New(ctx, sched.SchedulingQueue, sched.Profiles)
+	if err != nil {
+		return err
+	}
+	sched.SchedulingQueue, sched.NextEntity = sieved, sieved.Pop
+	return nil
+}
+
 // speedUpBinding gives stock VolumeBinding, in each profile of ours, a binder that is shown less.
 func speedUpBinding(logger klog.Logger, app *appconfig.CompletedConfig, sched *kube.Scheduler, h *host.Host) error {
-	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
+	gates := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
 	for _, profile := range app.ComponentConfig.Profiles {
 		if h.Profiles[profile.SchedulerName] == nil {
 			continue
@@ -112,7 +130,7 @@ func speedUpBinding(logger klog.Logger, app *appconfig.CompletedConfig, sched *k
 		// The framework lists its plugins' instances nowhere else.
 		for _, plugin := range sched.Profiles[profile.SchedulerName].EnqueueExtensions() {
 			if stock, ok := plugin.(*volumebinding.VolumeBinding); ok {
-				fast, err := binder.New(logger, app.Client, features, app.InformerFactory, h.View, timeout)
+				fast, err := binder.New(logger, app.Client, gates, app.InformerFactory, h.View, timeout)
 				if err != nil {
 					return err
 				}

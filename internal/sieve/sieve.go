@@ -1,0 +1,158 @@
+// Package sieve keeps thousands of waiting pods from slowing the others down.
+//
+// At each event, such as another pod's binding, the stock queue visits every refused pod, works out
+// which hints apply to it, and holds its lock meanwhile. The sieve keeps together the pods that the
+// same plugins refused, and passes an event on only if it would wake one. It decides nothing by
+// itself, and imports nothing from this module.
+//
+// Upstream's PreQueueingHintFn has the same aim, but is alpha, and off by default.
+package sieve
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+)
+
+// Queue is a stock queue behind a sieve. It is not for pod groups, whose members wake together.
+type Queue struct {
+	queue.SchedulingQueue
+	profiles map[string]*profile
+	// gateEvents always pass. A gate holds a pod without an attempt, and so unseen.
+	gateEvents []fwk.ClusterEvent
+
+	// mu is taken before the stock queue's lock.
+	mu sync.Mutex
+	// refused has the cohort of each pod whose last attempt some plugins refused.
+	refused map[types.UID]*cohort
+	// last ends the list of the events that did not pass. inFlight has, for each pod in an attempt,
+	// where the list ended when that began. What no attempt can reach is garbage.
+	last     *withheld
+	inFlight map[types.UID]*withheld
+}
+
+type withheld struct {
+	change
+	next *withheld
+}
+
+// New wraps the queue, which must have been made for these profiles.
+func New[P Profile](ctx context.Context, stock queue.SchedulingQueue, profiles map[string]P) (*Queue, error) {
+	q := &Queue{
+		SchedulingQueue: stock, profiles: map[string]*profile{},
+		refused: map[types.UID]*cohort{}, last: &withheld{}, inFlight: map[types.UID]*withheld{},
+	}
+	for name, plugins := range profiles {
+		p, err := newProfile(ctx, plugins)
+		if err != nil {
+			return nil, err
+		}
+		q.profiles[name] = p
+		for _, hint := range p.cohortOf(nil).hints {
+			q.gateEvents = append(q.gateEvents, hint.Event)
+		}
+	}
+	return q, nil
+}
+
+// Pop begins an attempt.
+func (q *Queue) Pop(logger klog.Logger) (framework.QueuedEntityInfo, error) {
+	entity, err := q.SchedulingQueue.Pop(logger)
+	if info, ok := entity.(*framework.QueuedPodInfo); ok && info != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.forget(info.Pod.UID)
+		q.inFlight[info.Pod.UID] = q.last
+	}
+	return entity, err
+}
+
+// Done ends an attempt.
+func (q *Queue) Done(pod types.UID) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	delete(q.inFlight, pod)
+	q.SchedulingQueue.Done(pod)
+}
+
+// AddUnschedulablePodIfNotPresent ends an attempt that failed, and notes who refused the pod. After an error none did, and the pod does not sleep.
+func (q *Queue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framework.QueuedPodInfo, cycle int64) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	pod := info.Pod
+	if plugins := info.UnschedulablePlugins.Union(info.PendingPlugins); len(plugins) > 0 {
+		c := q.profiles[pod.Spec.SchedulerName].cohortOf(plugins)
+		q.forget(pod.UID)
+		q.refused[pod.UID], c.pods[pod.UID] = c, pod
+		q.catchUp(logger, pod, c)
+	}
+	delete(q.inFlight, pod.UID)
+	return q.SchedulingQueue.AddUnschedulablePodIfNotPresent(logger, info, cycle)
+}
+
+// catchUp passes on the first event of the pod's attempt that wakes it. The stock queue keeps that for the pods in flight.
+func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, c *cohort) {
+	for w := q.inFlight[pod.UID]; w != nil && w.next != nil; w = w.next {
+		if missed := w.next.change; missed.wakes(logger, pod, c.hintsAt(missed.event)) {
+			q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, missed.event, missed.before, missed.after, func(*v1.Pod) bool { return false })
+			return
+		}
+	}
+}
+
+// Update keeps a refused pod current.
+func (q *Queue) Update(ctx context.Context, before, after *v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if c := q.refused[after.UID]; c != nil {
+		c.pods[after.UID] = after
+	}
+	q.SchedulingQueue.Update(ctx, before, after)
+}
+
+// Delete forgets a pod that has gone, or got a node.
+func (q *Queue) Delete(logger klog.Logger, pod *v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.forget(pod.UID)
+	q.SchedulingQueue.Delete(logger, pod)
+}
+
+func (q *Queue) forget(pod types.UID) {
+	if c := q.refused[pod]; c != nil {
+		delete(c.pods, pod)
+		delete(q.refused, pod)
+	}
+}
+
+// MoveAllToActiveOrBackoffQueue passes the event on, for the pods that it may wake. The objects' type is the stock queue's.
+func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, before, after any, check queue.PreEnqueueCheck) {
+	if framework.ClusterEventIsWildCard(event) {
+		q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, before, after, check)
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now, woken := change{event, before, after}, sets.New[types.UID]()
+	for _, p := range q.profiles {
+		for _, c := range p.cohorts {
+			c.addWoken(logger, now, woken)
+		}
+	}
+	if len(woken) == 0 && !slices.ContainsFunc(q.gateEvents, func(e fwk.ClusterEvent) bool { return framework.MatchClusterEvents(e, event) }) {
+		q.last.next = &withheld{change: now}
+		q.last = q.last.next
+		return
+	}
+	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, before, after, func(pod *v1.Pod) bool {
+		return (q.refused[pod.UID] == nil || woken.Has(pod.UID)) && (check == nil || check(pod))
+	})
+}

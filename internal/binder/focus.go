@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	storageinformers "k8s.io/client-go/informers/storage/v1"
@@ -34,7 +35,9 @@ type focus struct {
 func (f *focus) on(node *v1.Node, pools []cluster.CapacityFinder) (off func()) {
 	var near []*storagev1.CSIStorageCapacity
 	for _, finder := range pools {
-		near = append(near, finder.Near(labels.Set(node.Labels))...)
+		for _, pool := range finder.Near(labels.Set(node.Labels)) {
+			near = append(near, matched(pool, node))
+		}
 	}
 	f.mu.Lock()
 	f.near.Store(&near)
@@ -42,6 +45,19 @@ func (f *focus) on(node *v1.Node, pools []cluster.CapacityFinder) (off func()) {
 		f.near.Store(nil)
 		f.mu.Unlock()
 	}
+}
+
+var everyNode = &metav1.LabelSelector{}
+
+// matched spares the stock binder the parsing of a selector that plainly matches the node, which is most of its work on a pool.
+func matched(pool *storagev1.CSIStorageCapacity, node *v1.Node) *storagev1.CSIStorageCapacity {
+	topology := pool.NodeTopology
+	if topology == nil || len(topology.MatchExpressions) > 0 || !labels.ValidatedSetSelector(topology.MatchLabels).Matches(labels.Set(node.Labels)) {
+		return pool
+	}
+	open := *pool
+	open.NodeTopology = everyNode
+	return &open
 }
 
 type capacityInformer struct {

@@ -1,5 +1,6 @@
 .PHONY: bench
 
+# The control plane inherits GOGC, and so leaves more of a small machine to the schedulers, which do not.
 bench: build control-plane ## Measure stock beside zonewise; BENCH='-nodes 5000' passes flags, BENCH=-h lists them
 	@$(call go-build,bin/bench,./test/bench,$(LDFLAGS))
-	@bin/bench $(BENCH)
+	@GOGC=400 bin/bench $(BENCH)

@@ -27,15 +27,24 @@ type Drivers func(driver string) (slots int64, registered bool)
 
 // DriversOf reads a CSINode, which may be nil.
 func DriversOf(csiNode *storagev1.CSINode) Drivers {
+	type registration struct {
+		driver string
+		slots  int64
+	}
+	var all []registration
+	if csiNode != nil {
+		for _, d := range csiNode.Spec.Drivers {
+			r := registration{shared(d.Name), resources.Unlimited}
+			if d.Allocatable != nil && d.Allocatable.Count != nil {
+				r.slots = int64(*d.Allocatable.Count)
+			}
+			all = append(all, r)
+		}
+	}
 	return func(driver string) (int64, bool) {
-		if csiNode != nil {
-			for i := range csiNode.Spec.Drivers {
-				if d := &csiNode.Spec.Drivers[i]; d.Name == driver {
-					if d.Allocatable == nil || d.Allocatable.Count == nil {
-						return resources.Unlimited, true
-					}
-					return int64(*d.Allocatable.Count), true
-				}
+		for _, r := range all {
+			if r.driver == driver {
+				return r.slots, true
 			}
 		}
 		return resources.Unlimited, false

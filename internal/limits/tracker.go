@@ -19,11 +19,11 @@ type Stamp struct {
 	Last *v1.Pod
 }
 
-// Tracker keeps each node's Usage, and counts a node again only after one of
-// its pods, claims, volumes or attachments has changed.
+// Tracker keeps each node's Usage and Drivers, and reads a node again only after
+// its CSINode or one of its pods, claims, volumes or attachments has changed.
 //
 // It belongs to one loop. That loop calls Refresh at the start of a cycle, and
-// may then call Usage from many goroutines. Were Refresh to run beside Usage,
+// may then call Read from many goroutines. Were Refresh to run beside Read,
 // it could drain a change that a count in progress has missed.
 type Tracker struct {
 	view    *cluster.View
@@ -38,6 +38,7 @@ type Tracker struct {
 type kept struct {
 	stamp   Stamp
 	usage   *Usage
+	drivers Drivers
 	sources []source
 }
 
@@ -64,7 +65,7 @@ func (t *Tracker) Refresh() *Rules {
 		case cluster.Attachment:
 			t.forget(object.(*storagev1.VolumeAttachment).Spec.NodeName)
 		case cluster.CSINode:
-			// It goes with its node, and so keeps the entries of deleted nodes from piling up.
+			// It goes with its node, and so also keeps the entries of deleted nodes from piling up.
 			t.forget(object.GetName())
 		case cluster.Class:
 			// A class names the driver of its unbound claims.
@@ -82,16 +83,16 @@ func (t *Tracker) Refresh() *Rules {
 	return t.rules
 }
 
-// Usage returns the usage of a node that has these pods. They are read only if the stamp is new.
-func (t *Tracker) Usage(node string, stamp Stamp, pods iter.Seq[*v1.Pod]) *Usage {
+// Read returns the usage and drivers of a node that has these pods. The pods are read only if the stamp is new.
+func (t *Tracker) Read(node string, stamp Stamp, pods iter.Seq[*v1.Pod]) (*Usage, Drivers) {
 	t.mu.RLock()
 	k := t.nodes[node]
 	t.mu.RUnlock()
 	if k != nil && k.stamp == stamp {
-		return k.usage
+		return k.usage, k.drivers
 	}
 
-	k = &kept{stamp: stamp}
+	k = &kept{stamp: stamp, drivers: DriversOf(t.view.CSINodes.Get(node))}
 	k.usage = count(t.view, node, pods, nil, func(s source) { k.sources = append(k.sources, s) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -102,7 +103,7 @@ func (t *Tracker) Usage(node string, stamp Stamp, pods iter.Seq[*v1.Pod]) *Usage
 			t.readers[s] = append(t.readers[s], node)
 		}
 	}
-	return k.usage
+	return k.usage, k.drivers
 }
 
 func (t *Tracker) forgetReaders(s source) {

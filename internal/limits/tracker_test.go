@@ -69,8 +69,13 @@ func newLoop(objects ...runtime.Object) *loop {
 	return &loop{view, limits.NewTracker(view.View), map[string]int64{}}
 }
 
+func (l *loop) read(node string) (*limits.Usage, limits.Drivers) {
+	return l.tracker.Read(node, limits.Stamp{Generation: l.generations[node]}, slices.Values(l.PodsOn(node)))
+}
+
 func (l *loop) usage(node string) *limits.Usage {
-	return l.tracker.Usage(node, limits.Stamp{Generation: l.generations[node]}, slices.Values(l.PodsOn(node)))
+	usage, _ := l.read(node)
+	return usage
 }
 
 func (l *loop) evict(name string) {
@@ -97,7 +102,9 @@ func (l *loop) schedule(t *rapid.T) {
 		}
 	}
 	l.evict(pod.Name)
-	gauge := l.tracker.Refresh().Need(l.View, pod).Check(nodeOf(l.View, node.Name, l.usage(node.Name)))
+	need, kept := l.tracker.Refresh().Need(l.View, pod), nodeOf(l.View, node.Name, nil)
+	kept.Usage, kept.Drivers = l.read(node.Name)
+	gauge := need.Check(kept)
 
 	before, breach := levels(l.View, node, l.PodsOn(node.Name)), ""
 	for name, after := range levels(l.View, node, append(l.PodsOn(node.Name), pod)) {

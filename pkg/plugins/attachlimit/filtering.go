@@ -117,12 +117,13 @@ func (pl *plugin) limitsOf(s *state, info fwk.NodeInfo) *limits.Node {
 		}
 	}
 	var usage *limits.Usage
+	var drivers limits.Drivers
 	if s.victims == nil {
 		stamp := limits.Stamp{Generation: info.GetGeneration(), Pods: len(infos)}
 		if len(infos) > 0 {
 			stamp.Last = infos[len(infos)-1].GetPod()
 		}
-		usage = pl.host.Usage.Usage(node.Name, stamp, pods)
+		usage, drivers = pl.host.Usage.Read(node.Name, stamp, pods)
 	} else {
 		leaving := sets.New[volumes.DiskID]()
 		for _, victim := range s.victims {
@@ -130,13 +131,13 @@ func (pl *plugin) limitsOf(s *state, info fwk.NodeInfo) *limits.Node {
 				leaving.Insert(disk.DiskID)
 			}
 		}
-		usage = limits.Count(pl.host.View, node.Name, pods, leaving)
+		usage, drivers = limits.Count(pl.host.View, node.Name, pods, leaving), limits.DriversOf(pl.host.View.CSINodes.Get(node.Name))
 	}
 	if s.settled {
 		usage = usage.Settled()
 	}
 	return &limits.Node{
-		Labels: labels.Set(node.Labels), Drivers: limits.DriversOf(pl.host.View.CSINodes.Get(node.Name)), Usage: usage,
+		Labels: labels.Set(node.Labels), Drivers: drivers, Usage: usage,
 		Free: func(name v1.ResourceName) int64 {
 			return amount(info.GetAllocatable(), name) - amount(info.GetRequested(), name)
 		},

@@ -44,14 +44,14 @@ func newProfile(ctx context.Context, plugins Profile) (*profile, error) {
 // A cohort is the pods that the same plugins refused. Its hints are theirs and the gates', which may come to hold any pod.
 type cohort struct {
 	hints []fwk.ClusterEventWithHint
-	pods  map[types.UID]*v1.Pod
+	pods  map[types.NamespacedName]*v1.Pod
 }
 
 func (p *profile) cohortOf(plugins sets.Set[string]) *cohort {
 	names := sets.List(plugins.Union(p.gates))
 	key := strings.Join(names, " ")
 	if p.cohorts[key] == nil {
-		c := &cohort{pods: map[types.UID]*v1.Pod{}}
+		c := &cohort{pods: map[types.NamespacedName]*v1.Pod{}}
 		for _, name := range names {
 			c.hints = append(c.hints, p.hints[name]...)
 		}
@@ -70,14 +70,14 @@ func (c *cohort) hintsAt(event fwk.ClusterEvent) []fwk.QueueingHintFn {
 	return hints
 }
 
-func (c *cohort) addWoken(logger klog.Logger, by change, woken sets.Set[types.UID]) {
+func (c *cohort) addWoken(logger klog.Logger, by change, woken sets.Set[types.NamespacedName]) {
 	hints := c.hintsAt(by.event)
 	if len(hints) == 0 {
 		return
 	}
-	for uid, pod := range c.pods {
+	for name, pod := range c.pods {
 		if by.wakes(logger, pod, hints) {
-			woken.Insert(uid)
+			woken.Insert(name)
 		}
 	}
 }

@@ -32,7 +32,8 @@ type Queue struct {
 	// mu is taken before the stock queue's lock.
 	mu sync.Mutex
 	// refused has the cohort of each pod whose last attempt some plugins refused.
-	refused map[types.UID]*cohort
+	// It goes by name, as the stock queue does: there a pod replaces an earlier one of its name, with no Delete.
+	refused map[types.NamespacedName]*cohort
 	// last ends the list of the events that did not pass. inFlight has, for each pod in an attempt,
 	// where the list ended when that began. What no attempt can reach is garbage.
 	last     *withheld
@@ -48,7 +49,7 @@ type withheld struct {
 func New[P Profile](ctx context.Context, stock queue.SchedulingQueue, profiles map[string]P) (*Queue, error) {
 	q := &Queue{
 		SchedulingQueue: stock, profiles: map[string]*profile{},
-		refused: map[types.UID]*cohort{}, last: &withheld{}, inFlight: map[types.UID]*withheld{},
+		refused: map[types.NamespacedName]*cohort{}, last: &withheld{}, inFlight: map[types.UID]*withheld{},
 	}
 	for name, plugins := range profiles {
 		p, err := newProfile(ctx, plugins)
@@ -63,13 +64,21 @@ func New[P Profile](ctx context.Context, stock queue.SchedulingQueue, profiles m
 	return q, nil
 }
 
+// Add forgets an earlier pod of the same name.
+func (q *Queue) Add(ctx context.Context, pod *v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.forget(pod)
+	q.SchedulingQueue.Add(ctx, pod)
+}
+
 // Pop begins an attempt.
 func (q *Queue) Pop(logger klog.Logger) (framework.QueuedEntityInfo, error) {
 	entity, err := q.SchedulingQueue.Pop(logger)
 	if info, ok := entity.(*framework.QueuedPodInfo); ok && info != nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.forget(info.Pod.UID)
+		q.forget(info.Pod)
 		q.inFlight[info.Pod.UID] = q.last
 	}
 	return entity, err
@@ -88,14 +97,18 @@ func (q *Queue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framew
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	pod := info.Pod
+	var c *cohort
 	if plugins := info.UnschedulablePlugins.Union(info.PendingPlugins); len(plugins) > 0 {
-		c := q.profiles[pod.Spec.SchedulerName].cohortOf(plugins)
-		q.forget(pod.UID)
-		q.refused[pod.UID], c.pods[pod.UID] = c, pod
+		c = q.profiles[pod.Spec.SchedulerName].cohortOf(plugins)
 		q.catchUp(logger, pod, c)
 	}
 	delete(q.inFlight, pod.UID)
-	return q.SchedulingQueue.AddUnschedulablePodIfNotPresent(logger, info, cycle)
+	err := q.SchedulingQueue.AddUnschedulablePodIfNotPresent(logger, info, cycle)
+	if err == nil && c != nil {
+		q.forget(pod)
+		q.refused[nameOf(pod)], c.pods[nameOf(pod)] = c, pod
+	}
+	return err
 }
 
 // catchUp passes on the first event of the pod's attempt that wakes it. The stock queue keeps that for the pods in flight.
@@ -112,8 +125,8 @@ func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, c *cohort) {
 func (q *Queue) Update(ctx context.Context, before, after *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if c := q.refused[after.UID]; c != nil {
-		c.pods[after.UID] = after
+	if c := q.refused[nameOf(after)]; c != nil {
+		c.pods[nameOf(after)] = after
 	}
 	q.SchedulingQueue.Update(ctx, before, after)
 }
@@ -122,15 +135,19 @@ func (q *Queue) Update(ctx context.Context, before, after *v1.Pod) {
 func (q *Queue) Delete(logger klog.Logger, pod *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.forget(pod.UID)
+	q.forget(pod)
 	q.SchedulingQueue.Delete(logger, pod)
 }
 
-func (q *Queue) forget(pod types.UID) {
-	if c := q.refused[pod]; c != nil {
-		delete(c.pods, pod)
-		delete(q.refused, pod)
+func (q *Queue) forget(pod *v1.Pod) {
+	if c := q.refused[nameOf(pod)]; c != nil {
+		delete(c.pods, nameOf(pod))
+		delete(q.refused, nameOf(pod))
 	}
+}
+
+func nameOf(pod *v1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
 
 // MoveAllToActiveOrBackoffQueue passes the event on, for the pods that it may wake. The objects' type is the stock queue's.
@@ -141,7 +158,7 @@ func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.Clus
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	now, woken := change{event, before, after}, sets.New[types.UID]()
+	now, woken := change{event, before, after}, sets.New[types.NamespacedName]()
 	for _, p := range q.profiles {
 		for _, c := range p.cohorts {
 			c.addWoken(logger, now, woken)
@@ -153,6 +170,6 @@ func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.Clus
 		return
 	}
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, before, after, func(pod *v1.Pod) bool {
-		return (q.refused[pod.UID] == nil || woken.Has(pod.UID)) && (check == nil || check(pod))
+		return (q.refused[nameOf(pod)] == nil || woken.Has(nameOf(pod))) && (check == nil || check(pod))
 	})
 }

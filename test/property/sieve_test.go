@@ -183,6 +183,46 @@ func TestTheSieveWakesThePodsThatTheStockQueueWakes(t *testing.T) {
 	})
 }
 
+func TestTheSieveForgetsAPodThatWasMadeAnew(t *testing.T) {
+	metrics.Register()
+	ctx, logger := t.Context(), klog.Logger{}
+	old := fx.Pod("kv-1", func(pod *v1.Pod) { pod.Spec.SchedulerName = v1alpha1.SchedulerName })
+	anew := old.DeepCopy()
+	anew.UID = "another"
+	nodeAdded := fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add}
+
+	for name, play := range map[string]func(q *sieve.Queue, refuse func()){
+		"in a gap of the watch":    func(q *sieve.Queue, refuse func()) { refuse(); q.Update(ctx, old, anew) },
+		"after a late refusal":     func(q *sieve.Queue, refuse func()) { q.Delete(logger, old); refuse(); q.Add(ctx, anew) },
+		"before the attempt's end": func(q *sieve.Queue, refuse func()) { q.Delete(logger, old); q.Add(ctx, anew); refuse() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			hint := func(_ klog.Logger, pod *v1.Pod, _, _ any) (fwk.QueueingHint, error) {
+				t.Errorf("a hint was asked about the pod with UID %s, which has gone", pod.UID)
+				return fwk.QueueSkip, nil
+			}
+			profile := madeUpProfile{{name: "gate"}, {name: "one", events: []fwk.ClusterEventWithHint{{Event: nodeAdded, QueueingHintFn: hint}}}}
+			stock := profile.stockQueue(metrics.NewMetricsAsyncRecorder(1000, time.Second, ctx.Done()))
+			q, err := sieve.New(ctx, stock, map[string]madeUpProfile{v1alpha1.SchedulerName: profile})
+			if err != nil {
+				t.Fatal(err)
+			}
+			q.Add(ctx, old)
+			entity, err := q.Pop(logger)
+			if err != nil {
+				t.Fatal(err)
+			}
+			play(q, func() {
+				info := entity.(*framework.QueuedPodInfo)
+				info.UnschedulablePlugins = sets.New("one")
+				_ = q.AddUnschedulablePodIfNotPresent(logger, info, q.SchedulingCycle()) // It fails if the name is taken.
+			})
+			q.Delete(logger, anew)
+			q.MoveAllToActiveOrBackoffQueue(logger, nodeAdded, nil, fx.Node("n", "a"), nil)
+		})
+	}
+}
+
 func sleeping(q queue.SchedulingQueue) []string {
 	var names []string
 	for _, pod := range q.UnschedulablePods() {

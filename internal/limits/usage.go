@@ -4,7 +4,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -39,15 +38,12 @@ func (u *Usage) add(disk volumes.Disk) {
 func addTo(totals []total, disk volumes.Disk) []total {
 	i := slices.IndexFunc(totals, func(t total) bool { return t.driver == disk.Driver && t.class == disk.Class })
 	if i < 0 {
-		i, totals = len(totals), append(totals, total{driver: shared(disk.Driver), class: shared(disk.Class)})
+		i, totals = len(totals), append(totals, total{driver: disk.Driver, class: disk.Class})
 	}
 	totals[i].count++
 	totals[i].bytes = resources.Sum(totals[i].bytes, disk.Bytes)
 	return totals
 }
-
-// shared lets nodes share one copy of a name. On thousands of nodes, a check's time goes into fetching their own copies from memory.
-func shared(name string) string { return unique.Make(name).Value() }
 
 func (u *Usage) has(id volumes.DiskID) bool {
 	if u == nil {

@@ -26,7 +26,7 @@ var full = flag.Bool("full", false, "run the flood at full size")
 type floodSize struct {
 	pods, groups, volumes int
 	memory                string
-	// answer is how long another tenant may have to wait, and drain how long the flood's last pod may for its reason.
+	// answer is how long a refusal or another tenant may have to wait, and drain how long the flood's last pod may for its reason.
 	answer, drain time.Duration
 }
 
@@ -64,9 +64,9 @@ func TestFlood(t *testing.T) {
 		c.Create(rig.Disk(name, "a"), rig.Pod(name, name))
 		c.Bound(name, "a1")
 	}
-	timed(fmt.Sprintf("refusing a pod with %d volumes", size.volumes), size.drain, func() {
+	timed(fmt.Sprintf("refusing a pod with %d volumes", size.volumes), size.answer, func() {
 		tenant.create(rig.Pod("hoarder", claims...))
-		c.Must(rig.Within(t.Context(), size.drain, rig.PodIs(c, "tenant/hoarder", "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
+		c.Must(rig.Within(t.Context(), size.answer, rig.PodIs(c, "tenant/hoarder", "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
 		c.Told("hoarder", string(v1alpha1.EventNoNodeWouldHelp), strconv.Itoa(size.volumes), "25")
 	})
 	timed(fmt.Sprintf("creating %d impossible pods", size.pods), size.drain, func() {
@@ -82,7 +82,7 @@ func TestFlood(t *testing.T) {
 			c.Must(rig.Within(t.Context(), size.drain, rig.PodIs(c, "tenant/"+impossible(i).Name, "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
 		}
 	})
-	timed("refusing to plan one more shape", size.drain, func() {
+	timed("refusing to plan one more shape", size.answer, func() {
 		tenant.create(impossible(size.pods))
 		c.Told(impossible(size.pods).Name, string(v1alpha1.EventNodeNotOrdered), "256")
 	})

@@ -26,8 +26,9 @@ linters:
             - &framework-types {pkg: k8s.io/kube-scheduler, desc: only the plugins and their wiring know the scheduler framework}
         objects:
           list-mode: lax
-          files: ['**/internal/cluster/*', '**/internal/access/*', '!$test']
+          files: ['**/internal/cluster/*', '**/internal/access/*', '**/internal/presets/*', '!$test']
           allow:
+            - zonewise.dev/zonewise/manifests/presets
             - zonewise.dev/zonewise/pkg/apis
             - zonewise.dev/zonewise/internal/zones
           deny:
@@ -92,6 +93,7 @@ linters:
             - {pkg: zonewise.dev/zonewise/pkg/plugins, desc: call the rules that the plugins call}
             - {pkg: zonewise.dev/zonewise/internal/binder, desc: call the rules that the plugins call}
             - {pkg: zonewise.dev/zonewise/internal/hints, desc: call the rules that the plugins call}
+            - {pkg: zonewise.dev/zonewise/internal/sieve, desc: call the rules that the plugins call}
             - {pkg: zonewise.dev/zonewise/internal/scheduler, desc: the wiring imports this and not the reverse}
             - *framework
             - *framework-types

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ type Layout struct {
 
 	mu       sync.Mutex
 	domains  map[string]map[string][]*v1.Node
-	names    map[string]sets.Set[string]
+	names    map[choice]sets.Set[string]
 	certain  map[string][]string
 	doubtful []string
 }
@@ -46,7 +47,7 @@ func newLayout(keys zones.Keys, nodes []*v1.Node) *Layout {
 	slices.SortFunc(nodes, func(a, b *v1.Node) int { return strings.Compare(a.Name, b.Name) })
 	l := &Layout{
 		Nodes: nodes, InZone: map[string][]*v1.Node{}, keys: keys,
-		domains: map[string]map[string][]*v1.Node{}, names: map[string]sets.Set[string]{},
+		domains: map[string]map[string][]*v1.Node{}, names: map[choice]sets.Set[string]{},
 	}
 	for _, node := range nodes {
 		zone := keys.Of(node)
@@ -107,19 +108,40 @@ func (l *Layout) NamesWithin(allowed zones.Set) sets.Set[string] {
 			}
 		}
 	}
-	memo := allowed.String()
-	names, ok := l.names[memo]
-	if !ok {
-		names = sets.New(l.doubtful...)
+	return l.remember(choice{zones: allowed.String()}, func(names sets.Set[string]) {
+		names.Insert(l.doubtful...)
 		for zone, members := range l.certain {
 			if allowed.Has(zone) {
 				names.Insert(members...)
 			}
 		}
+	})
+}
+
+// NamesLabelled returns the nodes that have the label with one of the values. The caller must not change the result.
+func (l *Layout) NamesLabelled(key string, values []string) sets.Set[string] {
+	domains := l.Domains(key)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.remember(choice{key, fmt.Sprintf("%q", values)}, func(names sets.Set[string]) {
+		for _, value := range values {
+			for _, node := range domains[value] {
+				names.Insert(node.Name)
+			}
+		}
+	})
+}
+
+// A choice is some zones, by one key or by all.
+type choice struct{ key, zones string }
+
+func (l *Layout) remember(c choice, fill func(sets.Set[string])) sets.Set[string] {
+	if l.names[c] == nil {
 		if len(l.names) == memos {
 			clear(l.names)
 		}
-		l.names[memo] = names
+		l.names[c] = sets.New[string]()
+		fill(l.names[c])
 	}
-	return names
+	return l.names[c]
 }

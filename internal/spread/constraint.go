@@ -174,6 +174,9 @@ func (v *Verdict) anywhere() zones.Set {
 	})...)
 }
 
+// YieldsTo reports whether a pod of that priority might lower a count by preemption.
+func (c *Constraint) YieldsTo(priority int32) bool { return c.tally.lowest < priority }
+
 // IsZonal reports whether the constraint is on a zone key.
 func (c *Constraint) IsZonal() bool { return c.tally.zonal }
 

@@ -2,12 +2,14 @@ package spread
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/component-helpers/scheduling/corev1"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/volumes"
@@ -41,6 +43,8 @@ type tally struct {
 	picked sets.Set[string]
 	// shares are how many of the replicas belong to each workload that was asked about.
 	shares map[types.UID]*share
+	// lowest is at most the priority of any pod that counts on a node.
+	lowest int32
 	// askers counts the pods that were evaluated against this tally.
 	askers int
 }
@@ -54,7 +58,7 @@ type share struct {
 func (s *share) has(r replica) bool { return r.labels == nil || s.selector.Matches(r.labels) }
 
 func (c *Counter) count(s *scope) *tally {
-	t := &tally{scope: s, withNodes: sets.New[string](), counts: map[string]int{}, replicas: map[replicaID]replica{}}
+	t := &tally{scope: s, withNodes: sets.New[string](), counts: map[string]int{}, replicas: map[replicaID]replica{}, lowest: math.MaxInt32}
 	for domain, nodes := range c.layout.Domains(s.key) {
 		if slices.ContainsFunc(nodes, s.includes) {
 			t.withNodes.Insert(domain)
@@ -98,6 +102,7 @@ func (t *tally) move(view *cluster.View, pod *v1.Pod, node *v1.Node) {
 	case node != nil:
 		r.domain, r.counted = node.Labels[t.key]
 		r.counted = r.counted && t.includes(node)
+		t.lowest = min(t.lowest, corev1.PodPriority(pod))
 	case t.zonal && volumes.Any(pod):
 		r.domain, r.counted = volumes.Of(view, pod).Zones().Single()
 		r.away = true

@@ -58,6 +58,27 @@ func TestScheduleAnywayScoresReplicasThatAreAway(t *testing.T) {
 	}
 }
 
+func TestZoneSpreadSkipsTheNodesOfARefusedZone(t *testing.T) {
+	for name, tc := range map[string]struct {
+		nodes           int
+		siblingPriority int32
+		skips           bool
+	}{
+		"when many others are left":           {nodes: 100, skips: true},
+		"not when few are":                    {nodes: 99},
+		"not when a sibling could be evicted": {nodes: 100, siblingPriority: -1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			open := fx.Times(tc.nodes, "open", func(name string) runtime.Object { return fx.Node(name, "b") })
+			s := stage.New(fx.Node("full", "a"), fx.Pod("sibling", fx.App("web"), fx.On("full"), fx.Priority(tc.siblingPriority)), open)
+			cycle := s.Profile(v1alpha1.PluginZoneSpread).Start(fx.Pod("new", fx.Spreads("web")))
+			if skips, feasible := !cycle.Shortlists("full"), len(cycle.Feasible()); skips != tc.skips || feasible != tc.nodes {
+				t.Errorf("skipped: %t, with %d feasible nodes; want %t and %d", skips, feasible, tc.skips, tc.nodes)
+			}
+		})
+	}
+}
+
 // using bundles a node of ten slots with the attachments that take some of them.
 func using(slots int) runtime.Object {
 	name := fmt.Sprint("n", slots)

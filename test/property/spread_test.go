@@ -98,6 +98,49 @@ func TestZoneSpreadPreemptsAsStock(t *testing.T) {
 	})
 }
 
+// The framework never looks at a node that PreFilter left out, not even to preempt.
+func TestZoneSpreadSkipsOnlyHopelessNodes(t *testing.T) {
+	skipped := 0
+	rapid.Check(t, func(t *rapid.T) {
+		nodes := drawNodes(t)
+		others := drawPods(t, nodes)
+		for _, other := range others {
+			fx.Priority(pick[int32](t, "priority", 1, 1, 1, 2, 0))(other)
+		}
+		// Only a long list is worth making.
+		model := drawNode(t, "model")
+		twins := fx.Times(100, "twin", func(name string) runtime.Object {
+			twin := model.DeepCopy()
+			twin.Name, twin.Labels[fx.Host] = name, name
+			return twin
+		})
+		pod := fx.Pod("new", fx.PodLabels(drawLabels(t)), fx.Priority(1))
+		pod.Spec.TopologySpreadConstraints = drawConstraints(t, v1.DoNotSchedule, spreadKeys...)
+		drawChoice(t, pod, fx.Zone, rack)
+
+		s := stage.New(bundle(nodes), twins, bundle(others), pod)
+		stock, ours := s.Profile(names.PodTopologySpread).Start(pod), s.Profile(v1alpha1.PluginZoneSpread).Start(pod)
+		for _, node := range s.Nodes() {
+			if ours.Shortlists(node.Node().Name) {
+				continue
+			}
+			skipped++
+			fork, emptied := ours.Fork(), node.Snapshot()
+			for _, info := range node.GetPods() {
+				if victim := info.GetPod(); *victim.Spec.Priority < *pod.Spec.Priority {
+					must(t, fork.Evict(victim, emptied))
+				}
+			}
+			if stock.Filter(node).IsSuccess() || fork.Filter(emptied).IsSuccess() {
+				t.Fatalf("node %s is skipped, but stock says %v, and after evictions we say %v", node.Node().Name, stock.Filter(node), fork.Filter(emptied))
+			}
+		}
+	})
+	if skipped == 0 {
+		t.Error("no node was ever skipped")
+	}
+}
+
 func scoresOf(t *rapid.T, profile *stage.Profile, pod *v1.Pod, nodes []fwk.NodeInfo) map[string]int64 {
 	scores, err := profile.Start(pod).Scores(nodes)
 	must(t, err)

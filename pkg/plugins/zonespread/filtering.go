@@ -2,8 +2,11 @@ package zonespread
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 
@@ -65,7 +68,31 @@ func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.P
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	cycle.Write(filterKey, s)
-	return nil, nil
+	return pl.shortlist(s, pod), nil
+}
+
+// leastShortlist is the number of nodes that the framework looks for in any case.
+// A shorter list saves little, and would cost a waiting pod's message its reason for the other nodes.
+const leastShortlist = 100
+
+// shortlist skips the nodes of the zones that a constraint refuses. Preemption
+// skips them too, so it goes only by a constraint that no eviction could satisfy.
+func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
+	layout := pl.host.View.Layout()
+	for i, c := range s.spread.Constraints {
+		if c.YieldsTo(corev1.PodPriority(pod)) {
+			continue
+		}
+		domains := layout.Domains(c.Key)
+		allowed := slices.DeleteFunc(slices.Sorted(maps.Keys(domains)), func(zone string) bool { return !s.verdicts[i].Allows(zone) })
+		if len(allowed) == len(domains) {
+			continue
+		}
+		if names := layout.NamesLabelled(c.Key, allowed); len(names) >= leastShortlist {
+			return &fwk.PreFilterResult{NodeNames: names}
+		}
+	}
+	return nil
 }
 
 func (pl *plugin) evaluate(pod *v1.Pod, constraints []v1.TopologySpreadConstraint) (*spread.Spread, error) {

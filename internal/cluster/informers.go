@@ -43,12 +43,15 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 		NodeGroup:   custom.ForResource(v1alpha1.NodeGroups).Informer(),
 		VolumeLimit: custom.ForResource(v1alpha1.VolumeLimits).Informer(),
 	}
-	// Claims and volumes keep their managedFields: the binder writes those objects back.
 	if err := errors.Join(
 		all[NodeGroup].SetTransform(toTyped[v1alpha1.NodeGroup]),
 		all[VolumeLimit].SetTransform(toTyped[v1alpha1.VolumeLimit]),
 		all[Deployment].SetTransform(trim),
 		all[Attachment].SetTransform(trim),
+		all[Node].SetTransform(dropManagedFields),
+		all[CSINode].SetTransform(dropManagedFields),
+		all[Claim].SetTransform(dropManagedFields),
+		all[Volume].SetTransform(dropManagedFields),
 	); err != nil {
 		return nil, err
 	}
@@ -97,6 +100,27 @@ func toTyped[T any](object any) (any, error) {
 		return nil, fmt.Errorf("%s %s does not fit this version's CRD; apply manifests/crds: %w", raw.GetKind(), raw.GetName(), err)
 	}
 	return out, nil
+}
+
+// dropManagedFields is safe on what the binder writes back. An unbound claim stays whole,
+// and the API server keeps the managedFields of a volume whose update has none.
+func dropManagedFields(object any) (any, error) {
+	switch claim, ok := object.(*v1.PersistentVolumeClaim); {
+	case !ok:
+		object.(metav1.Object).SetManagedFields(nil)
+	case claim.Spec.VolumeName != "":
+		claim.ManagedFields = WriteTimes(claim)
+	}
+	return object, nil
+}
+
+// WriteTimes returns of an object's managedFields only the times, by which a hold on a pool is dated.
+func WriteTimes(object metav1.Object) []metav1.ManagedFieldsEntry {
+	var times []metav1.ManagedFieldsEntry
+	for _, entry := range object.GetManagedFields() {
+		times = append(times, metav1.ManagedFieldsEntry{Time: entry.Time})
+	}
+	return times
 }
 
 // trim drops the bulk that no rule reads.

@@ -74,13 +74,10 @@ func kindOf(gvk schema.GroupVersionKind) *kind {
 func trim(object runtime.Object) {
 	meta := object.(metav1.Object)
 	delete(meta.GetAnnotations(), v1.LastAppliedConfigAnnotation)
-	// The ledger of storage pools reads from managedFields when an object was last written.
 	var writes []metav1.ManagedFieldsEntry
 	switch object := object.(type) {
 	case *v1.PersistentVolumeClaim, *storagev1.CSIStorageCapacity:
-		for _, entry := range meta.GetManagedFields() {
-			writes = append(writes, metav1.ManagedFieldsEntry{Time: entry.Time})
-		}
+		writes = cluster.WriteTimes(meta)
 	case *v1.Pod:
 		trimPod(&object.Spec)
 		object.Status.Conditions = slices.Clone(slices.DeleteFunc(object.Status.Conditions, func(c v1.PodCondition) bool {

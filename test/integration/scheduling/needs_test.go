@@ -1,9 +1,11 @@
 package scheduling_test
 
 import (
+	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -95,4 +97,17 @@ func TestANewVolumeWakesAPodWhoseClassProvisionsNone(t *testing.T) {
 	c.Eventually(all(c.demandIs("db", "b", forVolume), c.asked("b")))
 	c.Create(available(rig.Disk("near", "a").WithClass("static")))
 	c.Eventually(all(c.asked(), is("the near volume is claimed", true, func() bool { return rig.Get[v1.PersistentVolume](c.Case, "pv-near").Spec.ClaimRef != nil })))
+}
+
+// The scheduler's copy of a volume has no managedFields, and the binder writes that copy back.
+func TestBindingKeepsAVolumesFieldManagers(t *testing.T) {
+	c := start(t)
+	c.given(node("a1"), rig.Class("static").WithDriver(storagehelpers.NotSupportedProvisioner), available(rig.Disk("spare", "a").WithClass("static")))
+	before := rig.Get[v1.PersistentVolume](c.Case, "pv-spare").ManagedFields
+	c.Create(mounting(rig.Claim("db").WithClass("static")))
+	c.Eventually(is("the volume is claimed", true, func() bool { return rig.Get[v1.PersistentVolume](c.Case, "pv-spare").Spec.ClaimRef != nil }))
+	after := rig.Get[v1.PersistentVolume](c.Case, "pv-spare").ManagedFields
+	if !slices.ContainsFunc(after, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == before[0].Manager }) {
+		t.Errorf("the volume's managers were %v, and are %v", before, after)
+	}
 }

@@ -57,8 +57,10 @@ func New[P Profile](ctx context.Context, stock queue.SchedulingQueue, profiles m
 			return nil, err
 		}
 		q.profiles[name] = p
-		for _, hint := range p.cohortOf(nil).hints {
-			q.gateEvents = append(q.gateEvents, hint.Event)
+		for gate := range p.gates {
+			for _, hint := range p.voices[gate].hints {
+				q.gateEvents = append(q.gateEvents, hint.Event)
+			}
 		}
 	}
 	return q, nil
@@ -106,7 +108,8 @@ func (q *Queue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framew
 	err := q.SchedulingQueue.AddUnschedulablePodIfNotPresent(logger, info, cycle)
 	if err == nil && c != nil {
 		q.forget(pod)
-		q.refused[nameOf(pod)], c.pods[nameOf(pod)] = c, pod
+		q.refused[nameOf(pod)] = c
+		c.put(pod)
 	}
 	return err
 }
@@ -114,7 +117,7 @@ func (q *Queue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framew
 // catchUp passes on the first event of the pod's attempt that wakes it. The stock queue keeps that for the pods in flight.
 func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, c *cohort) {
 	for w := q.inFlight[pod.UID]; w != nil && w.next != nil; w = w.next {
-		if missed := w.next.change; missed.wakes(logger, pod, c.hintsAt(missed.event)) {
+		if missed := w.next.change; c.wakes(logger, missed, pod) {
 			q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, missed.event, missed.before, missed.after, func(*v1.Pod) bool { return false })
 			return
 		}
@@ -126,7 +129,7 @@ func (q *Queue) Update(ctx context.Context, before, after *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if c := q.refused[nameOf(after)]; c != nil {
-		c.pods[nameOf(after)] = after
+		c.put(after)
 	}
 	q.SchedulingQueue.Update(ctx, before, after)
 }
@@ -141,7 +144,7 @@ func (q *Queue) Delete(logger klog.Logger, pod *v1.Pod) {
 
 func (q *Queue) forget(pod *v1.Pod) {
 	if c := q.refused[nameOf(pod)]; c != nil {
-		delete(c.pods, nameOf(pod))
+		c.drop(nameOf(pod))
 		delete(q.refused, nameOf(pod))
 	}
 }

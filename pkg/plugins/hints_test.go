@@ -13,6 +13,7 @@ import (
 
 	fx "zonewise.dev/zonewise/internal/fixture"
 	"zonewise.dev/zonewise/internal/fixture/stage"
+	"zonewise.dev/zonewise/internal/sieve"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -30,7 +31,8 @@ const (
 )
 
 func testHints(t *testing.T, plugin string, pod *v1.Pod, objects fx.Objects, cases map[string]hintCase) {
-	events, err := stage.New(objects...).Profile(plugin).Plugins[plugin].(fwk.EnqueueExtensions).EventsToRegister(t.Context())
+	built := stage.New(objects...).Profile(plugin).Plugins[plugin]
+	events, err := built.(fwk.EnqueueExtensions).EventsToRegister(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,8 +51,16 @@ func testHints(t *testing.T, plugin string, pod *v1.Pod, objects fx.Objects, cas
 			if woken != tc.wantWake {
 				t.Errorf("the pod is woken: %t, want %t", woken, tc.wantWake)
 			}
+			if selective, ok := built.(sieve.Selective); ok && woken && !asksAbout(selective, pod, tc) {
+				t.Error("the sieve would not ask about the pod")
+			}
 		})
 	}
+}
+
+func asksAbout(plugin sieve.Selective, pod *v1.Pod, at hintCase) bool {
+	subject, ok := plugin.Subject(at.before, at.after)
+	return !ok || slices.Contains(plugin.Subjects(pod), subject)
 }
 
 func elsewhere(s *fx.Storage) { s.Claim.Namespace = "other" }
@@ -71,6 +81,16 @@ func TestVolumeTopologyHints(t *testing.T) {
 		"another claim's PV":        {volumes, fwk.Add, nil, fx.Volume("logs", fx.Bound), false},
 		"a class":                   {fwk.StorageClass, fwk.Add, nil, fx.Class(fx.GP3), true},
 	})
+}
+
+func TestVolumeTopologyIsNotAskedAboutOtherPodsDisks(t *testing.T) {
+	plugin := stage.New().Profile(v1alpha1.PluginVolumeTopology).Plugins[v1alpha1.PluginVolumeTopology].(sieve.Selective)
+	pod := fx.Pod("new", fx.Mounts("data"))
+	for _, added := range []runtime.Object{fx.Claim("logs"), fx.Claim("data", elsewhere), fx.Volume("logs", fx.Bound)} {
+		if asksAbout(plugin, pod, hintCase{after: added}) {
+			t.Errorf("the sieve would ask about the pod at the addition of %v", added)
+		}
+	}
 }
 
 func TestZoneSpreadHints(t *testing.T) {

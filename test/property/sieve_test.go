@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -58,7 +59,20 @@ func namesThePod(_ klog.Logger, pod *v1.Pod, _, after any) (fwk.QueueingHint, er
 	}
 }
 
-// madeUpProfile has its first plugin as a gate.
+// selectiveMadeUp tells the sieve whom namesThePod would wake.
+type selectiveMadeUp struct{ *madeUp }
+
+func (selectiveMadeUp) Subjects(pod *v1.Pod) []types.NamespacedName {
+	return []types.NamespacedName{{Name: pod.Name}, {Name: pod.Annotations[wakesFor]}}
+}
+
+func (p selectiveMadeUp) Subject(_, after any) (types.NamespacedName, bool) {
+	name := after.(*v1.Pod).Name
+	wakesAll := slices.ContainsFunc(p.events, func(e fwk.ClusterEventWithHint) bool { return e.QueueingHintFn == nil })
+	return types.NamespacedName{Name: name}, name != "error" && !wakesAll
+}
+
+// madeUpProfile has its first plugin as a gate. Its third is selective.
 type madeUpProfile []*madeUp
 
 func (p madeUpProfile) PreEnqueuePlugins() []fwk.PreEnqueuePlugin {
@@ -66,8 +80,12 @@ func (p madeUpProfile) PreEnqueuePlugins() []fwk.PreEnqueuePlugin {
 }
 
 func (p madeUpProfile) EnqueueExtensions() (all []fwk.EnqueueExtensions) {
-	for _, plugin := range p {
-		all = append(all, plugin)
+	for i, plugin := range p {
+		if i == 2 {
+			all = append(all, selectiveMadeUp{plugin})
+		} else {
+			all = append(all, plugin)
+		}
 	}
 	return all
 }

@@ -4,7 +4,6 @@
 package volumezone
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -13,7 +12,6 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
-	"zonewise.dev/zonewise/internal/hints"
 	"zonewise.dev/zonewise/internal/host"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
@@ -94,30 +92,4 @@ func (pl *plugin) admits(allowed zones.Set, node *v1.Node) bool {
 // SignPod can sign any pod: those with equal volumes have equal zones.
 func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	return []fwk.SignFragment{{Key: fwk.VolumesSignerName, Value: fwk.VolumesSigner(pod)}}, nil
-}
-
-func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
-	return []fwk.ClusterEventWithHint{
-		// A node may appear in, or move to, a zone of the pod's volumes.
-		hints.When(fwk.Node, fwk.Add|fwk.UpdateNodeLabel, func(pod *v1.Pod, _, node *v1.Node) bool {
-			return pl.admits(volumes.Of(pl.host.View, pod).Enforced(), node)
-		}),
-		// The pod's claim may be bound, or made anew.
-		hints.When(fwk.PersistentVolumeClaim, fwk.Add|fwk.Update, func(pod *v1.Pod, _, claim *v1.PersistentVolumeClaim) bool {
-			return hints.Mounts(pod, claim.Namespace, claim.Name)
-		}),
-		// Its PV's labels may change, or an available PV may widen an unbound claim's zones.
-		hints.When(fwk.PersistentVolume, fwk.Add|fwk.Update, func(pod *v1.Pod, before, pv *v1.PersistentVolume) bool {
-			ref := pv.Spec.ClaimRef
-			if before != nil {
-				ref = cmp.Or(ref, before.Spec.ClaimRef)
-			}
-			if ref != nil && hints.Mounts(pod, ref.Namespace, ref.Name) {
-				return true
-			}
-			return pv.Spec.ClaimRef == nil && volumes.Of(pl.host.View, pod).CreatesDisk()
-		}),
-		// A class may be made anew with other allowedTopologies.
-		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update),
-	}, nil
 }

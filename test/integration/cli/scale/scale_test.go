@@ -1,6 +1,6 @@
 //go:build scale && linux
 
-// Package scale_test measures bin/kubectl-zonewise on a dump of 5,000 nodes and 50,000 volumes.
+// Package scale_test measures bin/kubectl-zonewise on 5,000 nodes and 50,000 volumes, in a dump and live.
 package scale_test
 
 import (
@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -30,21 +31,22 @@ const (
 	// A block is one node in each zone, and ten StatefulSets with a replica on each of them.
 	blocks, setsPerBlock = 1250, 10
 	// In the text of a block, this stands for its number.
-	number   = "zzzz"
-	mostPeak = 2 << 30
+	anyNumber = "zzzz"
+	mostPeak  = 2 << 30
 )
 
 var zones = []string{"a", "b", "c", "d"}
 
 // block has the bulk of real objects: images, environments and statuses. In each, one pod waits for a zone that has no node.
-func block() (all []rig.Fixture) {
+// A StatefulSet is added before its pods are built, so that they get the UID that an API server gave it.
+func block(number string, add func(...rig.Fixture)) {
 	for _, zone := range zones {
 		node := rig.Node("node-"+number+zone, zone)
 		for i := range 25 {
 			node.Labels[fmt.Sprint("example.com/label-", i)] = "some-value"
 			node.Status.Images = append(node.Status.Images, v1.ContainerImage{Names: []string{"example.com/image@sha256:" + strings.Repeat("0f", 32)}, SizeBytes: 1 << 28})
 		}
-		all = append(all, node)
+		add(node)
 	}
 	for s := range setsPerBlock {
 		name := fmt.Sprintf("db%s-%c", number, 'a'+s)
@@ -53,11 +55,11 @@ func block() (all []rig.Fixture) {
 			template.Spec.Containers[0].Env = append(template.Spec.Containers[0].Env, v1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: strings.Repeat("value", 8)})
 		}
 		set := rig.StatefulSet(template, int32(len(zones)))
-		all = append(all, set)
+		add(set)
 		for i, zone := range zones {
 			pod := set.Replica(i)
 			if s+i == 0 {
-				all = append(all, set.ReplicaDisk(i, "e"), pod)
+				add(set.ReplicaDisk(i, "e"), pod)
 				continue
 			}
 			pod.Status = v1.PodStatus{Phase: v1.PodRunning, ContainerStatuses: []v1.ContainerStatus{{Name: "main", ImageID: strings.Repeat("0f", 32)}}}
@@ -65,10 +67,9 @@ func block() (all []rig.Fixture) {
 				pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: condition, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now()})
 			}
 			disk := set.ReplicaDisk(i, zone)
-			all = append(all, disk, pod.OnNode("node-"+number+zone), rig.Attachment(disk.Name, pod.Spec.NodeName))
+			add(disk, pod.OnNode("node-"+number+zone), rig.Attachment(disk.Name, pod.Spec.NodeName))
 		}
 	}
-	return all
 }
 
 // format is how kubectl writes a List.
@@ -139,16 +140,52 @@ var commands = map[string]command{
 	})},
 }
 
-// TestPeakMemory has a subtest FORMAT/COMMAND for each pair.
+// TestPeakMemory has a subtest SOURCE/COMMAND for each pair.
 func TestPeakMemory(t *testing.T) {
 	for name, f := range formats {
 		t.Run(name, func(t *testing.T) {
 			dump := f.write(t)
 			for name, c := range commands {
-				t.Run(name, func(t *testing.T) { c.measure(t, dump) })
+				t.Run(name, func(t *testing.T) { c.measure(t, "--filename="+dump) })
 			}
 		})
 	}
+	t.Run("live", func(t *testing.T) {
+		kubeconfig := load(t)
+		for name, c := range commands {
+			t.Run(name, func(t *testing.T) { c.measure(t, "--kubeconfig="+kubeconfig) })
+		}
+	})
+}
+
+// load returns the kubeconfig of a new cluster that holds what a dump does.
+func load(t *testing.T) string {
+	cluster, err := rig.Start(t.Context(), rig.Options{Install: rig.Nothing})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := cluster.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	writers, ctx := errgroup.WithContext(t.Context())
+	writers.SetLimit(32)
+	writers.Go(func() error { return cluster.Create(ctx, rig.Class(rig.DefaultClass)) })
+	for b := range blocks {
+		writers.Go(func() (err error) {
+			block(fmt.Sprintf("%04d", b), func(fixtures ...rig.Fixture) {
+				if err == nil {
+					err = cluster.Create(ctx, fixtures...)
+				}
+			})
+			return err
+		})
+	}
+	if err := writers.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	return cluster.Kubeconfig
 }
 
 // write returns the path of a new dump.
@@ -157,10 +194,12 @@ func (f format) write(t *testing.T) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	out, text := bufio.NewWriter(dump), f.items(t, block()...)
+	var all []rig.Fixture
+	block(anyNumber, func(fixtures ...rig.Fixture) { all = append(all, fixtures...) })
+	out, text := bufio.NewWriter(dump), f.items(t, all...)
 	fmt.Fprintf(out, "%s%s", f.head, f.items(t, rig.Class(rig.DefaultClass)))
 	for b := range blocks {
-		fmt.Fprintf(out, "%s%s", f.between, bytes.ReplaceAll(text, []byte(number), fmt.Appendf(nil, "%04d", b)))
+		fmt.Fprintf(out, "%s%s", f.between, bytes.ReplaceAll(text, []byte(anyNumber), fmt.Appendf(nil, "%04d", b)))
 	}
 	fmt.Fprint(out, f.tail)
 	if err := errors.Join(out.Flush(), dump.Close()); err != nil {
@@ -170,13 +209,13 @@ func (f format) write(t *testing.T) string {
 	return dump.Name()
 }
 
-func (c command) measure(t *testing.T, dump string) {
+func (c command) measure(t *testing.T, source string) {
 	root, err := rig.Root()
 	if err != nil {
 		t.Fatal(err)
 	}
 	var progress strings.Builder
-	plugin := exec.CommandContext(t.Context(), filepath.Join(root, "bin", "kubectl-zonewise"), append(strings.Fields(c.line), "-o", "json", "-f", dump)...)
+	plugin := exec.CommandContext(t.Context(), filepath.Join(root, "bin", "kubectl-zonewise"), append(strings.Fields(c.line), "-o", "json", source)...)
 	plugin.Stderr = &progress
 	start := time.Now()
 	if printed, err := plugin.Output(); !c.right(printed) {

@@ -66,15 +66,7 @@ type karpenterCase struct {
 }
 
 func start(t *testing.T) *karpenterCase {
-	cluster, err := rig.Start(t.Context(), rig.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := cluster.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
+	cluster := rig.StartFor(t, rig.Options{})
 	c := &karpenterCase{Case: cluster.Case(t)}
 	c.installKarpenter()
 	c.nodeClaims = c.countCreated(schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodeclaims"}, "")

@@ -20,16 +20,7 @@ import (
 // emptyCluster starts a cluster for one test, since a reset undoes no CRDs or roles.
 func emptyCluster(t *testing.T) *rig.Case {
 	t.Helper()
-	cluster, err := rig.Start(t.Context(), rig.Options{Install: rig.Nothing})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := cluster.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
-	return cluster.Case(t)
+	return rig.StartFor(t, rig.Options{Install: rig.Nothing}).Case(t)
 }
 
 // command runs a program in the repository's root, with no cluster to talk to. The error holds its stderr.

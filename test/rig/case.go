@@ -27,6 +27,21 @@ func Main(m *testing.M, cluster **Cluster, opts Options) int {
 	return status
 }
 
+// StartFor starts a cluster for one test alone, and stops it when that ends.
+func StartFor(t testing.TB, opts Options) *Cluster {
+	t.Helper()
+	cluster, err := Start(t.Context(), opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := cluster.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
+	return cluster
+}
+
 // Case is one test's use of a cluster. Its methods fail the test in place of returning errors,
 // and take a pod as Key reads it. Cases on one cluster cannot run in parallel.
 type Case struct {

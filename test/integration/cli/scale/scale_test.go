@@ -160,15 +160,7 @@ func TestPeakMemory(t *testing.T) {
 
 // load returns the kubeconfig of a new cluster that holds what a dump does.
 func load(t *testing.T) string {
-	cluster, err := rig.Start(t.Context(), rig.Options{Install: rig.Nothing})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := cluster.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
+	cluster := rig.StartFor(t, rig.Options{Install: rig.Nothing})
 	writers, ctx := errgroup.WithContext(t.Context())
 	writers.SetLimit(32)
 	writers.Go(func() error { return cluster.Create(ctx, rig.Class(rig.DefaultClass)) })

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -44,9 +45,6 @@ const (
 	restFactor  = 9
 	longestRest = 4 * time.Second
 	retryAfter  = 250 * time.Millisecond
-	// The guard takes a step every guardEvery. While more than burst pods are bound between two steps, it makes way for scheduling.
-	guardEvery, guardEveryInBurst = time.Second, 5 * time.Second
-	burst                         = 10
 	// callTimeout bounds one call to the API server or a cloud.
 	callTimeout = 30 * time.Second
 )
@@ -78,7 +76,6 @@ type Controller struct {
 	wakeRound atomic.Bool
 	wakeLoop  chan struct{}
 	busy      atomic.Bool
-	bindings  atomic.Int64
 
 	// The rest belongs to the loop.
 	started time.Time
@@ -114,7 +111,7 @@ func New(config Config) *Controller {
 		v1alpha1.MethodKarpenter: c.karpenter,
 		v1alpha1.MethodNone:      none.Method{},
 	}
-	c.guard, c.asker = protect.NewGuard(config.Client, c.ordering), newAsker(c.Wake)
+	c.guard, c.asker = protect.NewGuard(config.Client.CoreV1().Nodes(), clock.RealClock{}, c.ordering), newAsker(c.Wake)
 	return c
 }
 
@@ -154,14 +151,14 @@ func (c *Controller) Run(ctx context.Context) error {
 	defer c.asker.wait()
 	wg.Go(func() { c.Board.Run(ctx) })
 
-	// due is when a round must run though nothing has changed. None starts before rested, nor a guard's step before guardAt.
-	var due, rested, guardAt time.Time
+	// due is when a round must run though nothing has changed. None starts before rested.
+	var due, rested time.Time
 	for c.Wake(); ; {
 		next := due
 		if c.wakeRound.Load() {
 			next = later(rested, time.Now().Add(gatherFor))
 		}
-		if c.guard.IsBusy() && !c.wakeRound.Load() {
+		if guardAt, busy := c.guard.Due(); busy && !c.wakeRound.Load() {
 			next = earlier(next, later(guardAt, time.Now()))
 		}
 		if !c.sleep(ctx, next) {
@@ -177,12 +174,7 @@ func (c *Controller) Run(ctx context.Context) error {
 				due = later(due, rested)
 			}
 		}
-		if c.guard.IsBusy() && !time.Now().Before(guardAt) {
-			c.stepGuard(ctx)
-			if guardAt = time.Now().Add(guardEvery); c.bindings.Swap(0) > burst {
-				guardAt = time.Now().Add(guardEveryInBurst)
-			}
-		}
+		c.stepGuard(ctx)
 	}
 }
 

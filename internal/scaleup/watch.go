@@ -61,8 +61,8 @@ func (c *Controller) podChanged(before, after *v1.Pod) {
 	pod := cmp.Or(after, before)
 	profile := c.Host.Profiles[pod.Spec.SchedulerName]
 	c.Board.Changed(before, after, profile != nil && profile.ZoneDemand)
-	if before != nil && before.Spec.NodeName != pod.Spec.NodeName {
-		c.bindings.Add(1)
+	if profile != nil && before != nil && before.Spec.NodeName == "" && pod.Spec.NodeName != "" {
+		c.guard.Bound(pod.Spec.NodeName)
 	}
 	switch {
 	case pod.Namespace == v1alpha1.PlaceholderNamespace:

@@ -27,23 +27,23 @@ func (r *run) calm(ctx context.Context) error {
 		return err
 	}
 	r.result.Hits = r.proxy.Hits()
-	err := r.settle(ctx, (*check.Checker).AtRest)
+	err := r.settle(ctx, stillness, (*check.Checker).AtRest)
 	r.result.Waiting = r.checker().Waiting()
 	return err
 }
 
 // scaleDown lets the autoscaler remove what it likes, one node at a time, as if hours went by.
+// Of those hours, Lag really passes before each removal: it is the time that zonewise has to set its marks.
 func (r *run) scaleDown(ctx context.Context) error {
 	for range r.ScaleDowns {
-		removed, err := r.world.removeUnneeded(ctx)
-		if err == nil && removed {
-			err = r.settle(ctx, (*check.Checker).AtRest)
+		if err := r.settle(ctx, r.Lag, (*check.Checker).AtRest); err != nil || len(r.result.Violations) > 0 {
+			return err
 		}
-		if err != nil || !removed || len(r.result.Violations) > 0 {
+		if removed, err := r.world.removeUnneeded(ctx); err != nil || !removed {
 			return err
 		}
 	}
-	return nil
+	return r.settle(ctx, stillness, (*check.Checker).AtRest)
 }
 
 // empty deletes every pod, and with them every reason for zonewise to hold anything.
@@ -65,7 +65,7 @@ func (r *run) empty(ctx context.Context) error {
 	if err := rig.Eventually(ctx, deleteAll); err != nil {
 		return err
 	}
-	return r.settle(ctx, func(c *check.Checker, vitals history.Vitals) []check.Violation {
+	return r.settle(ctx, stillness, func(c *check.Checker, vitals history.Vitals) []check.Violation {
 		found := c.Emptied(vitals)
 		if len(found) > 0 {
 			// No garbage collector runs, and a controller may have replaced a pod before it heard of its own end.
@@ -75,13 +75,13 @@ func (r *run) empty(ctx context.Context) error {
 	})
 }
 
-// settle waits until the cluster is at rest and passes the check. If Patience runs out, what the check last found is the verdict.
-func (r *run) settle(ctx context.Context, judge func(*check.Checker, history.Vitals) []check.Violation) error {
+// settle waits until the cluster has been still for the time, and passes the check. If Patience runs out, what the check last found is the verdict.
+func (r *run) settle(ctx context.Context, still time.Duration, judge func(*check.Checker, history.Vitals) []check.Violation) error {
 	var found []check.Violation
 	began := time.Now()
 	err := rig.Within(ctx, r.Patience, func() error {
 		found = nil
-		if last := r.lastChange(); time.Since(last.At) < stillness || time.Since(began) < stillness {
+		if last := r.lastChange(); time.Since(last.At) < still || time.Since(began) < still {
 			found = []check.Violation{{
 				Rule: check.NoWaste, Subjects: []string{last.Object.GetName()},
 				Message: fmt.Sprintf("the cluster does not come to rest: %s %s has changed again", last.Resource, last.Object.GetName()),

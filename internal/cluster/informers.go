@@ -89,6 +89,17 @@ func (l *Live) OnChange(kind Kind, changed func(before, after metav1.Object)) er
 	return err
 }
 
+// SameToRules reports whether a change that OnChange has passed on is certainly one that no rule reads.
+// Of the built-in kinds that have a generation, they read the spec, and a StatefulSet's revisions.
+func SameToRules(before, after metav1.Object) bool {
+	if before == nil || after == nil || after.GetGeneration() == 0 || after.GetGeneration() != before.GetGeneration() || after.GetUID() != before.GetUID() {
+		return false
+	}
+	is, isSet := after.(*appsv1.StatefulSet)
+	was, _ := before.(*appsv1.StatefulSet)
+	return !isSet || is.Status.CurrentRevision == was.Status.CurrentRevision && is.Status.UpdateRevision == was.Status.UpdateRevision
+}
+
 func toTyped[T any](object any) (any, error) {
 	raw, ok := object.(*unstructured.Unstructured)
 	if !ok {

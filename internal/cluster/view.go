@@ -99,7 +99,14 @@ func (v *View) NodeNameOf(pod *v1.Pod) string {
 	if pod.Spec.NodeName != "" {
 		return pod.Spec.NodeName
 	}
-	return v.assumed(pod)
+	if node := v.assumed(pod); node != "" {
+		return node
+	}
+	// The pod may have been read while it was assumed, and been bound since. The store hears of that before the scheduler does.
+	if now := v.Pods.Get(Key(pod.Namespace, pod.Name)); now != nil && now.UID == pod.UID {
+		return now.Spec.NodeName
+	}
+	return ""
 }
 
 // Store holds the objects of one kind.

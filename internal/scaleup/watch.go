@@ -39,11 +39,9 @@ func (c *Controller) watch() error {
 		cluster.Capacity, cluster.VolumeLimit, cluster.StatefulSet, cluster.ReplicaSet, cluster.Deployment,
 	} {
 		errs = append(errs, c.Live.OnChange(kind, func(before, after metav1.Object) {
-			// Of the kinds that have a generation, only the spec is read.
-			if before != nil && after != nil && after.GetGeneration() != 0 && after.GetGeneration() == before.GetGeneration() && after.GetUID() == before.GetUID() {
-				return
+			if !cluster.SameToRules(before, after) {
+				c.inputChanged(kind == cluster.Namespace)
 			}
-			c.inputChanged(kind == cluster.Namespace)
 		}))
 	}
 	return errors.Join(errs...)

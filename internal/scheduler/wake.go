@@ -26,9 +26,9 @@ func wakeOnChange(live *cluster.Live, h *host.Host, activate func(...*v1.Pod)) e
 		})...)
 	}
 	spreads := func(pod *v1.Pod, profile *fit.Profile) bool { return profile.SpreadsOverZones(live.Keys, pod) }
-	// A workload's size bears on FairShare, and a StatefulSet's on which absent replicas count.
+	// A workload's size bears on FairShare, and a StatefulSet's size and revisions on which absent replicas count.
 	resized := func(before, after metav1.Object) {
-		if before == nil || after == nil || before.GetGeneration() != after.GetGeneration() {
+		if !cluster.SameToRules(before, after) {
 			namespace := cmp.Or(after, before).GetNamespace()
 			wake(func(pod *v1.Pod, profile *fit.Profile) bool {
 				return pod.Namespace == namespace && spreads(pod, profile)

@@ -156,6 +156,11 @@ func (l *Ledger) review(key string) {
 		}
 		return
 	}
+	if h != nil && h.Pool.volume != "" {
+		// The claim was to get a PV that existed, and is provisioned after all.
+		l.drop(h)
+		h = nil
+	}
 	if h == nil {
 		if uid, ended := l.ended[key]; ended && uid == claim.UID {
 			return
@@ -285,6 +290,12 @@ func (l *Ledger) isHeld(claim string) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.holds[claim] != nil
+}
+
+func (l *Ledger) isTaken(pool PoolID) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return len(l.byPool[pool]) > 0
 }
 
 // read returns the parsed pool, and what is held against it.

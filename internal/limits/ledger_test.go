@@ -214,7 +214,7 @@ func TestDraw(t *testing.T) {
 		"each fits, not their sum":   {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi")}, want: "needs 20Gi of StorageClass gp3, the pool of n1 has 15Gi"},
 		"one from each of two pools": {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi"), fx.Pool(rack, "r1", "15Gi")}, wantTakes: 2},
 		"no pool":                    {objects: fx.Objects{fx.Pool(fx.Host, "n2", "1Ti")}, want: "the pool of n1 has 0"},
-		"one gets an existing PV":    {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare")}, wantTakes: 1},
+		"one gets an existing PV":    {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare")}, wantTakes: 2},
 		"a PV on another node":       {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare", fx.InZone("b"))}, want: "needs 20Gi"},
 		"too large a volume":         {objects: fx.Objects{largest("1Ti", "5Gi")}, want: "needs 10Gi of StorageClass gp3, the pool of n1 has 5Gi"},
 		"only the largest is stated": {objects: fx.Objects{largest("", "10Gi")}, wantTakes: 2},
@@ -228,6 +228,32 @@ func TestDraw(t *testing.T) {
 			}
 			if fx.Says(t, "the refusal", refusal, tc.want); len(takes) != tc.wantTakes {
 				t.Errorf("takes are %+v, want %d", takes, tc.wantTakes)
+			}
+		})
+	}
+}
+
+func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
+	type steps = []func(*site)
+	for name, tc := range map[string]struct {
+		steps steps
+		// wantFit is whether another claim of 10Gi fits, with a pool of 5Gi.
+		wantFit    bool
+		wantHeldGi int64
+	}{
+		"nobody has it":             {nil, true, 0},
+		"a claim is reserved on it": {steps{reserve}, false, 0},
+		"that claim is unreserved":  {steps{reserve, unreserve}, true, 0},
+		"that claim gets another":   {steps{reserve, func(s *site) { s.write(fx.Claim("data", fx.Bound)) }}, true, 0},
+		"that claim is provisioned": {steps{reserve, selectNode}, true, 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(fx.Claim("logs"), fx.Pool(fx.Host, "n1", "5Gi"), fx.Volume("spare"))
+			for _, step := range tc.steps {
+				step(s)
+			}
+			if _, gauge := s.draw("n1", "logs"); (gauge == nil) != tc.wantFit || s.heldGi("n1") != tc.wantHeldGi {
+				t.Errorf("the refusal is %+v with %dGi held, want a fit to be %t with %dGi", gauge, s.heldGi("n1"), tc.wantFit, tc.wantHeldGi)
 			}
 		})
 	}

@@ -16,7 +16,11 @@ import (
 )
 
 // PoolID names a pool by what it is, so that a hold outlives a CSIStorageCapacity object that is made anew.
-type PoolID struct{ Class, Topology string }
+type PoolID struct {
+	Class, Topology string
+	// volume is set, in place of Topology, for a PV that exists. It is a pool with room for one claim.
+	volume string
+}
 
 // pool is a CSIStorageCapacity, parsed.
 type pool struct {
@@ -32,7 +36,7 @@ func newPool(object *storagev1.CSIStorageCapacity) *pool {
 	if nodes, err := metav1.LabelSelectorAsSelector(object.NodeTopology); err == nil {
 		p.nodes = nodes
 	}
-	p.id = PoolID{object.StorageClassName, p.nodes.String()}
+	p.id = PoolID{Class: object.StorageClassName, Topology: p.nodes.String()}
 	if object.Capacity != nil {
 		p.free = resources.Value(v1.ResourceStorage, *object.Capacity)
 	}
@@ -76,7 +80,7 @@ func (l *Ledger) Draw(list volumes.List) *Draw {
 			continue
 		}
 		if key := cluster.Key(v.Claim.Namespace, v.Claim.Name); !l.isHeld(key) {
-			claims = append(claims, drawnClaim{key, v.Class.Name, volumes.RequestOf(v.Claim), l.view.CapacitiesOf(v.Class.Name), v.Candidates})
+			claims = append(claims, drawnClaim{key, v.Class.Name, volumes.RequestOf(v.Claim), l.view.CapacitiesOf(v.Class.Name), inBindersOrder(v.Candidates)})
 		}
 	}
 	if len(claims) == 0 {
@@ -92,13 +96,9 @@ func (l *Ledger) Draw(list volumes.List) *Draw {
 // A node that is yet to come may bring a pool of its own, so for such a node a claim that reaches no pool passes.
 func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *Gauge) {
 	var takes []Take
-	var bound []*v1.PersistentVolume
 	for _, claim := range d.claims {
-		// The binder prefers an existing PV, which takes nothing from a pool.
-		if i := slices.IndexFunc(claim.candidates, func(pv *v1.PersistentVolume) bool {
-			return !slices.Contains(bound, pv) && volume.CheckNodeAffinity(pv, node) == nil
-		}); i >= 0 {
-			bound = append(bound, claim.candidates[i])
+		if take, found := d.existing(claim, node, planned, takes); found {
+			takes = append(takes, take)
 			continue
 		}
 		var best *pool
@@ -130,6 +130,29 @@ func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Tak
 		}
 	}
 	return takes, nil
+}
+
+// existing finds the claim a PV, which the binder prefers to a new one. The view shows a PV as available for a moment after
+// the binder has given it away, so it is held like a pool's room: else all the claims of a burst would count on it.
+func (d *Draw) existing(claim drawnClaim, node labels.Set, planned map[PoolID]int64, takes []Take) (Take, bool) {
+	for _, pv := range claim.candidates {
+		id := PoolID{Class: claim.class, volume: pv.Name}
+		if planned[id] == 0 && !d.ledger.isTaken(id) && !slices.ContainsFunc(takes, func(t Take) bool { return t.Pool == id }) && volume.CheckNodeAffinity(pv, node) == nil {
+			return Take{Pool: id, Bytes: max(claim.bytes, 1), claim: claim.key}, true
+		}
+	}
+	return Take{}, false
+}
+
+// inBindersOrder puts first a PV that is promised to the claim, and then the smallest.
+func inBindersOrder(candidates []*v1.PersistentVolume) []*v1.PersistentVolume {
+	rank := func(pv *v1.PersistentVolume) int64 {
+		if pv.Spec.ClaimRef != nil {
+			return 0
+		}
+		return resources.Value(v1.ResourceStorage, *pv.Spec.Capacity.Storage())
+	}
+	return slices.SortedFunc(slices.Values(candidates), func(a, b *v1.PersistentVolume) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
 // IsShared reports whether some pool of the claims serves more than one node, so that a new node would bring no new room.

@@ -26,6 +26,8 @@ type Attempt struct {
 	Count int
 	// Condition is the one that stock would have written after the last. It is nil if the board is not to write one.
 	Condition *v1.PodCondition
+	// Erred is set if the last ended in an error, such as a failed binding, and not in a refusal.
+	Erred bool
 	// Nominated is the node that preemption has nominated the pod for, which its status may not show yet.
 	Nominated string
 }
@@ -90,8 +92,8 @@ func (b *Board) enqueue(pod *v1.Pod) {
 	b.queue.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
 }
 
-// Failed records a failed attempt.
-func (b *Board) Failed(pod *v1.Pod, condition *v1.PodCondition, nominated string) {
+// Failed records a failed attempt, and sets its Count.
+func (b *Board) Failed(pod *v1.Pod, attempt Attempt) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// The pod may have gone while it was tried, and then no event would come to remove its entry.
@@ -99,11 +101,12 @@ func (b *Board) Failed(pod *v1.Pod, condition *v1.PodCondition, nominated string
 		return
 	}
 	e := b.entryOf(pod.UID)
-	if need := e.verdict.need(); condition != nil && need != "" {
+	if condition, need := attempt.Condition, e.verdict.need(); condition != nil && need != "" {
 		// A first attempt's message cannot have ZoneDemand's clause. Were it kept, every pod would be written again at its second.
 		condition.Message = strings.TrimRight(strings.TrimSuffix(strings.Replace(condition.Message, need+", ", "", 1), need), ", ")
 	}
-	e.attempt = Attempt{e.attempt.Count + 1, condition, nominated}
+	attempt.Count = e.attempt.Count + 1
+	e.attempt = attempt
 	if e.verdict != nil {
 		b.enqueue(pod)
 	}

@@ -82,6 +82,11 @@ func (b *Board) patch(ctx context.Context, pod *v1.Pod) (wrote bool, err error) 
 	}
 	b.mu.Unlock()
 
+	if b.view.Nodes.Get(e.attempt.Nominated) == nil {
+		// The controller plans for such a pod as for any other.
+		e.attempt.Nominated = ""
+	}
+
 	var patch podPatch
 	switch {
 	case pod.Spec.NodeName != "":

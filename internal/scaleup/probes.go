@@ -59,6 +59,9 @@ func (r *round) probe() {
 		}
 		probes[p.UID] = pr
 		switch attempt, _ := r.Board.Of(p.Pod.Pod); {
+		case attempt.Erred:
+			// An error says nothing against the nodes, and the queue tries again after its own backoff.
+			*pr = probe{refusedBefore: pr.refusedBefore}
 		case pr.tries > 0 && attempt.Count == pr.attempts:
 			// It has not been tried yet. Its failure or its binding starts the next round.
 		case pr.tries == probeTries:

@@ -50,11 +50,11 @@ func (w statusWriter) PatchPodStatus(pod *v1.Pod, conditions []*v1.PodCondition,
 	if nomination.Mode() == fwk.ModeOverride {
 		status.NominatedNodeName, attempt.Nominated = nomination.NominatedNodeName, nomination.NominatedNodeName
 	}
-	var deferred *v1.PodCondition
-	if w.ours && conditions[0].Reason == v1.PodReasonUnschedulable {
-		deferred, conditions = conditions[0], nil
+	attempt.Condition, attempt.Erred = nil, conditions[0].Reason != v1.PodReasonUnschedulable
+	if w.ours && !attempt.Erred {
+		attempt.Condition, conditions = conditions[0], nil
 	}
-	w.board.Failed(pod, deferred, attempt.Nominated)
+	w.board.Failed(pod, attempt)
 
 	if w.APICacher != nil {
 		return w.APICacher.PatchPodStatus(pod, conditions, nomination)

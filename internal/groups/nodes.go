@@ -61,11 +61,15 @@ func (g *Group) BootDeadline(node *v1.Node) time.Time {
 // PhaseOf judges a member of the group. The group is nil for a node that has none.
 func (g *Group) PhaseOf(node *v1.Node, now time.Time) Phase {
 	ready := Readiness(node)
-	if node.Spec.Unschedulable || node.DeletionTimestamp != nil || slices.ContainsFunc(node.Spec.Taints, IsLeavingTaint) {
-		return Unusable
+	// Nothing on a node tells the cordon that it registered with from a drain, so its group has to.
+	bootsCordoned := g != nil && slices.Contains(g.Spec.StartupTaints, v1.TaintNodeUnschedulable)
+	leaves := func(taint v1.Taint) bool {
+		return IsLeavingTaint(taint) && (!bootsCordoned || taint.Key != v1.TaintNodeUnschedulable)
 	}
 	switch {
-	case ready.Status == v1.ConditionTrue && !slices.ContainsFunc(node.Spec.Taints, g.IsStartupTaint):
+	case node.Spec.Unschedulable && !bootsCordoned || node.DeletionTimestamp != nil || slices.ContainsFunc(node.Spec.Taints, leaves):
+		return Unusable
+	case ready.Status == v1.ConditionTrue && !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, g.IsStartupTaint):
 		return Usable
 	case ready.Status != v1.ConditionUnknown && now.Before(g.BootDeadline(node)):
 		return Booting

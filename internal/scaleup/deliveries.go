@@ -87,7 +87,12 @@ func (r *round) refusal(p *plan.Pod, delivered *v1.Node) (why string, decided bo
 	}
 	m := r.model
 	node := m.Node(delivered.Name)
-	if node == nil || node.UID != delivered.UID || node.Phase == groups.Unusable {
+	switch {
+	case node == nil || node.UID != delivered.UID:
+		return "", true
+	case node.Phase == groups.Unusable && node.Spec.Unschedulable:
+		return fmt.Sprintf("node %s is cordoned; if nodes boot so, list %s in spec.startupTaints", node.Name, v1.TaintNodeUnschedulable), true
+	case node.Phase == groups.Unusable:
 		return "", true
 	}
 	check := func(n *fit.Node) string {

@@ -43,6 +43,11 @@ func build(request *method.Request, wish Wish, image string) *v1.Pod {
 	maps.DeleteFunc(limits, func(name v1.ResourceName, _ resource.Quantity) bool {
 		return name == v1.ResourceCPU || name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage
 	})
+	// Huge pages also need cpu or memory to be named.
+	requests := maps.Clone(request.Resources)
+	if len(limits) > 0 && requests.Cpu().IsZero() && requests.Memory().IsZero() {
+		requests[v1.ResourceCPU] = resource.Quantity{}
+	}
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: v1alpha1.PlaceholderNamespace,
@@ -61,7 +66,7 @@ func build(request *method.Request, wish Wish, image string) *v1.Pod {
 			}}}},
 			Containers: []v1.Container{{
 				Name: "placeholder", Image: image,
-				Resources:       v1.ResourceRequirements{Requests: request.Resources, Limits: limits},
+				Resources:       v1.ResourceRequirements{Requests: requests, Limits: limits},
 				SecurityContext: &v1.SecurityContext{AllowPrivilegeEscalation: new(false), Capabilities: &v1.Capabilities{Drop: []v1.Capability{"ALL"}}},
 			}},
 			SecurityContext:              &v1.PodSecurityContext{RunAsNonRoot: new(true), SeccompProfile: &v1.SeccompProfile{Type: v1.SeccompProfileTypeRuntimeDefault}},

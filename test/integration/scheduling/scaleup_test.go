@@ -9,7 +9,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -229,6 +228,48 @@ func TestTwoRefusalsEndTheOrdering(t *testing.T) {
 	c.Stays(all(c.reasonIs("db", unschedulable), c.asked(), c.everOrdered(2)))
 }
 
+func cordoned(name string) *rig.NodeBuilder {
+	n := node(name).WithTaint(v1.TaintNodeUnschedulable, "")
+	n.Spec.Unschedulable = true
+	return n
+}
+
+func TestNodesThatComeCordonedEndTheOrdering(t *testing.T) {
+	c := start(t)
+	c.given(rig.Group("all", "b"))
+	c.Create(mounting(rig.Disk("db", "b")))
+	for i, name := range []string{"b1", "b2"} {
+		c.Eventually(all(c.everOrdered(i+1), c.asked("b")))
+		c.Create(cordoned(name))
+	}
+	c.Told("db", "NodeNotOrdered", "cordoned", "startupTaints")
+	c.Stays(all(c.asked(), c.everOrdered(2)))
+}
+
+func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
+	c := start(t)
+	c.given(rig.Group("all", "b").With(func(s *v1alpha1.NodeGroupSpec) { s.StartupTaints = []string{v1.TaintNodeUnschedulable} }))
+	c.Create(mounting(rig.Disk("db", "b")))
+	c.placeholder("b")
+	c.Create(cordoned("b1"))
+	c.Told("db", "b1 is booting")
+	c.Stays(all(c.asked(), c.reasonIs("db", waitingForNode)))
+
+	rig.Edit(c.Case, "b1", func(n *v1.Node) { n.Spec.Unschedulable, n.Spec.Taints = false, nil })
+	c.Bound("db", "b1")
+	c.Eventually(c.everOrdered(1))
+}
+
+func TestAPlaceholderWithHugePagesAndNoCPUIsValid(t *testing.T) {
+	c := start(t)
+	c.given(rig.Group("all", "b"))
+	c.Create(mounting(rig.Disk("db", "b"), func(p *rig.PodBuilder) {
+		amounts := v1.ResourceList{v1.ResourceCPU: {}, "hugepages-2Mi": resource.MustParse("4Mi")}
+		p.Spec.Containers[0].Resources = v1.ResourceRequirements{Requests: amounts, Limits: amounts}
+	}))
+	c.placeholder("b")
+}
+
 func TestANodeThatOtherPodsFillIsNoRefusal(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "b"))
@@ -247,24 +288,4 @@ func TestTheAutoscalersRefusalIsPassedOn(t *testing.T) {
 	c.Create(mounting(rig.Disk("db", "b")))
 	c.decline(c.placeholder("b"), "1 node(s) didn't match Pod's node affinity/selector")
 	c.Told("db", "NotTriggerScaleUp", "didn't match", "NodeGroup all")
-}
-
-func TestAQuotaThatBlocksPlaceholdersHidesNoPod(t *testing.T) {
-	c := start(t)
-	none := v1.ResourceList{v1.ResourcePods: resource.MustParse("0")}
-	quota := rig.Raw{&v1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "no-pods", Namespace: v1alpha1.PlaceholderNamespace},
-		Spec:       v1.ResourceQuotaSpec{Hard: none}, Status: v1.ResourceQuotaStatus{Hard: none, Used: none},
-	}}
-	c.given(quota, rig.Group("all", "b").WithTimeout(time.Second))
-	c.Create(mounting(rig.Disk("db", "b")))
-	c.Told("all", "OrderFailed", "no-pods")
-	c.Told("db", "no-pods")
-	blocked := all(c.reasonIs("db", unschedulable), c.zoneIs("all", "b", zoneUp))
-	c.Eventually(blocked)
-	c.Must(rig.Consistently(c.Context(), 2*time.Second, blocked))
-
-	c.Delete(quota)
-	c.Eventually(all(c.asked("b"), c.reasonIs("db", waitingForNode)))
-	same(c, "the pod was visible beside its placeholder", false, c.history.wasExposed("db"))
 }

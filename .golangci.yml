@@ -102,11 +102,27 @@ linters:
           deny:
             - {pkg: zonewise.dev/zonewise/internal/discovery, desc: discovery only writes NodeGroups}
         no-io:
+          list-mode: strict
           files: ['**/internal/scaleup/plan/*', '**/internal/scaleup/book/*', '**/internal/scaleup/method/*', '!$test']
-          deny:
-            - {pkg: k8s.io/client-go, desc: the controller does the I/O}
-            - {pkg: zonewise.dev/zonewise/internal/report, desc: the controller does the I/O}
-            - {pkg: zonewise.dev/zonewise/internal/host, desc: the controller does the I/O}
+          allow:
+            - $gostd
+            - github.com/go-logr/logr
+            - k8s.io/api/
+            - k8s.io/apimachinery/
+            - k8s.io/component-helpers/
+            - k8s.io/utils/
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/zones
+            - zonewise.dev/zonewise/internal/resources
+            - zonewise.dev/zonewise/internal/metrics
+            - zonewise.dev/zonewise/internal/cluster
+            - zonewise.dev/zonewise/internal/volumes
+            - zonewise.dev/zonewise/internal/limits
+            - zonewise.dev/zonewise/internal/groups
+            - zonewise.dev/zonewise/internal/fit
+            - zonewise.dev/zonewise/internal/demand
+            - zonewise.dev/zonewise/internal/scaleup/method
+            - zonewise.dev/zonewise/internal/scaleup/plan
         no-cloud:
           files: ['**/internal/cli/**', '**/internal/discovery/draft/*', '!$test']
           deny:

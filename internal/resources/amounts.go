@@ -81,6 +81,15 @@ func (a Amounts) Add(other Amounts) {
 	}
 }
 
+// Least returns, of each resource, the lesser of a and other.
+func (a Amounts) Least(other Amounts) Amounts {
+	least := make(Amounts, len(a))
+	for name, value := range a {
+		least[name] = min(value, other[name])
+	}
+	return least
+}
+
 // Covers reports whether a is at least other in every resource.
 func (a Amounts) Covers(other Amounts) bool {
 	for name, value := range other {

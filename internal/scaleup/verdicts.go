@@ -11,7 +11,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// mostFailedWrites is how often a group's status may fail to be written before its pods are told, and shown to autoscalers again.
+// mostFailedWrites is how often a group's status may fail to be written before the pods of requests that are yet to be made are told, and shown to autoscalers again.
 const mostFailedWrites = 8
 
 // publish hands each waiting pod's verdict to the board.
@@ -22,7 +22,7 @@ func (r *round) publish() {
 			continue
 		}
 		outcome := r.plan.Outcomes[p.UID]
-		if order := outcome.Order; order != nil && r.recordOf(order.Group).failedWrites >= mostFailedWrites {
+		if order := outcome.Order; order != nil && r.recordOf(order.Group).failedWrites >= mostFailedWrites && !r.books[order.Group.Name].IsMade(order.ID) {
 			outcome.Covered, outcome.Why = false, fmt.Sprintf("the status of NodeGroup %s cannot be written: %v", order.Group.Name, r.unwritten[order.Group.Name])
 		}
 		verdict := &report.Verdict{Needed: p.Demand.Needed, Reason: p.Demand.Reason, Covered: outcome.Covered, Sentences: p.Demand.Sentences(), EventsOnly: p.Assisted}

@@ -1,6 +1,6 @@
 // Package book keeps one NodeGroup's status from round to round: its requests,
 // its clocks and its Unavailable marks. It does no I/O. It imports the API,
-// metrics, method, plan, walk, and the layers below those.
+// metrics, method, plan, and the layers below those.
 package book
 
 import (
@@ -31,6 +31,7 @@ type Memory struct {
 	awaited map[types.UID]awaiting
 	clocks  map[clockKey]time.Time
 	errands map[string]errand
+	// trouble is by zone. It outlasts a request that fails and moves, so that it does not come straight back.
 	trouble map[string]trouble
 	// Unsized is set once an autoscaler has declined a request that was packed to the group's size.
 	Unsized bool
@@ -46,6 +47,8 @@ type errand struct {
 	notBefore time.Time
 	// faulty is set while the request fails by no fault of its zone.
 	faulty bool
+	// trouble says why the request is no longer counted on, or is "".
+	trouble string
 	// suits, pods and profiles are those of the last plan.
 	suits    func(*v1.Node) bool
 	pods     []types.UID
@@ -111,7 +114,7 @@ func Open(m *fit.Model, g *groups.Group, memory Memory, replies map[string]Reply
 		b.Status.ObservedGeneration, b.Status.Refusals, b.Memory.Unsized = g.Generation, nil, false
 		clear(b.Memory.trouble)
 		for id, e := range b.Memory.errands {
-			e.notBefore = time.Time{}
+			e.notBefore, e.trouble = time.Time{}, ""
 			b.Memory.errands[id] = e
 		}
 	}

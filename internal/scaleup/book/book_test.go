@@ -290,6 +290,35 @@ func TestTheClockStandsWhileARequestCannotBeMade(t *testing.T) {
 	d.want("", "b Open")
 }
 
+// twoRequests returns a desk whose zone b has two, of which the first cannot be made.
+func twoRequests(t *testing.T) *desk {
+	large := fx.Requests(v1.ResourceCPU, "6")
+	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "first", large), waitingIn("b", "second", large))
+	d.view.Put(fx.Group("db", []string{"a", "b", "c"}, fx.Allocatable(map[v1.ResourceName]string{"cpu": "8"})))
+	d.round(0)
+	d.round(time.Second, book.Reply{Err: method.ErrCannotAsk}, book.Reply{})
+	return d
+}
+
+func TestARequestThatCannotBeMadeDoesNotStopAnothersClock(t *testing.T) {
+	d := twoRequests(t)
+	d.round(15*time.Minute, book.Reply{Err: method.ErrCannotAsk})
+	d.want("b", "b Open", "b Open")
+	if ready := d.status.Conditions[0]; ready.Reason != v1alpha1.ReasonCannotAsk {
+		t.Errorf("the group's condition is %+v, want it to say that a request cannot be made", ready)
+	}
+}
+
+func TestARequestThatCannotBeMadeIsTheFirstToGo(t *testing.T) {
+	d := twoRequests(t)
+	made := d.outstanding()[1].ID
+	d.view.Remove(fx.Pod("second"))
+	d.round(time.Second)
+	if d.want("", "b Open"); d.outstanding()[0].ID != made {
+		t.Error("the request that was made has gone, and the one that fails has stayed")
+	}
+}
+
 func TestABootingNodeOfNoGroupAnswersNothing(t *testing.T) {
 	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "db"))
 	d.view.Put(fx.Group("db", []string{"b"}, fx.GroupLabels(fx.Labels{"pool": "db"})))

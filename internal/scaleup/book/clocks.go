@@ -109,15 +109,19 @@ func (b *Book) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 // runClocks marks the zones in which pods have waited for the timeout.
 func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 	clocks, oldest := map[clockKey]time.Time{}, map[string]time.Time{}
-	faulty, driverless := map[string]bool{}, map[string]bool{}
+	faulty, sound, driverless := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, r := range b.Status.Requests {
-		faulty[r.Zone] = faulty[r.Zone] || b.Memory.errands[r.ID].faulty
+		if b.Memory.errands[r.ID].faulty {
+			faulty[r.Zone] = true
+		} else if r.Outstanding() {
+			sound[r.Zone] = true
+		}
 	}
 	for _, a := range b.Memory.awaited {
 		driverless[b.zoneOf(a.node)] = true
 	}
 	for _, wait := range waits {
-		if faulty[wait.Zone] {
+		if faulty[wait.Zone] && !sound[wait.Zone] {
 			continue
 		}
 		z := b.Status.Zone(wait.Zone)

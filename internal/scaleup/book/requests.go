@@ -2,7 +2,6 @@ package book
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -17,19 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/metrics"
-	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-const (
-	// A failed request is tried again after firstRetry, and then ever less often.
-	firstRetry, slowestRetry = 500 * time.Millisecond, 2 * time.Minute
-	// troubleAfter is how many errors in a row it takes to stop counting on a request.
-	troubleAfter = 5
-	// launchPatience is the least time that a launched machine gets to join, however short the group's timeout.
-	launchPatience = 10 * time.Minute
-)
+// launchPatience is the least time that a launched machine gets to join, however short the group's timeout.
+const launchPatience = 10 * time.Minute
 
 func (b *Book) newID() string {
 	stem := strings.Trim(strings.ReplaceAll(fmt.Sprintf("%.32s", b.Group.Name), ".", "-"), "-")
@@ -40,53 +32,6 @@ func (b *Book) newID() string {
 func (b *Book) isCommitted(r *v1alpha1.Request) bool {
 	return r.State == v1alpha1.RequestLaunched ||
 		r.State == v1alpha1.RequestOpen && b.Group.Method == v1alpha1.MethodAWSLaunch && !b.Memory.errands[r.ID].clean
-}
-
-func (b *Book) takeReplies(replies map[string]Reply) {
-	for i := range b.Status.Requests {
-		r := &b.Status.Requests[i]
-		reply, replied := replies[r.ID]
-		if !replied || r.State != v1alpha1.RequestOpen {
-			continue
-		}
-		e := b.Memory.errands[r.ID]
-		if e.faulty = reply.Err != nil && !errors.Is(reply.Err, method.ErrRefused); reply.Err == nil {
-			e.failures = 0
-			delete(b.Memory.trouble, r.Zone)
-			if reply.Receipt.Instance != "" {
-				r.State, r.Instance, r.OrderedAt = v1alpha1.RequestLaunched, reply.Receipt.Instance, metav1.NewTime(b.now)
-			}
-		} else {
-			e.notBefore = b.now.Add(min(firstRetry<<min(e.failures, 16), slowestRetry))
-			e.failures++
-			b.takeError(r, &e, reply.Err)
-		}
-		b.Memory.errands[r.ID] = e
-	}
-}
-
-func (b *Book) takeError(r *v1alpha1.Request, e *errand, err error) {
-	text := fmt.Sprintf("%.600s", err)
-	if errors.Is(err, method.ErrRefused) {
-		// The cloud would give the same token the same answer.
-		r.ID, e.clean = b.newID(), true
-		delete(b.Memory.trouble, r.Zone)
-		b.tally(metrics.Refused)
-		for _, profile := range e.profiles {
-			b.mark(r.Zone, profile, v1alpha1.FailureCloudRefused, text)
-		}
-		return
-	}
-	b.tally(metrics.Failed)
-	cannot := errors.Is(err, method.ErrCannotAsk)
-	if e.failures == 1 || cannot && b.Memory.trouble[r.Zone].text == "" {
-		b.say(v1alpha1.EventOrderFailed, "The request for a node in zone %s failed, and will be tried again: %s.", r.Zone, text)
-	}
-	if cannot || e.failures >= troubleAfter {
-		b.Memory.trouble[r.Zone] = trouble{text, b.now.Add(2 * slowestRetry)}
-	}
-	// A denial of this try says nothing of an earlier one whose reply was lost.
-	e.clean = e.clean || cannot && e.wasClean
 }
 
 // takeNodes lets each new member answer one request.
@@ -182,15 +127,13 @@ func (b *Book) isOverdue(r *v1alpha1.Request) bool {
 func (b *Book) State() *plan.GroupState {
 	state := &plan.GroupState{
 		Requests: b.Status.Requests, Refusals: b.Status.Refusals, Committed: sets.New[string](),
-		Trouble: map[string]string{}, Halted: b.halted(), Unsized: b.Memory.Unsized,
+		Halted: b.halted(), Unsized: b.Memory.Unsized,
 	}
+	state.Failing, state.Trouble = b.troubles()
 	for i := range b.Status.Requests {
 		if r := &b.Status.Requests[i]; b.isCommitted(r) {
 			state.Committed.Insert(r.ID)
 		}
-	}
-	for zone, t := range b.Memory.trouble {
-		state.Trouble[zone] = fmt.Sprintf("NodeGroup %s: %s", b.Group.Name, t.text)
 	}
 	return state
 }
@@ -204,7 +147,11 @@ func (b *Book) takeOrders(orders []*plan.Order) {
 			b.Status.Requests = append(b.Status.Requests, v1alpha1.Request{
 				ID: order.ID, Zone: order.Zone, State: v1alpha1.RequestOpen, Namespace: order.Namespace, OrderedAt: metav1.NewTime(b.now),
 			})
-			b.Memory.errands[order.ID] = errand{clean: true}
+			fresh := errand{clean: true}
+			if state.Trouble[order.Zone] != "" {
+				fresh.trouble = b.Memory.trouble[order.Zone].text
+			}
+			b.Memory.errands[order.ID] = fresh
 			b.tally(metrics.Ordered)
 			b.say(v1alpha1.EventNodeOrdered, "A node is on order in zone %s, by the method %s, as request %s.", order.Zone, b.Group.Method, order.ID)
 		}
@@ -234,27 +181,4 @@ func (b *Book) takeOrders(orders []*plan.Order) {
 	}
 	b.Status.Requests = kept
 	maps.DeleteFunc(b.Memory.errands, func(id string, _ errand) bool { return !wanted.Has(id) })
-}
-
-// Ask reports whether the order's method is to be asked now, and whether in earnest: that is, so that a node may come of it.
-// It is for a Book whose Status has been written.
-func (b *Book) Ask(order *plan.Order, podsHidden bool) (now, inEarnest bool) {
-	i := slices.IndexFunc(b.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == order.ID })
-	e := b.Memory.errands[order.ID]
-	if b.Status.Requests[i].State != v1alpha1.RequestOpen || !b.passed(e.notBefore) {
-		return false, false
-	}
-	// In trouble the pods are not hidden, and only a real try can show that it is over.
-	if _, troubled := b.Memory.trouble[order.Zone]; !podsHidden && !troubled {
-		return true, false
-	}
-	e.clean, e.wasClean = false, e.clean
-	b.Memory.errands[order.ID] = e
-	return true, true
-}
-
-// IsClear reports whether the request's last try went well, so that another success is no news.
-func (b *Book) IsClear(order *plan.Order) bool {
-	_, troubled := b.Memory.trouble[order.Zone]
-	return !troubled && b.Memory.errands[order.ID].failures == 0
 }

@@ -9,13 +9,12 @@ import (
 
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
-	"zonewise.dev/zonewise/internal/scaleup/walk"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // counts leaves out disabled zones: the cloud is taken to have been told of them too.
-func (b *Book) counts() walk.Counts {
-	counts := walk.Counts{}
+func (b *Book) counts() balance {
+	counts := balance{}
 	for _, zone := range b.Group.Spec.Zones {
 		if !b.Group.IsDisabled(zone) {
 			counts[zone] = 0
@@ -50,8 +49,8 @@ func (b *Book) takeSteps(landed []*v1.Node) {
 			continue
 		}
 		z.Walk.Steps += int32(len(landed))
-		stray := slices.IndexFunc(landed, func(node *v1.Node) bool { return counts.Strays(b.zoneOf(node), underway) })
-		switch _, most := walk.Counts(z.Walk.From).Detour(z.Name); {
+		stray := slices.IndexFunc(landed, func(node *v1.Node) bool { return counts.strays(b.zoneOf(node), underway) })
+		switch _, most := balance(z.Walk.From).detour(z.Name); {
 		case stray >= 0:
 			b.giveUp(z, fmt.Sprintf("node %s landed in zone %s, where balancing would not have put it", landed[stray].Name, b.zoneOf(landed[stray])))
 		case z.Walk.Steps > most+underway:
@@ -86,12 +85,12 @@ func (b *Book) halted() map[string]string {
 	halted, counts := map[string]string{}, b.counts()
 	for _, z := range b.Status.Zones {
 		gaveUp := slices.IndexFunc(z.Failures, func(f v1alpha1.Failure) bool { return f.Reason == v1alpha1.FailureWalkGaveUp })
-		switch detour, _ := counts.Detour(z.Name); {
+		switch detour, _ := counts.detour(z.Name); {
 		case gaveUp >= 0:
 			halted[z.Name] = fmt.Sprintf("NodeGroup %s: %s", b.Group.Name, z.Failures[gaveUp].Message)
-		case detour > walk.MaxDetour:
+		case detour > maxDetour:
 			halted[z.Name] = fmt.Sprintf("a walk of NodeGroup %s would buy %d nodes before it reached zone %s, and the cap is %d: use AWSLaunch, or a group per zone",
-				b.Group.Name, detour, z.Name, walk.MaxDetour)
+				b.Group.Name, detour, z.Name, maxDetour)
 		case detour > 0 && b.Group.Spec.MaxNodes != nil && int32(len(b.members))+detour >= *b.Group.Spec.MaxNodes:
 			halted[z.Name] = fmt.Sprintf("a walk of NodeGroup %s cannot reach zone %s within its maxNodes of %d: raise that", b.Group.Name, z.Name, *b.Group.Spec.MaxNodes)
 		}

@@ -30,7 +30,7 @@ type account struct {
 	// hour counts the last hour's requests, and hourOf those of each namespace.
 	hour   int
 	hourOf map[string]int
-	// counted and movable are, by zone, the outstanding requests that no order continues yet. The committed ones are first.
+	// counted and movable are, by zone, the outstanding requests that no order continues yet. The committed ones are first, and those that fail are last.
 	counted, movable map[string][]*v1alpha1.Request
 	committed        sets.Set[string]
 }
@@ -45,6 +45,7 @@ func newBudget(in Input) *budget {
 		b.groups[g.Name] = a
 		state := in.stateOf(g)
 		a.committed = state.Committed
+		var failing []*v1alpha1.Request
 		for i := range state.Requests {
 			r := &state.Requests[i]
 			switch committed := state.Committed.Has(r.ID); {
@@ -56,10 +57,16 @@ func newBudget(in Input) *budget {
 				a.counted[r.Zone] = slices.Insert(a.counted[r.Zone], 0, r)
 			case IsMovable(g, state, r.Zone) || a.room <= 0:
 				a.movable[r.Zone] = append(a.movable[r.Zone], r)
+			case state.Failing[r.ID] != "":
+				b.count(a, r.Namespace, +1)
+				failing = append(failing, r)
 			default:
 				b.count(a, r.Namespace, +1)
 				a.counted[r.Zone] = append(a.counted[r.Zone], r)
 			}
+		}
+		for _, r := range failing {
+			a.counted[r.Zone] = append(a.counted[r.Zone], r)
 		}
 	}
 	return b

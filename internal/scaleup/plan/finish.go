@@ -23,7 +23,7 @@ func (p *planner) wait(o *option) {
 func (p *planner) finish() {
 	for _, order := range p.plan.Orders {
 		if order.carrier != nil {
-			p.wait(order.carrier)
+			p.settleUnsized(order)
 		}
 	}
 	coming, moving := map[string][]string{}, map[string]bool{}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
@@ -35,16 +34,12 @@ func (o *option) place() Place { return Place{o.offer.Group.Name, o.zone} }
 
 func (o *option) askable() bool { return o.permitted && !o.left && !o.disabled && o.halted == "" }
 
-// amiss says why a request here is in doubt, or is "".
+// amiss says why the zone is Unavailable for the pod, or is "".
 func (o *option) amiss() string {
-	switch {
-	case o.trouble != "":
-		return o.trouble
-	case o.mark != nil:
-		return fmt.Sprintf("zone %s is Unavailable: %s", o.zone, o.mark.Message)
-	default:
+	if o.mark == nil {
 		return ""
 	}
+	return fmt.Sprintf("zone %s is Unavailable: %s", o.zone, o.mark.Message)
 }
 
 // menu is the options of all pods that have the same ones.
@@ -88,7 +83,7 @@ func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
 			slices.ContainsFunc(pod.Volumes, func(v volumes.Volume) bool { return !g.Reaches(v.Terms) }) {
 			continue
 		}
-		permitted, left, extras := g.Permits(p.Model.View, pod.Namespace), !pod.Profile.ZoneDemand || method.Leaves(g.Method, pod.Demand.Unseen), extrasOf(g)
+		permitted, left, extras := g.Permits(p.Model.View, pod.Namespace), !pod.Profile.ZoneDemand || method.Leaves(g.Method, pod.Demand.Unseen), len(g.Taints)+devicesIn(g.Allocatable)
 		for _, zone := range within.Among(offer.Zones) {
 			o := &option{
 				offer: offer, zone: zone, shape: pod.Shape, permitted: permitted, left: left, extras: extras,
@@ -100,16 +95,6 @@ func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
 	}
 	p.menus[key] = m
 	return m
-}
-
-func extrasOf(g *groups.Group) int {
-	extras := len(g.Taints)
-	for name := range g.Allocatable {
-		if limits.IsExtended(name) {
-			extras++
-		}
-	}
-	return extras
 }
 
 // of returns the option of one of the groups in the zone, or nil.

@@ -66,8 +66,9 @@ type GroupState struct {
 	Refusals []v1alpha1.Refusal
 	// Committed are the IDs of the outstanding requests that cannot be taken back.
 	Committed sets.Set[string]
-	// Trouble says, by zone, why requests cannot be made at present. They stay, and are tried again.
-	Trouble map[string]string
+	// Failing says, by ID, why a request cannot be made at present. It stays, and is tried again.
+	// Trouble says the same of the zones where that is so for every request.
+	Failing, Trouble map[string]string
 	// Halted says, by zone, why no request may be made.
 	Halted map[string]string
 	// Unsized is set when the size that the group is thought to have has proved wrong.
@@ -101,6 +102,8 @@ type Order struct {
 	node    *fit.Node
 	variety string
 	sized   bool
+	// trouble says why the request cannot be made at present, or is "".
+	trouble string
 	// carrier is the option by which the carried pod of an unsized order came.
 	carrier *option
 }

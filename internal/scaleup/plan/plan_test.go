@@ -16,6 +16,7 @@ import (
 	"zonewise.dev/zonewise/internal/fit"
 	fx "zonewise.dev/zonewise/internal/fixture"
 	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -283,6 +284,29 @@ func TestAnOrderCarriesVolumeCosts(t *testing.T) {
 	p := plan.Make(inputOf(fx.View(class, fx.Group("g", abc, sized), waking(3, "a")).View, caps, nil))
 	if got := p.Orders[0].Resources; len(p.Orders) != 1 || got[v1.ResourceCPU] != 300 || got[v1.ResourceMemory] != 7<<30 {
 		t.Errorf("orders are %s, the first for %v; want one for 300m and 7Gi", ordersOf(p), got)
+	}
+}
+
+func TestWhatAnUnsizedOrderCarries(t *testing.T) {
+	const gpu = "example.com/gpu"
+	cpu, memory := func(amount string) fx.PodEdit { return fx.Requests(v1.ResourceCPU, amount) }, func(amount string) fx.PodEdit { return fx.Requests(v1.ResourceMemory, amount) }
+	// Each case has a pod of 1 CPU and 1Gi, and this one.
+	for name, tc := range map[string]struct {
+		other []fx.PodEdit
+		want  resources.Amounts
+	}{
+		"a smaller pod":                      {[]fx.PodEdit{cpu("500m"), memory("2Gi")}, resources.Amounts{"cpu": 500, "memory": 2 << 30}},
+		"not a small pod with a device":      {[]fx.PodEdit{cpu("1m"), fx.Requests(gpu, "1")}, resources.Amounts{"cpu": 1000, "memory": 1 << 30}},
+		"no more than another namespace has": {[]fx.PodEdit{cpu("1m"), memory("100Ti"), fx.OfTeam("other")}, resources.Amounts{"cpu": 1, "memory": 1 << 30}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inA := fx.Selects(fx.Labels{fx.Zone: "a"})
+			view := fx.View(fx.Group("g", abc), fx.Pod("plain", inA, cpu("1"), memory("1Gi")), fx.Pod("other", append(tc.other, inA)...))
+			p := plan.Make(inputOf(view.View, caps, nil))
+			if got := p.Orders[0].Resources; ordersOf(p) != "g/a:2" || !got.Covers(tc.want) || !tc.want.Covers(got) {
+				t.Errorf("orders are %s, the first for %v; want one for %v", ordersOf(p), got, tc.want)
+			}
+		})
 	}
 }
 

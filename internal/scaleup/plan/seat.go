@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/internal/demand"
@@ -180,6 +179,7 @@ func (p *planner) open(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool 
 		return true
 	}
 	p.budget.spend(order)
+	order.trouble = cmp.Or(p.stateOf(order.Group).Failing[order.ID], o.trouble)
 	p.members[o.place()]++
 	p.plan.Orders = append(p.plan.Orders, order)
 	p.board(pod, order, o)
@@ -230,26 +230,4 @@ func (p *planner) best(menu *menu, doubtful bool, tried []*option) *option {
 	}
 	menu.spent[doubtful] = best == nil && len(tried) == 0
 	return best
-}
-
-// board seats the pod on an order's node.
-//
-// A request for a node of known size carries all its pods. Any other carries only the smallest, so that
-// one oversized pod does not keep the node from the rest, and the plan is made again when the node joins.
-func (p *planner) board(pod *Pod, order *Order, o *option) {
-	size := pod.SizeOn(order.node)
-	if order.sized {
-		order.Carried = append(order.Carried, pod)
-		order.Resources.Add(size)
-		p.wait(o)
-	} else if size = pod.Need.Size(); order.carrier == nil || o.doubtful == order.carrier.doubtful && isSmaller(size, order.Resources) {
-		order.Carried, order.Resources, order.carrier = []*Pod{pod}, size, o
-	}
-	order.Pods = append(order.Pods, pod)
-	p.Model.Seat(pod.Pod, order.node)
-	p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Covered: o.trouble == "", Why: o.amiss()}
-}
-
-func isSmaller(a, b resources.Amounts) bool {
-	return cmp.Or(cmp.Compare(a[v1.ResourceCPU], b[v1.ResourceCPU]), cmp.Compare(a[v1.ResourceMemory], b[v1.ResourceMemory])) < 0
 }

@@ -176,6 +176,42 @@ func TestTenantCannotLoosenSpread(t *testing.T) {
 	}
 }
 
+func TestTenantDoesNotCountInAnothersSpread(t *testing.T) {
+	c := cluster.Case(t)
+	tenant := newTenant(c)
+	c.Create(sizedGroup("db"), rig.Node("a1", "a"), rig.Node("b1", "b"), rig.Node("c1", "c"))
+	c.Run(installed)
+	// Were these counted, all three replicas would have to go to zone a.
+	for i := range 6 {
+		name, zone := fmt.Sprint("lookalike-", i), []string{"b", "c"}[i%2]
+		tenant.create(inZone(name, zone).WithLabels(rig.App("db")))
+		c.Bound("tenant/"+name, zone+"1")
+	}
+	pods := []string{"db-0", "db-1", "db-2"}
+	for _, name := range pods {
+		c.Create(rig.Pod(name).WithSpread(rig.HardSpread("db")))
+	}
+	c.Placed(map[string]int{"a": 1, "b": 1, "c": 1}, pods...)
+}
+
+// Of a group with no size and no member, one node is ordered for all the pods of a zone.
+func TestTenantCannotSpoilASharedRequest(t *testing.T) {
+	c := cluster.Case(t)
+	tenant := newTenant(c)
+	c.Create(rig.Group("db", "a"), inZone("victim", "a").WithRequest(v1.ResourceMemory, "1Gi"))
+	tenant.create(inZone("spoiler", "a").WithRequest(v1.ResourceCPU, "1m").WithRequest(v1.ResourceMemory, "100Ti"))
+	c.Run(installed)
+	c.Reason("tenant/spoiler", v1alpha1.PodReasonWaitingForNode)
+	c.Reason("victim", v1alpha1.PodReasonWaitingForNode)
+	c.Eventually(rig.Equal("the placeholders' memory", []string{"1Gi"}, func() (sizes []string, err error) {
+		placeholders, err := cluster.Placeholders(t.Context())
+		for _, pod := range placeholders {
+			sizes = append(sizes, pod.Spec.Containers[0].Resources.Requests.Memory().String())
+		}
+		return sizes, err
+	}))
+}
+
 func TestTenantLearnsNoNames(t *testing.T) {
 	const secret = "secret"
 	c := cluster.Case(t)

@@ -1,0 +1,126 @@
+package book
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+const (
+	// A failed request is tried again after firstRetry, and then ever less often.
+	firstRetry, slowestRetry = 500 * time.Millisecond, 2 * time.Minute
+	// troubleAfter is how many errors in a row it takes to stop counting on a request.
+	troubleAfter = 5
+)
+
+// Ask reports whether the order's method is to be asked now, and whether in earnest: that is, so that a node may come of it.
+// It is for a Book whose Status has been written.
+func (b *Book) Ask(order *plan.Order, podsHidden bool) (now, inEarnest bool) {
+	i := slices.IndexFunc(b.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == order.ID })
+	e := b.Memory.errands[order.ID]
+	if b.Status.Requests[i].State != v1alpha1.RequestOpen || !b.passed(e.notBefore) {
+		return false, false
+	}
+	// In trouble the pods are not hidden, and only a real try can show that it is over.
+	if !podsHidden && e.trouble == "" {
+		return true, false
+	}
+	e.clean, e.wasClean = false, e.clean
+	b.Memory.errands[order.ID] = e
+	return true, true
+}
+
+// IsClear reports whether the request's last try went well, so that another success is no news.
+func (b *Book) IsClear(order *plan.Order) bool {
+	e := b.Memory.errands[order.ID]
+	return e.trouble == "" && e.failures == 0
+}
+
+func (b *Book) takeReplies(replies map[string]Reply) {
+	for i := range b.Status.Requests {
+		r := &b.Status.Requests[i]
+		reply, replied := replies[r.ID]
+		if !replied || r.State != v1alpha1.RequestOpen {
+			continue
+		}
+		e := b.Memory.errands[r.ID]
+		if e.faulty = reply.Err != nil && !errors.Is(reply.Err, method.ErrRefused); !e.faulty {
+			e.trouble = ""
+		}
+		if reply.Err == nil {
+			e.failures = 0
+			if reply.Receipt.Instance != "" {
+				r.State, r.Instance, r.OrderedAt = v1alpha1.RequestLaunched, reply.Receipt.Instance, metav1.NewTime(b.now)
+			}
+		} else {
+			e.notBefore = b.now.Add(min(firstRetry<<min(e.failures, 16), slowestRetry))
+			e.failures++
+			b.takeError(r, &e, reply.Err)
+		}
+		b.Memory.errands[r.ID] = e
+		if !e.faulty && !slices.ContainsFunc(b.Status.Requests, func(other v1alpha1.Request) bool {
+			return other.Zone == r.Zone && b.Memory.errands[other.ID].trouble != ""
+		}) {
+			delete(b.Memory.trouble, r.Zone)
+		}
+	}
+}
+
+func (b *Book) takeError(r *v1alpha1.Request, e *errand, err error) {
+	text := fmt.Sprintf("%.600s", err)
+	if errors.Is(err, method.ErrRefused) {
+		// The cloud would give the same token the same answer.
+		r.ID, e.clean = b.newID(), true
+		b.tally(metrics.Refused)
+		for _, profile := range e.profiles {
+			b.mark(r.Zone, profile, v1alpha1.FailureCloudRefused, text)
+		}
+		return
+	}
+	b.tally(metrics.Failed)
+	cannot := errors.Is(err, method.ErrCannotAsk)
+	if e.failures == 1 || cannot && e.trouble == "" {
+		b.say(v1alpha1.EventOrderFailed, "The request for a node in zone %s failed, and will be tried again: %s.", r.Zone, text)
+	}
+	if cannot || e.failures >= troubleAfter {
+		e.trouble, b.Memory.trouble[r.Zone] = text, trouble{text, b.now.Add(2 * slowestRetry)}
+	}
+	// A denial of this try says nothing of an earlier one whose reply was lost.
+	e.clean = e.clean || cannot && e.wasClean
+}
+
+// troubles returns Failing and Trouble of plan.GroupState. One request that fails, as under a full quota, casts no doubt on the others.
+func (b *Book) troubles() (byRequest, byZone map[string]string) {
+	byRequest, byZone = map[string]string{}, map[string]string{}
+	say := func(text string) string { return fmt.Sprintf("NodeGroup %s: %s", b.Group.Name, text) }
+	for zone, t := range b.Memory.trouble {
+		byZone[zone] = say(t.text)
+	}
+	for i := range b.Status.Requests {
+		switch r := &b.Status.Requests[i]; {
+		case !r.Outstanding():
+		case b.Memory.errands[r.ID].trouble != "" && !b.IsMade(r.ID):
+			byRequest[r.ID] = say(b.Memory.errands[r.ID].trouble)
+		default:
+			delete(byZone, r.Zone)
+		}
+	}
+	return byRequest, byZone
+}
+
+// IsMade reports whether a node may come of the request, whatever fails now: autoscalers see its placeholder, or the cloud
+// has launched its machine. Its pods must then stay hidden, or an autoscaler would buy for them too.
+func (b *Book) IsMade(id string) bool {
+	return slices.ContainsFunc(b.model.View.PlaceholdersOf(id), func(pod *v1.Pod) bool { return cluster.Says(pod, v1.PodReasonUnschedulable) }) ||
+		slices.ContainsFunc(b.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == id && r.State == v1alpha1.RequestLaunched })
+}

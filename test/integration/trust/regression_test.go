@@ -8,8 +8,6 @@ import (
 	"zonewise.dev/zonewise/test/rig"
 )
 
-// The tests in this file are the smallest forms of what the soak has found.
-
 func TestARequestIsChargedToTheNamespaceThatItServes(t *testing.T) {
 	c := cluster.Case(t)
 	first := wholeNode("first", "a").InNamespace("blue")

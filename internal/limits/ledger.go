@@ -151,7 +151,7 @@ func (l *Ledger) review(key string) {
 	if selected == "" {
 		delete(l.ended, key)
 		// The provisioner gave the claim back, the pod was unreserved, or the claim got a PV that existed.
-		if h != nil && (h.pod == "" || claim.Spec.VolumeName != "" || !l.clock.Now().Before(h.until)) {
+		if h != nil && ((h.pod == "" || claim.Spec.VolumeName != "") && !l.looksFree(h, claim) || !l.clock.Now().Before(h.until)) {
 			l.drop(h)
 		}
 		return
@@ -176,6 +176,12 @@ func (l *Ledger) review(key string) {
 	}
 	l.drop(h)
 	l.ended[key] = claim.UID
+}
+
+// looksFree reports whether the claim has the PV that is held for it, which the PV's own watch has yet to show.
+func (l *Ledger) looksFree(h *hold, claim *v1.PersistentVolumeClaim) bool {
+	pv := l.view.Volumes.Get(claim.Spec.VolumeName)
+	return pv != nil && pv.Name == h.Pool.volume && pv.Spec.ClaimRef == nil
 }
 
 // adopt holds a claim that another scheduler, or an earlier leader, sent to be provisioned.

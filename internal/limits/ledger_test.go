@@ -235,6 +235,9 @@ func TestDraw(t *testing.T) {
 
 func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
 	type steps = []func(*site)
+	claimShowsIt := func(s *site) {
+		s.write(fx.Claim("data", fx.Bound, func(d *fx.Storage) { d.Claim.Spec.VolumeName = "pv-spare" }))
+	}
 	for name, tc := range map[string]struct {
 		steps steps
 		// wantFit is whether another claim of 10Gi fits, with a pool of 5Gi.
@@ -246,6 +249,7 @@ func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
 		"that claim is unreserved":  {steps{reserve, unreserve}, true, 0},
 		"that claim gets another":   {steps{reserve, func(s *site) { s.write(fx.Claim("data", fx.Bound)) }}, true, 0},
 		"that claim is provisioned": {steps{reserve, selectNode}, true, 10},
+		"only that claim shows it":  {steps{reserve, claimShowsIt}, false, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(fx.Claim("logs"), fx.Pool(fx.Host, "n1", "5Gi"), fx.Volume("spare"))
@@ -256,6 +260,13 @@ func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
 				t.Errorf("the refusal is %+v with %dGi held, want a fit to be %t with %dGi", gauge, s.heldGi("n1"), tc.wantFit, tc.wantHeldGi)
 			}
 		})
+	}
+}
+
+func TestAnExistingPVGoesToThePodsSmallestClaim(t *testing.T) {
+	s := newSite(fx.Claim("large", fx.Sized("100Gi")), fx.Pool(fx.Host, "n1", "20Gi"), fx.Volume("spare", fx.Sized("100Gi")))
+	if takes, gauge := s.draw("n1", "large", "data"); gauge == nil {
+		t.Errorf("the pod takes %+v, want a refusal: the binder gives the PV to the claim of 10Gi, and the pool has no 100Gi", takes)
 	}
 }
 

@@ -95,10 +95,9 @@ func (l *Ledger) Draw(list volumes.List) *Draw {
 //
 // A node that is yet to come may bring a pool of its own, so for such a node a claim that reaches no pool passes.
 func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *Gauge) {
-	var takes []Take
+	takes := d.existing(node, planned)
 	for _, claim := range d.claims {
-		if take, found := d.existing(claim, node, planned, takes); found {
-			takes = append(takes, take)
+		if slices.ContainsFunc(takes, func(t Take) bool { return t.claim == claim.key }) {
 			continue
 		}
 		var best *pool
@@ -132,16 +131,19 @@ func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Tak
 	return takes, nil
 }
 
-// existing finds the claim a PV, which the binder prefers to a new one. The view shows a PV as available for a moment after
-// the binder has given it away, so it is held like a pool's room: else all the claims of a burst would count on it.
-func (d *Draw) existing(claim drawnClaim, node labels.Set, planned map[PoolID]int64, takes []Take) (Take, bool) {
-	for _, pv := range claim.candidates {
-		id := PoolID{Class: claim.class, volume: pv.Name}
-		if planned[id] == 0 && !d.ledger.isTaken(id) && !slices.ContainsFunc(takes, func(t Take) bool { return t.Pool == id }) && volume.CheckNodeAffinity(pv, node) == nil {
-			return Take{Pool: id, Bytes: max(claim.bytes, 1), claim: claim.key}, true
+// existing gives claims the PVs that the binder would, smallest claim first. The view shows a PV as available for a moment
+// after the binder has given it away, so it is held like a pool's room: else all the claims of a burst would count on it.
+func (d *Draw) existing(node labels.Set, planned map[PoolID]int64) (takes []Take) {
+	for _, claim := range slices.Backward(d.claims) {
+		for _, pv := range claim.candidates {
+			id := PoolID{Class: claim.class, volume: pv.Name}
+			if planned[id] == 0 && !slices.ContainsFunc(takes, func(t Take) bool { return t.Pool == id }) && volume.CheckNodeAffinity(pv, node) == nil && !d.ledger.isTaken(id) {
+				takes = append(takes, Take{Pool: id, Bytes: max(claim.bytes, 1), claim: claim.key})
+				break
+			}
 		}
 	}
-	return Take{}, false
+	return takes
 }
 
 // inBindersOrder puts first a PV that is promised to the claim, and then the smallest.

@@ -58,11 +58,14 @@ func (g *Group) BootDeadline(node *v1.Node) time.Time {
 	return born.Add(g.Timeout)
 }
 
+// BootsCordoned reports whether the group's nodes register cordoned. Nothing on a node tells that from a drain. The group may be nil.
+func (g *Group) BootsCordoned() bool {
+	return g != nil && slices.Contains(g.Spec.StartupTaints, v1.TaintNodeUnschedulable)
+}
+
 // PhaseOf judges a member of the group. The group is nil for a node that has none.
 func (g *Group) PhaseOf(node *v1.Node, now time.Time) Phase {
-	ready := Readiness(node)
-	// Nothing on a node tells the cordon that it registered with from a drain, so its group has to.
-	bootsCordoned := g != nil && slices.Contains(g.Spec.StartupTaints, v1.TaintNodeUnschedulable)
+	ready, bootsCordoned := Readiness(node), g.BootsCordoned()
 	leaves := func(taint v1.Taint) bool {
 		return IsLeavingTaint(taint) && (!bootsCordoned || taint.Key != v1.TaintNodeUnschedulable)
 	}

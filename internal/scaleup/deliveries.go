@@ -90,7 +90,7 @@ func (r *round) refusal(p *plan.Pod, delivered *v1.Node) (why string, decided bo
 	switch {
 	case node == nil || node.UID != delivered.UID:
 		return "", true
-	case node.Phase == groups.Unusable && node.Spec.Unschedulable:
+	case node.Phase == groups.Unusable && node.Spec.Unschedulable && !node.Group.BootsCordoned():
 		return fmt.Sprintf("node %s is cordoned; if nodes boot so, list %s in spec.startupTaints", node.Name, v1.TaintNodeUnschedulable), true
 	case node.Phase == groups.Unusable:
 		return "", true

@@ -246,9 +246,11 @@ func TestNodesThatComeCordonedEndTheOrdering(t *testing.T) {
 	c.Stays(all(c.asked(), c.everOrdered(2)))
 }
 
+func bootsCordoned(s *v1alpha1.NodeGroupSpec) { s.StartupTaints = []string{v1.TaintNodeUnschedulable} }
+
 func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b").With(func(s *v1alpha1.NodeGroupSpec) { s.StartupTaints = []string{v1.TaintNodeUnschedulable} }))
+	c.given(rig.Group("all", "b").With(bootsCordoned))
 	c.Create(mounting(rig.Disk("db", "b")))
 	c.placeholder("b")
 	c.Create(cordoned("b1"))
@@ -258,6 +260,17 @@ func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
 	rig.Edit(c.Case, "b1", func(n *v1.Node) { n.Spec.Unschedulable, n.Spec.Taints = false, nil })
 	c.Bound("db", "b1")
 	c.Eventually(c.everOrdered(1))
+}
+
+func TestANodeThatBootsCordonedAndNeverJoinsIsNoRefusal(t *testing.T) {
+	c := start(t)
+	c.given(rig.Group("all", "b").With(bootsCordoned).WithTimeout(time.Second))
+	c.Create(mounting(rig.Disk("db", "b")))
+	for i, name := range []string{"b1", "b2"} {
+		c.Eventually(all(c.everOrdered(i+1), c.asked("b")))
+		c.Create(cordoned(name))
+	}
+	c.Eventually(all(c.everOrdered(3), c.asked("b")))
 }
 
 func TestAPlaceholderWithHugePagesAndNoCPUIsValid(t *testing.T) {

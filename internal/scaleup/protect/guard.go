@@ -3,6 +3,7 @@ package protect
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +30,7 @@ type Guard struct {
 	profileOf ProfileOf
 	pace      pace
 	changed   atomic.Bool
-	// fresh has nodes that have got a pod since the last Step.
-	fresh chan string
+	fresh     freshNodes
 
 	// queue has the nodes that have yet to be judged, in their turn.
 	queue []string
@@ -44,7 +44,7 @@ type Guard struct {
 
 // NewGuard returns a Guard that starts with a pass over all nodes.
 func NewGuard(nodes NodePatcher, clock clock.PassiveClock, profileOf ProfileOf) *Guard {
-	g := &Guard{nodes: nodes, clock: clock, profileOf: profileOf, fresh: make(chan string, mostFresh), needed: map[string]bool{}}
+	g := &Guard{nodes: nodes, clock: clock, profileOf: profileOf, needed: map[string]bool{}}
 	g.Changed()
 	return g
 }
@@ -55,10 +55,7 @@ func (g *Guard) Changed() { g.changed.Store(true) }
 // Bound says that the scheduler has put a pod on the node, which is how most nodes come to be needed.
 func (g *Guard) Bound(node string) {
 	g.pace.bindings.Add(1)
-	select {
-	case g.fresh <- node:
-	default: // It waits for its turn in the queue.
-	}
+	g.fresh.add(node)
 	g.Changed()
 }
 
@@ -86,15 +83,12 @@ func (g *Guard) Step(ctx context.Context, model func() *fit.Model) error {
 	defer func() { g.pace.rest(g.clock.Now()) }()
 
 	// News is taken before the model is, so that the model shows all of it.
-	changed, fresh := g.changed.Swap(false), sets.New[string]()
-	for range len(g.fresh) {
-		fresh.Insert(<-g.fresh)
-	}
+	changed, fresh := g.changed.Swap(false), g.fresh.take()
 	m := model()
 	if changed {
 		g.requeue(m.Layout.Nodes)
 	}
-	for name := range fresh {
+	for _, name := range fresh {
 		g.judge(m, name)
 	}
 	for start, judged := g.clock.Now(), 0; len(g.queue) > 0 && (judged < leastNodes || g.clock.Since(start) < stepTime); judged++ {
@@ -121,4 +115,25 @@ func (g *Guard) requeue(nodes []*v1.Node) {
 func (g *Guard) judge(m *fit.Model, name string) {
 	node := m.View.Nodes.Get(name)
 	g.needed[name] = node != nil && len(m.Catalog.Of(node)) > 0 && isNeeded(m, name, g.profileOf)
+}
+
+// freshNodes are the first mostFresh nodes that have got a pod since the last Step. Others wait for their turn in the queue.
+type freshNodes struct {
+	mu    sync.Mutex
+	names []string
+}
+
+func (f *freshNodes) add(name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.names) < mostFresh && !slices.Contains(f.names, name) {
+		f.names = append(f.names, name)
+	}
+}
+
+func (f *freshNodes) take() (names []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	names, f.names = f.names, nil
+	return names
 }

@@ -120,6 +120,16 @@ func TestANodeThatGetsAPodIsJudgedAtOnce(t *testing.T) {
 	w.wantMarkWithin(1, func() { w.Bound(lone) })
 }
 
+func TestABurstOnOneNodeDoesNotCrowdOutAnother(t *testing.T) {
+	w := newWatch(t, 10*leastNodes)
+	for range mostFresh {
+		w.Bound("a-0")
+	}
+	w.makeLoneNeeded()
+	w.Bound(lone)
+	w.wantMarkWithin(2, w.Changed)
+}
+
 func TestEveryNodeIsJudgedWithinOnePassOfAChange(t *testing.T) {
 	const pass = 4
 	for begun := range pass + 1 {

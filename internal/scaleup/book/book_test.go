@@ -32,6 +32,7 @@ type desk struct {
 	now     time.Time
 	memory  book.Memory
 	status  v1alpha1.NodeGroupStatus
+	plan    *plan.Plan
 }
 
 func newDesk(t *testing.T, by v1alpha1.Method, objects ...runtime.Object) *desk {
@@ -67,8 +68,10 @@ func (d *desk) round(after time.Duration, replies ...book.Reply) {
 	written := g.DeepCopy()
 	written.Status = *b.Status
 	d.view.Put(written)
-	d.memory, d.status = b.Memory, *b.Status
+	d.memory, d.status, d.plan = b.Memory, *b.Status, p
 }
+
+func (d *desk) outcomeOf(pod string) plan.Outcome { return d.plan.Outcomes[fx.Pod(pod).UID] }
 
 func (d *desk) restart() { d.memory = book.Memory{} }
 
@@ -310,12 +313,35 @@ func TestARequestThatCannotBeMadeDoesNotStopAnothersClock(t *testing.T) {
 }
 
 func TestARequestThatCannotBeMadeIsTheFirstToGo(t *testing.T) {
-	d := twoRequests(t)
-	made := d.outstanding()[1].ID
-	d.view.Remove(fx.Pod("second"))
+	for unavailable, after := range map[string]time.Duration{"": time.Second, "b": 15 * time.Minute} {
+		t.Run(fmt.Sprint("after ", after), func(t *testing.T) {
+			d := twoRequests(t)
+			made := d.outstanding()[1].ID
+			d.round(after, book.Reply{Err: method.ErrCannotAsk})
+			d.view.Remove(fx.Pod("second"))
+			d.round(time.Second)
+			if d.want(unavailable, "b Open"); d.outstanding()[0].ID != made {
+				t.Error("the request that was made has gone, and the one that fails has stayed")
+			}
+		})
+	}
+}
+
+func TestAPodWhoseRequestIsDeniedDoesNotTakeItsNeighbours(t *testing.T) {
+	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "small", fx.Requests(v1.ResourceCPU, "5")))
+	d.view.Put(fx.Group("db", []string{"b"}, fx.Allocatable(map[v1.ResourceName]string{"cpu": "8"})))
+	d.round(0)
+	made := d.outstanding()[0].ID
+	d.view.Put(fx.Flatten(waitingIn("b", "large", fx.Requests(v1.ResourceCPU, "7")))...)
 	d.round(time.Second)
-	if d.want("", "b Open"); d.outstanding()[0].ID != made {
-		t.Error("the request that was made has gone, and the one that fails has stayed")
+	for range 3 {
+		if small := d.outcomeOf("small"); small.Order.ID != made || !small.Covered {
+			t.Fatalf("after %s the small pod has request %s and hidden is %t, want %s and true", d.now.Sub(fx.Now), small.Order.ID, small.Covered, made)
+		}
+		d.round(time.Minute, book.Reply{}, book.Reply{Err: method.ErrCannotAsk})
+	}
+	if large := d.outcomeOf("large"); large.Covered || large.Why == "" {
+		t.Errorf("the large pod's outcome is %+v, want it shown and told why", large)
 	}
 }
 

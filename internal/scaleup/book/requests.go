@@ -127,12 +127,16 @@ func (b *Book) isOverdue(r *v1alpha1.Request) bool {
 func (b *Book) State() *plan.GroupState {
 	state := &plan.GroupState{
 		Requests: b.Status.Requests, Refusals: b.Status.Refusals, Committed: sets.New[string](),
-		Halted: b.halted(), Unsized: b.Memory.Unsized,
+		RequestOf: map[types.UID]string{}, Halted: b.halted(), Unsized: b.Memory.Unsized,
 	}
 	state.Failing, state.Trouble = b.troubles()
 	for i := range b.Status.Requests {
-		if r := &b.Status.Requests[i]; b.isCommitted(r) {
+		r := &b.Status.Requests[i]
+		if b.isCommitted(r) {
 			state.Committed.Insert(r.ID)
+		}
+		for _, pod := range b.Memory.errands[r.ID].pods {
+			state.RequestOf[pod] = r.ID
 		}
 	}
 	return state

@@ -30,7 +30,7 @@ type account struct {
 	// hour counts the last hour's requests, and hourOf those of each namespace.
 	hour   int
 	hourOf map[string]int
-	// counted and movable are, by zone, the outstanding requests that no order continues yet. The committed ones are first, and those that fail are last.
+	// counted and movable are, by zone, the outstanding requests that no order continues yet, in the order of byWorth.
 	counted, movable map[string][]*v1alpha1.Request
 	committed        sets.Set[string]
 }
@@ -45,31 +45,39 @@ func newBudget(in Input) *budget {
 		b.groups[g.Name] = a
 		state := in.stateOf(g)
 		a.committed = state.Committed
-		var failing []*v1alpha1.Request
-		for i := range state.Requests {
-			r := &state.Requests[i]
-			switch committed := state.Committed.Has(r.ID); {
+		for _, r := range byWorth(state) {
+			switch {
 			case !r.Outstanding():
 				a.hour++
 				a.hourOf[r.Namespace]++
-			case committed:
-				b.count(a, r.Namespace, +1)
-				a.counted[r.Zone] = slices.Insert(a.counted[r.Zone], 0, r)
-			case IsMovable(g, state, r.Zone) || a.room <= 0:
+			case !state.Committed.Has(r.ID) && (IsMovable(g, state, r.Zone) || a.room <= 0):
 				a.movable[r.Zone] = append(a.movable[r.Zone], r)
-			case state.Failing[r.ID] != "":
-				b.count(a, r.Namespace, +1)
-				failing = append(failing, r)
 			default:
 				b.count(a, r.Namespace, +1)
 				a.counted[r.Zone] = append(a.counted[r.Zone], r)
 			}
 		}
-		for _, r := range failing {
-			a.counted[r.Zone] = append(a.counted[r.Zone], r)
-		}
 	}
 	return b
+}
+
+// byWorth puts the requests in the order in which they are kept: those that cannot be taken back first, and among equals those that fail last.
+func byWorth(state *GroupState) []*v1alpha1.Request {
+	rank := func(r *v1alpha1.Request) (rank int) {
+		if !state.Committed.Has(r.ID) {
+			rank += 2
+		}
+		if state.Failing[r.ID] != "" {
+			rank++
+		}
+		return rank
+	}
+	requests := make([]*v1alpha1.Request, len(state.Requests))
+	for i := range requests {
+		requests[i] = &state.Requests[i]
+	}
+	slices.SortStableFunc(requests, func(a, b *v1alpha1.Request) int { return rank(a) - rank(b) })
+	return requests
 }
 
 // IsMovable reports whether a request that leaves the zone is taken never to have bought a node.

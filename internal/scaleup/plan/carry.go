@@ -7,6 +7,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // board seats the pod on an order's node.
@@ -16,15 +17,14 @@ import (
 func (p *planner) board(pod *Pod, order *Order, o *option) {
 	size := pod.SizeOn(order.node)
 	if order.sized {
-		order.Carried = append(order.Carried, pod)
+		order.Carried, order.options = append(order.Carried, pod), append(order.options, o)
 		order.Resources.Add(size)
-		p.waitFor(order, o)
-	} else if size = pod.Need.Size(); order.carrier == nil || o.doubtful == order.carrier.doubtful && isSmaller(size, order.Resources) {
-		order.Carried, order.Resources, order.carrier = []*Pod{pod}, size, o
+	} else if size = pod.Need.Size(); len(order.Carried) == 0 || isSmaller(size, order.Resources) && o.doubtful == order.options[0].doubtful {
+		order.Carried, order.options, order.Resources = []*Pod{pod}, []*option{o}, size
 	}
 	order.Pods = append(order.Pods, pod)
 	p.Model.Seat(pod.Pod, order.node)
-	p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Covered: order.trouble == "", Why: cmp.Or(order.trouble, o.amiss())}
+	p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Covered: true, Why: o.amiss()}
 }
 
 // isSmaller puts a pod with devices last, however little else it needs: the group may have none.
@@ -42,20 +42,18 @@ func devicesIn(amounts resources.Amounts) (kinds int) {
 	return kinds
 }
 
-// settleUnsized completes an order that carries one pod. That pod may be the smallest in one resource and impossible
-// in another, so the order asks for no more of any than the pods of other namespaces need.
-func (p *planner) settleUnsized(order *Order) {
-	for _, pod := range order.Pods {
-		if pod.Namespace != order.Carried[0].Namespace {
-			order.Resources = order.Resources.Least(pod.Need.Size())
-		}
-	}
-	p.waitFor(order, order.carrier)
+// isClosedTo reports whether the order is for one namespace alone. Karpenter cuts a node
+// to the request, so one that was trimmed for several might suit none of their pods.
+func (o *Order) isClosedTo(namespace string) bool {
+	return !o.sized && o.Group.Method == v1alpha1.MethodKarpenter && o.Namespace != namespace
 }
 
-// waitFor runs the clock of one of the order's pods, if the request can be made.
-func (p *planner) waitFor(order *Order, o *option) {
-	if order.trouble == "" {
-		p.wait(o)
+// trim is for an order that carries one pod. That pod may be the smallest in one resource and impossible
+// in another, so the order asks for no more of any than the pods of other namespaces need.
+func (o *Order) trim() {
+	for _, pod := range o.Pods {
+		if pod.Namespace != o.Carried[0].Namespace {
+			o.Resources = o.Resources.Least(pod.Need.Size())
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"zonewise.dev/zonewise/internal/groups"
@@ -21,10 +22,9 @@ func (p *planner) wait(o *option) {
 
 // finish settles what depends on the whole plan.
 func (p *planner) finish() {
+	p.keepRequests()
 	for _, order := range p.plan.Orders {
-		if order.carrier != nil {
-			p.settleUnsized(order)
-		}
+		p.settle(order)
 	}
 	coming, moving := map[string][]string{}, map[string]bool{}
 	for _, pod := range p.Pods {
@@ -58,6 +58,23 @@ func (p *planner) finish() {
 				p.plan.Waiting[Place{Group: o.offer.Group.Name}] += pods
 			}
 		}
+	}
+}
+
+// settle runs the clocks of the order's pods. If its request cannot be made, it shows them to autoscalers instead.
+func (p *planner) settle(order *Order) {
+	if !order.sized {
+		order.trim()
+	}
+	state := p.stateOf(order.Group)
+	if trouble := cmp.Or(state.Failing[order.ID], state.Trouble[order.Zone]); trouble != "" {
+		for _, pod := range order.Pods {
+			p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Why: trouble}
+		}
+		return
+	}
+	for _, o := range order.options {
+		p.wait(o)
 	}
 }
 

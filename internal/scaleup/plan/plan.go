@@ -64,6 +64,8 @@ type GroupState struct {
 	// Requests and Refusals are those of the group's status.
 	Requests []v1alpha1.Request
 	Refusals []v1alpha1.Refusal
+	// RequestOf has the ID of the request that each pod had in the plan before.
+	RequestOf map[types.UID]string
 	// Committed are the IDs of the outstanding requests that cannot be taken back.
 	Committed sets.Set[string]
 	// Failing says, by ID, why a request cannot be made at present. It stays, and is tried again.
@@ -102,10 +104,8 @@ type Order struct {
 	node    *fit.Node
 	variety string
 	sized   bool
-	// trouble says why the request cannot be made at present, or is "".
-	trouble string
-	// carrier is the option by which the carried pod of an unsized order came.
-	carrier *option
+	// options are those by which the carried pods came.
+	options []*option
 }
 
 // Wait is a pod of some profile that waits for a group's zone.

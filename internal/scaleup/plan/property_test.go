@@ -67,10 +67,13 @@ func outstanding(p *plan.Plan) states {
 	known := states{}
 	for i, order := range p.Orders {
 		if order.ID = fmt.Sprint("r", i); known[order.Group.Name] == nil {
-			known[order.Group.Name] = &plan.GroupState{}
+			known[order.Group.Name] = &plan.GroupState{RequestOf: map[types.UID]string{}, Failing: map[string]string{}}
 		}
 		state := known[order.Group.Name]
 		state.Requests = append(state.Requests, v1alpha1.Request{ID: order.ID, Zone: order.Zone, Namespace: order.Namespace, State: v1alpha1.RequestOpen})
+		for _, pod := range order.Pods {
+			state.RequestOf[pod.UID] = order.ID
+		}
 	}
 	return known
 }
@@ -103,17 +106,13 @@ func TestASecondPlanChangesNoRequest(t *testing.T) {
 		view, caps := drawCluster(t, one(t, "guards", false, true))
 		first := plan.Make(inputOf(view.View, caps, nil))
 		in := inputOf(view.View, caps, outstanding(first))
+		for _, order := range first.Orders {
+			in.Groups[order.Group.Name].Failing[order.ID] = one(t, "failure", "", "denied")
+		}
 		for _, pod := range in.Pods {
 			pod.Covered = first.Outcomes[pod.UID].Covered
 		}
-		second := plan.Make(in)
-		ids := func(p *plan.Plan) (all []string) {
-			for _, order := range p.Orders {
-				all = append(all, order.ID)
-			}
-			return slices.Sorted(slices.Values(all))
-		}
-		if !slices.Equal(ids(first), ids(second)) {
+		if second := plan.Make(in); ordersOf(first) != ordersOf(second) {
 			t.Fatalf("the first plan has %s, the second %s", ordersOf(first), ordersOf(second))
 		}
 	})

@@ -125,10 +125,10 @@ func (p *planner) awaitingLabels(pod *Pod, fits []*fit.Node, welcome func(*fit.N
 func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool {
 	for i := menu.passed[p.doubting]; i < len(p.plan.Orders); i++ {
 		order := p.plan.Orders[i]
-		o := menu.byPlace[Place{order.Group.Name, order.Zone}]
+		o := menu.byPlace[order.place()]
 		switch {
-		case o == nil || !o.askable() || o.doubtful != p.doubting || order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) ||
-			p.Model.Carries(pod.Pod, order.node).Refuses():
+		case o == nil || !o.askable() || o.doubtful != p.doubting || order.isClosedTo(pod.Namespace) ||
+			order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) || p.Model.Carries(pod.Pod, order.node).Refuses():
 			if i == menu.passed[p.doubting] {
 				menu.passed[p.doubting]++
 			}
@@ -179,7 +179,6 @@ func (p *planner) open(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool 
 		return true
 	}
 	p.budget.spend(order)
-	order.trouble = cmp.Or(p.stateOf(order.Group).Failing[order.ID], o.trouble)
 	p.members[o.place()]++
 	p.plan.Orders = append(p.plan.Orders, order)
 	p.board(pod, order, o)

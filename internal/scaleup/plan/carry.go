@@ -7,7 +7,6 @@ import (
 
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/resources"
-	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // board seats the pod on an order's node.
@@ -40,12 +39,6 @@ func devicesIn(amounts resources.Amounts) (kinds int) {
 		}
 	}
 	return kinds
-}
-
-// isClosedTo reports whether the order is for one namespace alone. Karpenter cuts a node
-// to the request, so one that was trimmed for several might suit none of their pods.
-func (o *Order) isClosedTo(namespace string) bool {
-	return !o.sized && o.Group.Method == v1alpha1.MethodKarpenter && o.Namespace != namespace
 }
 
 // trim is for an order that carries one pod. That pod may be the smallest in one resource and impossible

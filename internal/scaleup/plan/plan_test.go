@@ -310,12 +310,12 @@ func TestWhatAnUnsizedOrderCarries(t *testing.T) {
 	}
 }
 
-func TestWhoSharesAnUnsizedOrder(t *testing.T) {
+func TestNamespacesShareAnUnsizedOrder(t *testing.T) {
 	// Karpenter does not see a volume's cost.
 	pods := fx.All(fx.Class(fx.GP3, fx.Costing("[{name: memory, quantity: 1Gi}]")), waking(2, "a"), fx.Pod("theirs", fx.OfTeam("other"), fx.Mounts("data")),
 		fx.Disk("data", fx.InZone("a"), func(s *fx.Storage) { s.Claim.Namespace = "other" }))
-	for method, want := range map[v1alpha1.Method]string{v1alpha1.MethodPinned: "g/a:3", v1alpha1.MethodKarpenter: "g/a:1, g/a:2"} {
-		t.Run(string(method), planCase{objects: fx.Objects{fx.Group("g", abc, by(method)), pods}, want: want}.run)
+	for _, method := range []v1alpha1.Method{v1alpha1.MethodPinned, v1alpha1.MethodKarpenter} {
+		t.Run(string(method), planCase{objects: fx.Objects{fx.Group("g", abc, by(method)), pods}, want: "g/a:3"}.run)
 	}
 }
 

@@ -127,8 +127,8 @@ func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool
 		order := p.plan.Orders[i]
 		o := menu.byPlace[order.place()]
 		switch {
-		case o == nil || !o.askable() || o.doubtful != p.doubting || order.isClosedTo(pod.Namespace) ||
-			order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) || p.Model.Carries(pod.Pod, order.node).Refuses():
+		case o == nil || !o.askable() || o.doubtful != p.doubting || order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) ||
+			p.Model.Carries(pod.Pod, order.node).Refuses():
 			if i == menu.passed[p.doubting] {
 				menu.passed[p.doubting]++
 			}

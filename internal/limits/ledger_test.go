@@ -270,6 +270,16 @@ func TestAnExistingPVGoesToThePodsSmallestClaim(t *testing.T) {
 	}
 }
 
+func TestAnExistingPVGoesToTheFirstOfEqualClaims(t *testing.T) {
+	s := newSite(fx.Claim("logs"), fx.Claim("next"), fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare"))
+	takes, _ := s.draw("n1", "data", "logs")
+	s.ledger.Reserve("pod", s.Nodes.Get("n1").Labels, takes)
+	s.write(fx.Claim("logs", fx.SelectedNode("n1")))
+	if takes, gauge := s.draw("n1", "next"); gauge == nil {
+		t.Errorf("the next claim takes %+v, want a refusal: data has the PV, and the pool has 5Gi left", takes)
+	}
+}
+
 // One loop reserves. Beside it, binding cycles fail or go on, informers write, and the controller reads.
 func TestLedgerUnderConcurrentUse(t *testing.T) {
 	const pods, room = 200, 60

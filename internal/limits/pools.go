@@ -51,7 +51,7 @@ func newPool(object *storagev1.CSIStorageCapacity) *pool {
 // Draw is what one pod's new claims would take from pools.
 type Draw struct {
 	ledger *Ledger
-	// claims are largest first.
+	// claims are smallest first, and equal ones in the pod's order, as the binder has them.
 	claims []drawnClaim
 }
 
@@ -86,17 +86,17 @@ func (l *Ledger) Draw(list volumes.List) *Draw {
 	if len(claims) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(claims, func(a, b drawnClaim) int { return cmp.Compare(b.bytes, a.bytes) })
+	slices.SortStableFunc(claims, func(a, b drawnClaim) int { return cmp.Compare(a.bytes, b.bytes) })
 	return &Draw{ledger: l, claims: claims}
 }
 
-// On gives each claim the roomiest pool that the node reaches, or returns the
-// refusal. Planned is taken on top of the ledger's holds, and may be nil.
+// On gives each claim, largest first, the roomiest pool that the node reaches, or returns
+// the refusal. Planned is taken on top of the ledger's holds, and may be nil.
 //
 // A node that is yet to come may bring a pool of its own, so for such a node a claim that reaches no pool passes.
 func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *Gauge) {
 	takes := d.existing(node, planned)
-	for _, claim := range d.claims {
+	for _, claim := range slices.Backward(d.claims) {
 		if slices.ContainsFunc(takes, func(t Take) bool { return t.claim == claim.key }) {
 			continue
 		}
@@ -131,10 +131,10 @@ func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Tak
 	return takes, nil
 }
 
-// existing gives claims the PVs that the binder would, smallest claim first. The view shows a PV as available for a moment
+// existing gives claims the PVs that the binder would. The view shows a PV as available for a moment
 // after the binder has given it away, so it is held like a pool's room: else all the claims of a burst would count on it.
 func (d *Draw) existing(node labels.Set, planned map[PoolID]int64) (takes []Take) {
-	for _, claim := range slices.Backward(d.claims) {
+	for _, claim := range d.claims {
 		for _, pv := range claim.candidates {
 			id := PoolID{Class: claim.class, volume: pv.Name}
 			if planned[id] == 0 && !slices.ContainsFunc(takes, func(t Take) bool { return t.Pool == id }) && volume.CheckNodeAffinity(pv, node) == nil && !d.ledger.isTaken(id) {

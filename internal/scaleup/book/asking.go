@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/metrics"
@@ -116,6 +117,21 @@ func (b *Book) troubles() (byRequest, byZone map[string]string) {
 		}
 	}
 	return byRequest, byZone
+}
+
+// leftBy returns what left becomes by the plan, in which the order continues the request.
+func (e *errand) leftBy(p *plan.Plan, order *plan.Order) (left []types.UID) {
+	for _, pod := range e.left {
+		if other := p.Outcomes[pod].Order; other != nil && other != order {
+			left = append(left, pod)
+		}
+	}
+	for _, pod := range e.pods {
+		if other := p.Outcomes[pod].Order; e.trouble != "" && other != nil && (other.Group != order.Group || other.Zone != order.Zone) {
+			left = append(left, pod)
+		}
+	}
+	return left
 }
 
 // IsMade reports whether a node may come of the request, whatever fails now: autoscalers see its placeholder, or the cloud

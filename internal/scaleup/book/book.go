@@ -53,6 +53,8 @@ type errand struct {
 	suits    func(*v1.Node) bool
 	pods     []types.UID
 	profiles []groups.Profile
+	// left are the pods that went elsewhere while it was in trouble, and still have another order.
+	left []types.UID
 }
 
 // awaiting holds while the pod waits, and the node and its CSINode stay as they were.

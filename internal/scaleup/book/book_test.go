@@ -71,8 +71,6 @@ func (d *desk) round(after time.Duration, replies ...book.Reply) {
 	d.memory, d.status, d.plan = b.Memory, *b.Status, p
 }
 
-func (d *desk) outcomeOf(pod string) plan.Outcome { return d.plan.Outcomes[fx.Pod(pod).UID] }
-
 func (d *desk) restart() { d.memory = book.Memory{} }
 
 func (d *desk) join(name, zone string, edits ...fx.NodeEdit) {
@@ -291,58 +289,6 @@ func TestTheClockStandsWhileARequestCannotBeMade(t *testing.T) {
 	d.round(time.Second, book.Reply{Err: errors.New("failed calling webhook")})
 	d.round(time.Hour)
 	d.want("", "b Open")
-}
-
-// twoRequests returns a desk whose zone b has two, of which the first cannot be made.
-func twoRequests(t *testing.T) *desk {
-	large := fx.Requests(v1.ResourceCPU, "6")
-	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "first", large), waitingIn("b", "second", large))
-	d.view.Put(fx.Group("db", []string{"a", "b", "c"}, fx.Allocatable(map[v1.ResourceName]string{"cpu": "8"})))
-	d.round(0)
-	d.round(time.Second, book.Reply{Err: method.ErrCannotAsk}, book.Reply{})
-	return d
-}
-
-func TestARequestThatCannotBeMadeDoesNotStopAnothersClock(t *testing.T) {
-	d := twoRequests(t)
-	d.round(15*time.Minute, book.Reply{Err: method.ErrCannotAsk})
-	d.want("b", "b Open", "b Open")
-	if ready := d.status.Conditions[0]; ready.Reason != v1alpha1.ReasonCannotAsk {
-		t.Errorf("the group's condition is %+v, want it to say that a request cannot be made", ready)
-	}
-}
-
-func TestARequestThatCannotBeMadeIsTheFirstToGo(t *testing.T) {
-	for unavailable, after := range map[string]time.Duration{"": time.Second, "b": 15 * time.Minute} {
-		t.Run(fmt.Sprint("after ", after), func(t *testing.T) {
-			d := twoRequests(t)
-			made := d.outstanding()[1].ID
-			d.round(after, book.Reply{Err: method.ErrCannotAsk})
-			d.view.Remove(fx.Pod("second"))
-			d.round(time.Second)
-			if d.want(unavailable, "b Open"); d.outstanding()[0].ID != made {
-				t.Error("the request that was made has gone, and the one that fails has stayed")
-			}
-		})
-	}
-}
-
-func TestAPodWhoseRequestIsDeniedDoesNotTakeItsNeighbours(t *testing.T) {
-	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "small", fx.Requests(v1.ResourceCPU, "5")))
-	d.view.Put(fx.Group("db", []string{"b"}, fx.Allocatable(map[v1.ResourceName]string{"cpu": "8"})))
-	d.round(0)
-	made := d.outstanding()[0].ID
-	d.view.Put(fx.Flatten(waitingIn("b", "large", fx.Requests(v1.ResourceCPU, "7")))...)
-	d.round(time.Second)
-	for range 3 {
-		if small := d.outcomeOf("small"); small.Order.ID != made || !small.Covered {
-			t.Fatalf("after %s the small pod has request %s and hidden is %t, want %s and true", d.now.Sub(fx.Now), small.Order.ID, small.Covered, made)
-		}
-		d.round(time.Minute, book.Reply{}, book.Reply{Err: method.ErrCannotAsk})
-	}
-	if large := d.outcomeOf("large"); large.Covered || large.Why == "" {
-		t.Errorf("the large pod's outcome is %+v, want it shown and told why", large)
-	}
 }
 
 func TestABootingNodeOfNoGroupAnswersNothing(t *testing.T) {

@@ -127,7 +127,7 @@ func (b *Book) isOverdue(r *v1alpha1.Request) bool {
 func (b *Book) State() *plan.GroupState {
 	state := &plan.GroupState{
 		Requests: b.Status.Requests, Refusals: b.Status.Refusals, Committed: sets.New[string](),
-		RequestOf: map[types.UID]string{}, Halted: b.halted(), Unsized: b.Memory.Unsized,
+		RequestOf: map[types.UID]string{}, Left: map[string][]types.UID{}, Halted: b.halted(), Unsized: b.Memory.Unsized,
 	}
 	state.Failing, state.Trouble = b.troubles()
 	for i := range b.Status.Requests {
@@ -135,7 +135,9 @@ func (b *Book) State() *plan.GroupState {
 		if b.isCommitted(r) {
 			state.Committed.Insert(r.ID)
 		}
-		for _, pod := range b.Memory.errands[r.ID].pods {
+		e := b.Memory.errands[r.ID]
+		state.Left[r.ID] = e.left
+		for _, pod := range e.pods {
 			state.RequestOf[pod] = r.ID
 		}
 	}
@@ -143,7 +145,7 @@ func (b *Book) State() *plan.GroupState {
 }
 
 // takeOrders makes the requests those of the plan, and gives each new order its ID.
-func (b *Book) takeOrders(orders []*plan.Order) {
+func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 	state, wanted, payer := b.State(), sets.New[string](), map[string]string{}
 	for _, order := range orders {
 		if order.ID == "" {
@@ -162,6 +164,7 @@ func (b *Book) takeOrders(orders []*plan.Order) {
 		wanted.Insert(order.ID)
 		payer[order.ID] = order.Namespace
 		e := b.Memory.errands[order.ID]
+		e.left = e.leftBy(p, order)
 		e.pods, e.profiles, e.suits = nil, order.Profiles(), order.Suits()
 		for _, pod := range order.Pods {
 			e.pods = append(e.pods, pod.UID)

@@ -14,7 +14,7 @@ import (
 
 // Close ends the round with the plan, and that plan's orders and waits for this group.
 func (b *Book) Close(p *plan.Plan, orders []*plan.Order, waits []plan.Wait) {
-	b.takeOrders(orders)
+	b.takeOrders(p, orders)
 	b.keepWalks(orders)
 	b.runClocks(waits, b.takeJoins(p))
 

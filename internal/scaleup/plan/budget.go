@@ -37,6 +37,10 @@ type account struct {
 
 func newBudget(in Input) *budget {
 	b := &budget{caps: in.Caps, byNamespace: map[string]int{}, groups: map[string]*account{}}
+	waiting := make(sets.Set[types.UID], len(in.Pods))
+	for _, pod := range in.Pods {
+		waiting.Insert(pod.UID)
+	}
 	for _, g := range in.Model.Catalog.Groups {
 		a := &account{room: math.MaxInt32, hourOf: map[string]int{}, counted: map[string][]*v1alpha1.Request{}, movable: map[string][]*v1alpha1.Request{}}
 		if g.Spec.MaxNodes != nil {
@@ -45,7 +49,7 @@ func newBudget(in Input) *budget {
 		b.groups[g.Name] = a
 		state := in.stateOf(g)
 		a.committed = state.Committed
-		for _, r := range byWorth(state) {
+		for _, r := range state.byWorth(waiting) {
 			switch {
 			case !r.Outstanding():
 				a.hour++
@@ -59,25 +63,6 @@ func newBudget(in Input) *budget {
 		}
 	}
 	return b
-}
-
-// byWorth puts the requests in the order in which they are kept: those that cannot be taken back first, and among equals those that fail last.
-func byWorth(state *GroupState) []*v1alpha1.Request {
-	rank := func(r *v1alpha1.Request) (rank int) {
-		if !state.Committed.Has(r.ID) {
-			rank += 2
-		}
-		if state.Failing[r.ID] != "" {
-			rank++
-		}
-		return rank
-	}
-	requests := make([]*v1alpha1.Request, len(state.Requests))
-	for i := range requests {
-		requests[i] = &state.Requests[i]
-	}
-	slices.SortStableFunc(requests, func(a, b *v1alpha1.Request) int { return rank(a) - rank(b) })
-	return requests
 }
 
 // IsMovable reports whether a request that leaves the zone is taken never to have bought a node.

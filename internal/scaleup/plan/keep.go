@@ -1,6 +1,43 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// byWorth puts the requests in the order in which they are kept when there are too many.
+func (s *GroupState) byWorth(waiting sets.Set[types.UID]) []*v1alpha1.Request {
+	awaited := sets.New[string]()
+	for pod, id := range s.RequestOf {
+		if waiting.Has(pod) {
+			awaited.Insert(id)
+		}
+	}
+	rank := func(r *v1alpha1.Request) int {
+		switch {
+		case r.State == v1alpha1.RequestLaunched:
+			return 0
+		case s.Committed.Has(r.ID):
+			return 1
+		case s.Failing[r.ID] != "":
+			return 4
+		case awaited.Has(r.ID):
+			return 2
+		default:
+			return 3
+		}
+	}
+	requests := make([]*v1alpha1.Request, len(s.Requests))
+	for i := range requests {
+		requests[i] = &s.Requests[i]
+	}
+	slices.SortStableFunc(requests, func(a, b *v1alpha1.Request) int { return rank(a) - rank(b) })
+	return requests
+}
 
 // keepRequests leaves each request with the pods that it had.
 //
@@ -38,6 +75,11 @@ func (s *GroupState) formerOf(order *Order, ids []string) int {
 		}
 	}
 	return -1
+}
+
+// hasLeft reports whether the pod left the order's request while that could not be made. The pod may have been the cause, so it would come and go without end.
+func (s *GroupState) hasLeft(pod *Pod, order *Order) bool {
+	return slices.Contains(s.Left[s.RequestOf[order.Pods[0].UID]], pod.UID)
 }
 
 func (o *Order) place() Place { return Place{o.Group.Name, o.Zone} }

@@ -66,6 +66,8 @@ type GroupState struct {
 	Refusals []v1alpha1.Refusal
 	// RequestOf has the ID of the request that each pod had in the plan before.
 	RequestOf map[types.UID]string
+	// Left has, by ID, the pods that went elsewhere while the request could not be made.
+	Left map[string][]types.UID
 	// Committed are the IDs of the outstanding requests that cannot be taken back.
 	Committed sets.Set[string]
 	// Failing says, by ID, why a request cannot be made at present. It stays, and is tried again.

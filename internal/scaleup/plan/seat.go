@@ -132,7 +132,7 @@ func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool
 			if i == menu.passed[p.doubting] {
 				menu.passed[p.doubting]++
 			}
-		case welcome(order.node):
+		case welcome(order.node) && (p.doubting || !p.stateOf(order.Group).hasLeft(pod, order)):
 			p.board(pod, order, o)
 			return true
 		}

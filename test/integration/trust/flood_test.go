@@ -26,13 +26,14 @@ var full = flag.Bool("full", false, "run the flood at full size")
 type floodSize struct {
 	pods, groups, volumes int
 	memory                string
-	// answer is how long a refusal or another tenant may have to wait, and drain how long the flood's last pod may for its reason.
-	answer, drain time.Duration
+	// The caps on time. quick is for what a scheduling cycle decides, planned for what needs
+	// a round of the controller, and drain for the flood's last pod to get its reason.
+	quick, planned, drain time.Duration
 }
 
 var (
-	smallFlood = floodSize{pods: 400, groups: 50, volumes: 200, memory: "400Mi", answer: time.Minute, drain: rig.Patience}
-	fullFlood  = floodSize{pods: 10_000, groups: 1000, volumes: 500, memory: "1536Mi", answer: time.Minute, drain: 10 * time.Minute}
+	smallFlood = floodSize{pods: 400, groups: 50, volumes: 200, memory: "400Mi", quick: 30 * time.Second, planned: time.Minute, drain: rig.Patience}
+	fullFlood  = floodSize{pods: 10_000, groups: 1000, volumes: 500, memory: "1536Mi", quick: 10 * time.Second, planned: time.Minute, drain: 3 * time.Minute}
 )
 
 func TestFlood(t *testing.T) {
@@ -64,16 +65,16 @@ func TestFlood(t *testing.T) {
 		c.Create(rig.Disk(name, "a"), rig.Pod(name, name))
 		c.Bound(name, "a1")
 	}
-	timed(fmt.Sprintf("refusing a pod with %d volumes", size.volumes), size.answer, func() {
+	timed(fmt.Sprintf("refusing a pod with %d volumes", size.volumes), size.quick, func() {
 		tenant.create(rig.Pod("hoarder", claims...))
-		c.Must(rig.Within(t.Context(), size.answer, rig.PodIs(c, "tenant/hoarder", "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
+		c.Must(rig.Within(t.Context(), size.quick, rig.PodIs(c, "tenant/hoarder", "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
 		c.Told("hoarder", string(v1alpha1.EventNoNodeWouldHelp), strconv.Itoa(size.volumes), "25")
 	})
 	timed(fmt.Sprintf("creating %d impossible pods", size.pods), size.drain, func() {
 		inParallel(c, size.pods, func(i int) error { return tenant.api.Create(t.Context(), impossible(i).InNamespace(tenantName).Pod) })
 	})
-	timed("binding another tenant's pod behind them", size.answer, func() { bind("behind") })
-	timed("ordering a node for another tenant", size.answer, func() {
+	timed("binding another tenant's pod behind them", size.quick, func() { bind("behind") })
+	timed("ordering a node for another tenant", size.planned, func() {
 		c.Create(wholeNode("needy", "b"))
 		c.Reason("needy", v1alpha1.PodReasonWaitingForNode)
 	})
@@ -82,12 +83,12 @@ func TestFlood(t *testing.T) {
 			c.Must(rig.Within(t.Context(), size.drain, rig.PodIs(c, "tenant/"+impossible(i).Name, "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
 		}
 	})
-	timed("refusing to plan one more shape", size.answer, func() {
+	timed("refusing to plan one more shape", size.planned, func() {
 		tenant.create(impossible(size.pods))
 		c.Told(impossible(size.pods).Name, string(v1alpha1.EventNodeNotOrdered), "256")
 	})
 	c.Stays(requests(c, map[string]int{tenantName: 25, metav1.NamespaceDefault: 1}))
-	timed("binding another tenant's pod while they all wait", size.answer, func() { bind("after") })
+	timed("binding another tenant's pod while they all wait", size.quick, func() { bind("after") })
 
 	if peak, most := peakMemory(c, scheduler), resource.MustParse(size.memory); peak > most.Value() {
 		t.Errorf("the scheduler's peak memory was %dMi, and the cap is %s", peak>>20, size.memory)

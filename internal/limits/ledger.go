@@ -52,7 +52,7 @@ type Ledger struct {
 type hold struct {
 	Take
 	claimUID types.UID
-	node     labels.Set
+	node     *v1.Node
 	until    time.Time
 	// pod reserved the claim, and is "" once the claim shows its selected-node.
 	pod types.UID
@@ -71,7 +71,7 @@ func NewLedger(view *cluster.View, clock clock.PassiveClock) *Ledger {
 }
 
 // Reserve holds what Draw.On returned for the node.
-func (l *Ledger) Reserve(pod types.UID, node labels.Set, takes []Take) {
+func (l *Ledger) Reserve(pod types.UID, node *v1.Node, takes []Take) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, take := range takes {
@@ -156,8 +156,8 @@ func (l *Ledger) review(key string) {
 		}
 		return
 	}
-	if h != nil && h.Pool.volume != "" {
-		// The claim was to get a PV that existed, and is provisioned after all.
+	if h != nil && (h.Pool.volume != "" || h.node.Name != selected) {
+		// The claim is provisioned though it was to get a PV that existed, or another scheduler's choice of node came first.
 		l.drop(h)
 		h = nil
 	}
@@ -203,7 +203,7 @@ func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected str
 	if best == nil {
 		return nil
 	}
-	h := &hold{Take: Take{Pool: best.id, Bytes: volumes.RequestOf(claim), claim: key}, claimUID: claim.UID, node: node.Labels, until: since.Add(HoldFor), expect: -1}
+	h := &hold{Take: Take{Pool: best.id, Bytes: volumes.RequestOf(claim), claim: key}, claimUID: claim.UID, node: node, until: since.Add(HoldFor), expect: -1}
 	l.put(h)
 	return h
 }
@@ -219,7 +219,7 @@ func (l *Ledger) endOf(h *hold, claim *v1.PersistentVolumeClaim) time.Time {
 	if pv == nil {
 		return h.until
 	}
-	reached := l.reachedFrom(h.Pool.Class, h.node)
+	reached := l.reachedFrom(h.Pool.Class, h.node.Labels)
 	i := slices.IndexFunc(reached, func(p *pool) bool { return p.id == h.Pool })
 	if i < 0 {
 		return h.until

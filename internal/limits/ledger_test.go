@@ -74,7 +74,7 @@ func (s *site) heldGi(node string) int64 {
 func reserve(s *site) {
 	s.pod = fx.Pod(fmt.Sprint("pod-", s.version))
 	s.takes, _ = s.draw("n1", "data")
-	s.ledger.Reserve(s.pod.UID, s.Nodes.Get("n1").Labels, s.takes)
+	s.ledger.Reserve(s.pod.UID, s.Nodes.Get("n1"), s.takes)
 }
 
 func unreserve(s *site)  { s.ledger.Unreserve(s.pod.UID, s.takes) }
@@ -233,6 +233,15 @@ func TestDraw(t *testing.T) {
 	}
 }
 
+func TestAHoldFollowsAClaimThatAnotherSchedulerSendsElsewhere(t *testing.T) {
+	s := newSite(fx.Pool(fx.Host, "n1", "100Gi"), fx.Pool(fx.Host, "n4", "100Gi"))
+	reserve(s)
+	s.write(fx.Claim("data", fx.SelectedNode("n4")))
+	if chosen, selected := s.heldGi("n1"), s.heldGi("n4"); chosen != 0 || selected != 10 {
+		t.Errorf("%dGi are held on n1 and %dGi on n4, want 0 and 10", chosen, selected)
+	}
+}
+
 func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
 	type steps = []func(*site)
 	claimShowsIt := func(s *site) {
@@ -273,7 +282,7 @@ func TestAnExistingPVGoesToThePodsSmallestClaim(t *testing.T) {
 func TestAnExistingPVGoesToTheFirstOfEqualClaims(t *testing.T) {
 	s := newSite(fx.Claim("logs"), fx.Claim("next"), fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare"))
 	takes, _ := s.draw("n1", "data", "logs")
-	s.ledger.Reserve("pod", s.Nodes.Get("n1").Labels, takes)
+	s.ledger.Reserve("pod", s.Nodes.Get("n1"), takes)
 	s.write(fx.Claim("logs", fx.SelectedNode("n1")))
 	if takes, gauge := s.draw("n1", "next"); gauge == nil {
 		t.Errorf("the next claim takes %+v, want a refusal: data has the PV, and the pool has 5Gi left", takes)
@@ -295,7 +304,7 @@ func TestLedgerUnderConcurrentUse(t *testing.T) {
 			continue
 		}
 		pod := fx.Pod(name)
-		s.ledger.Reserve(pod.UID, s.Nodes.Get("n1").Labels, takes)
+		s.ledger.Reserve(pod.UID, s.Nodes.Get("n1"), takes)
 		if i%2 == 0 {
 			others.Go(func() { s.ledger.Unreserve(pod.UID, takes) })
 			continue

@@ -23,7 +23,7 @@ func (pl *plugin) Reserve(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, 
 		return fwk.NewStatus(fwk.Unschedulable, gauge.Reason())
 	}
 	s.takes = takes
-	pl.host.Pools.Reserve(pod.UID, info.Node().Labels, takes)
+	pl.host.Pools.Reserve(pod.UID, info.Node(), takes)
 	return nil
 }
 

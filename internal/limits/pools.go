@@ -95,9 +95,10 @@ func (l *Ledger) Draw(list volumes.List) *Draw {
 //
 // A node that is yet to come may bring a pool of its own, so for such a node a claim that reaches no pool passes.
 func (d *Draw) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *Gauge) {
-	takes := d.existing(node, planned)
+	spared := d.existing(node, planned)
+	takes := spared
 	for _, claim := range slices.Backward(d.claims) {
-		if slices.ContainsFunc(takes, func(t Take) bool { return t.claim == claim.key }) {
+		if slices.ContainsFunc(spared, func(t Take) bool { return t.claim == claim.key }) {
 			continue
 		}
 		var best *pool

@@ -127,7 +127,7 @@ func (e *errand) leftBy(p *plan.Plan, order *plan.Order) (left []types.UID) {
 		}
 	}
 	for _, pod := range e.pods {
-		if other := p.Outcomes[pod].Order; e.trouble != "" && other != nil && (other.Group != order.Group || other.Zone != order.Zone) {
+		if other := p.Outcomes[pod].Order; e.trouble != "" && other != nil && other.Place() != order.Place() {
 			left = append(left, pod)
 		}
 	}

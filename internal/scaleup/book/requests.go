@@ -146,7 +146,8 @@ func (b *Book) State() *plan.GroupState {
 
 // takeOrders makes the requests those of the plan, and gives each new order its ID.
 func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
-	state, wanted, payer := b.State(), sets.New[string](), map[string]string{}
+	_, troubled := b.troubles()
+	wanted, payer := sets.New[string](), map[string]string{}
 	for _, order := range orders {
 		if order.ID == "" {
 			order.ID = b.newID()
@@ -154,7 +155,7 @@ func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 				ID: order.ID, Zone: order.Zone, State: v1alpha1.RequestOpen, Namespace: order.Namespace, OrderedAt: metav1.NewTime(b.now),
 			})
 			fresh := errand{clean: true}
-			if state.Trouble[order.Zone] != "" {
+			if troubled[order.Zone] != "" {
 				fresh.trouble = b.Memory.trouble[order.Zone].text
 			}
 			b.Memory.errands[order.ID] = fresh
@@ -178,7 +179,7 @@ func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 		if committed := b.isCommitted(&r); r.State == v1alpha1.RequestOpen && !wanted.Has(r.ID) && (!committed || b.isOverdue(&r)) {
 			r.State = v1alpha1.RequestWithdrawn
 			b.tally(metrics.Withdrawn)
-			if b.Memory.errands[r.ID].clean || !committed && plan.IsMovable(b.Group, state, r.Zone) {
+			if b.Memory.errands[r.ID].clean || !committed && plan.IsMovable(b.Group, troubled, r.Zone) {
 				continue // It bought nothing, so it does not count against the hour.
 			}
 		}

@@ -54,7 +54,7 @@ func newBudget(in Input) *budget {
 			case !r.Outstanding():
 				a.hour++
 				a.hourOf[r.Namespace]++
-			case !state.Committed.Has(r.ID) && (IsMovable(g, state, r.Zone) || a.room <= 0):
+			case !state.Committed.Has(r.ID) && (IsMovable(g, state.Trouble, r.Zone) || a.room <= 0):
 				a.movable[r.Zone] = append(a.movable[r.Zone], r)
 			default:
 				b.count(a, r.Namespace, +1)
@@ -65,10 +65,10 @@ func newBudget(in Input) *budget {
 	return b
 }
 
-// IsMovable reports whether a request that leaves the zone is taken never to have bought a node.
-func IsMovable(g *groups.Group, state *GroupState, zone string) bool {
+// IsMovable reports whether a request that leaves the zone is taken never to have bought a node. Trouble is as in GroupState.
+func IsMovable(g *groups.Group, trouble map[string]string, zone string) bool {
 	status := g.Status.Zone(zone)
-	return g.IsDisabled(zone) || state.Trouble[zone] != "" || status != nil && len(status.Failures) > 0
+	return g.IsDisabled(zone) || trouble[zone] != "" || status != nil && len(status.Failures) > 0
 }
 
 func (b *budget) count(a *account, namespace string, requests int) {

@@ -47,16 +47,16 @@ func (p *planner) keepRequests() {
 	// free has the IDs that are yet to be dealt again, with "" for each new request.
 	free := map[Place][]string{}
 	for _, order := range p.plan.Orders {
-		free[order.place()] = append(free[order.place()], order.ID)
+		free[order.Place()] = append(free[order.Place()], order.ID)
 	}
 	deal := func(order *Order, i int) {
-		ids := free[order.place()]
+		ids := free[order.Place()]
 		order.ID = ids[i]
-		free[order.place()] = slices.Delete(ids, i, i+1)
+		free[order.Place()] = slices.Delete(ids, i, i+1)
 	}
 	var rest []*Order
 	for _, order := range p.plan.Orders {
-		if i := p.stateOf(order.Group).formerOf(order, free[order.place()]); i >= 0 {
+		if i := p.stateOf(order.Group).formerOf(order, free[order.Place()]); i >= 0 {
 			deal(order, i)
 		} else {
 			rest = append(rest, order)
@@ -70,8 +70,9 @@ func (p *planner) keepRequests() {
 // formerOf returns the index of an ID that one of the order's pods had, or -1.
 func (s *GroupState) formerOf(order *Order, ids []string) int {
 	for _, pod := range order.Pods {
-		if id, had := s.RequestOf[pod.UID]; had && slices.Contains(ids, id) {
-			return slices.Index(ids, id)
+		id, had := s.RequestOf[pod.UID]
+		if i := slices.Index(ids, id); had && i >= 0 {
+			return i
 		}
 	}
 	return -1
@@ -81,5 +82,3 @@ func (s *GroupState) formerOf(order *Order, ids []string) int {
 func (s *GroupState) hasLeft(pod *Pod, order *Order) bool {
 	return slices.Contains(s.Left[s.RequestOf[order.Pods[0].UID]], pod.UID)
 }
-
-func (o *Order) place() Place { return Place{o.Group.Name, o.Zone} }

@@ -110,6 +110,9 @@ type Order struct {
 	options []*option
 }
 
+// Place returns where the node is ordered.
+func (o *Order) Place() Place { return Place{o.Group.Name, o.Zone} }
+
 // Wait is a pod of some profile that waits for a group's zone.
 type Wait struct {
 	Place

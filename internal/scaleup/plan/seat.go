@@ -125,7 +125,7 @@ func (p *planner) awaitingLabels(pod *Pod, fits []*fit.Node, welcome func(*fit.N
 func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool {
 	for i := menu.passed[p.doubting]; i < len(p.plan.Orders); i++ {
 		order := p.plan.Orders[i]
-		o := menu.byPlace[order.place()]
+		o := menu.byPlace[order.Place()]
 		switch {
 		case o == nil || !o.askable() || o.doubtful != p.doubting || order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) ||
 			p.Model.Carries(pod.Pod, order.node).Refuses():

@@ -84,6 +84,14 @@ func newGroup(keys zones.Keys, object *v1alpha1.NodeGroup) *Group {
 	return g
 }
 
+// MethodOf returns the method by which one of the group's requests is made.
+func (g *Group) MethodOf(request *v1alpha1.Request) v1alpha1.Method {
+	if request.Walks && g.Method == v1alpha1.MethodAWSLaunch {
+		return v1alpha1.MethodWalk
+	}
+	return g.Method
+}
+
 // IsDisabled reports whether the zone may not be asked for a node.
 func (g *Group) IsDisabled(zone string) bool { return slices.Contains(g.Spec.DisabledZones, zone) }
 

@@ -38,7 +38,7 @@ func (a *asker) isFree(id string) bool {
 	return !asking && !replied
 }
 
-// ask starts a call. With quiet set, a success that launched nothing is no news, and starts no round.
+// ask starts a call. With quiet set, a success with an empty receipt is no news, and starts no round.
 func (a *asker) ask(ctx context.Context, m method.Method, request *method.Request, quiet bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -50,7 +50,7 @@ func (a *asker) ask(ctx context.Context, m method.Method, request *method.Reques
 
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		news := !quiet || err != nil || receipt.Instance != ""
+		news := !quiet || err != nil || receipt != method.Receipt{}
 		if news {
 			a.replies[request.ID] = book.Reply{Receipt: receipt, Err: err}
 		}

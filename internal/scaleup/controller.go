@@ -58,6 +58,8 @@ type Config struct {
 	Dynamic dynamic.Interface
 	// Activate has the scheduler try the pods at once.
 	Activate func(...*v1.Pod)
+	// Leading returns an error once the replica's lease has run out. It is asked before each call that changes something in a cloud.
+	Leading func() error
 }
 
 // Controller is the scale-up controller.
@@ -107,7 +109,7 @@ func New(config Config) *Controller {
 	c.methods = map[v1alpha1.Method]method.Method{
 		v1alpha1.MethodPinned:    pinned.Method{Placeholders: placeholders},
 		v1alpha1.MethodWalk:      walk.Method{Placeholders: placeholders},
-		v1alpha1.MethodAWSLaunch: awslaunch.New(),
+		v1alpha1.MethodAWSLaunch: awslaunch.New(clock.RealClock{}, config.Leading),
 		v1alpha1.MethodKarpenter: c.karpenter,
 		v1alpha1.MethodNone:      none.Method{},
 	}

@@ -123,7 +123,7 @@ func (r *round) sweep(ctx context.Context) error {
 	karpenterZones := map[*groups.Group][]string{}
 	for _, g := range r.model.Catalog.Groups {
 		for _, request := range r.requestsOf(g) {
-			if request.State == v1alpha1.RequestOpen && g.Method != v1alpha1.MethodAWSLaunch {
+			if request.State == v1alpha1.RequestOpen && g.MethodOf(&request) != v1alpha1.MethodAWSLaunch {
 				wanted.Insert(request.ID)
 			}
 			if request.State == v1alpha1.RequestOpen && g.Method == v1alpha1.MethodKarpenter {
@@ -159,13 +159,36 @@ func (r *round) ask(ctx context.Context) bool {
 			continue
 		}
 		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool { return !pod.Assisted && cluster.Says(pod.Pod.Pod, v1.PodReasonUnschedulable) })
-		if now, inEarnest := b.Ask(order, !visible); now {
-			request := order.Request(r.model)
-			request.PodsHidden = inEarnest
-			r.asker.ask(ctx, r.methods[order.Group.Method], request, b.IsClear(order))
+		if request := b.Ask(order, !visible); request != nil {
+			request.LastLaunch = r.lastLaunch(order)
+			r.asker.ask(ctx, r.methods[order.Method], request, b.IsClear(order))
 		}
 	}
 	return slices.ContainsFunc(r.model.Catalog.Groups, func(g *groups.Group) bool {
 		return slices.ContainsFunc(r.requestsOf(g), func(request v1alpha1.Request) bool { return request.Outstanding() })
 	})
+}
+
+// lastLaunch returns the latest time at which the statuses show that another request may have launched into the order's Auto Scaling group.
+func (r *round) lastLaunch(order *plan.Order) (last time.Time) {
+	if order.Method != v1alpha1.MethodAWSLaunch {
+		return last
+	}
+	for _, g := range r.model.Catalog.Groups {
+		if g.Spec.ScaleUp.AutoScalingGroup != order.Group.Spec.ScaleUp.AutoScalingGroup {
+			continue
+		}
+		for _, request := range r.requestsOf(g) {
+			switch {
+			case request.ID == order.ID || request.State == v1alpha1.RequestWithdrawn || g.MethodOf(&request) != v1alpha1.MethodAWSLaunch:
+			case request.Instance != "":
+				// The time in the status is rounded down.
+				last = later(last, request.OrderedAt.Add(time.Second))
+			case request.OrderedAt.Add(time.Second).Before(r.started):
+				// The leader before may have launched for it, and died before it could say so.
+				last = later(last, r.started)
+			}
+		}
+	}
+	return last
 }

@@ -427,6 +427,11 @@ spec:
                     state:
                       description: RequestState is how far a request has come.
                       type: string
+                    walks:
+                      description: Walks is set if the method is AWSLaunch, and a
+                        launch was not safe. The request is then made as the method
+                        Walk makes it.
+                      type: boolean
                     zone:
                       type: string
                   required:

@@ -63,17 +63,43 @@ func mayHold(group *types.AutoScalingGroup, request *method.Request) bool {
 		}
 	}
 
+	return isGrowing(group) || slices.ContainsFunc(group.Instances, func(instance types.Instance) bool {
+		return isLive(instance) && aws.ToString(instance.AvailabilityZone) == request.Zone && !known.Has(aws.ToString(instance.InstanceId))
+	})
+}
+
+// isLive reports whether the instance counts toward its group's desired capacity.
+func isLive(instance types.Instance) bool {
+	return instance.LifecycleState == types.LifecycleStateInService || strings.HasPrefix(string(instance.LifecycleState), "Pending")
+}
+
+// isGrowing reports whether the group wants instances that it does not list yet.
+func isGrowing(group *types.AutoScalingGroup) bool {
 	listed := 0
-	for _, instance := range group.Instances {
-		if instance.LifecycleState != types.LifecycleStateInService && !strings.HasPrefix(string(instance.LifecycleState), "Pending") {
-			continue
-		}
-		if aws.ToString(instance.AvailabilityZone) == request.Zone && !known.Has(aws.ToString(instance.InstanceId)) {
-			return true
-		}
-		listed += weight(instance)
+	for _, capacity := range capacityByZone(group) {
+		listed += capacity
 	}
 	return listed < int(aws.ToInt32(group.DesiredCapacity))
+}
+
+func capacityByZone(group *types.AutoScalingGroup) map[string]int {
+	capacity := map[string]int{}
+	for _, instance := range group.Instances {
+		if isLive(instance) {
+			capacity[aws.ToString(instance.AvailabilityZone)] += weight(instance)
+		}
+	}
+	return capacity
+}
+
+// isTerminated reports whether an instance that was launched into the group has left it.
+// A new instance is counted before it is listed, so absence says nothing while the group grows.
+func isTerminated(group *types.AutoScalingGroup, id string) bool {
+	i := slices.IndexFunc(group.Instances, func(instance types.Instance) bool { return aws.ToString(instance.InstanceId) == id })
+	if i < 0 {
+		return !isGrowing(group)
+	}
+	return strings.HasPrefix(string(group.Instances[i].LifecycleState), "Terminat")
 }
 
 // weight is how much of its group's desired capacity an instance makes up.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 	"pgregory.net/rapid"
 
 	_ "zonewise.dev/zonewise/internal/fixture/seeded"
@@ -43,9 +44,14 @@ func outcomeOf(receipt method.Receipt, err error) outcome {
 	return nothing
 }
 
+// group is one into which any launch is safe.
 func group(maxSize int) aws.Group {
-	return aws.Group{Name: "db-asg", Zones: []string{"a", "b", "c"}, MaxSize: maxSize}
+	return aws.Group{Name: "db-asg", Zones: []string{"a", "b", "c"}, MaxSize: maxSize, Protected: true}
 }
+
+func leading() error { return nil }
+
+func newLauncher() *awslaunch.Launcher { return awslaunch.New(clock.RealClock{}, leading) }
 
 func start(t *testing.T) *aws.Server {
 	server := aws.Start(nil)
@@ -191,7 +197,7 @@ func TestAsk(t *testing.T) {
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
-			server, request, launcher := start(t), newRequest(), awslaunch.New()
+			server, request, launcher := start(t), newRequest(), newLauncher()
 			for key, value := range tc.env {
 				t.Setenv(key, value)
 			}
@@ -203,7 +209,7 @@ func TestAsk(t *testing.T) {
 			var text string
 			for range tc.want {
 				if tc.restart {
-					launcher = awslaunch.New()
+					launcher = newLauncher()
 				}
 				receipt, err := launcher.Ask(t.Context(), request)
 				got = append(got, outcomeOf(receipt, err))
@@ -229,7 +235,7 @@ func TestAsk(t *testing.T) {
 
 func TestWhatIsSent(t *testing.T) {
 	server := start(t)
-	if _, err := awslaunch.New().Ask(t.Context(), newRequest()); err != nil {
+	if _, err := newLauncher().Ask(t.Context(), newRequest()); err != nil {
 		t.Fatal(err)
 	}
 	want := []aws.Call{{Action: aws.Launch, Form: url.Values{
@@ -246,7 +252,7 @@ func TestWhatIsSent(t *testing.T) {
 func askUpTo(ctx context.Context, t *testing.T, server *aws.Server, stage aws.Stage) (*aws.Gate, <-chan outcome) {
 	gate, result := server.Hold(stage), make(chan outcome, 1)
 	t.Cleanup(gate.Open)
-	go func() { result <- outcomeOf(awslaunch.New().Ask(ctx, newRequest())) }()
+	go func() { result <- outcomeOf(newLauncher().Ask(ctx, newRequest())) }()
 	select {
 	case <-gate.Reached:
 	case got := <-result:
@@ -286,12 +292,12 @@ func TestOneInstanceUnderAnyFaults(t *testing.T) {
 		server.SetGroup(group(rapid.IntRange(0, 2).Draw(rt, "maximum size")))
 		server.SetCapacity("c", rapid.Bool().Draw(rt, "capacity"))
 
-		launcher := awslaunch.New()
+		launcher := newLauncher()
 		for _, fault := range rapid.SliceOfN(faults, 1, 5).Draw(rt, "faults") {
 			server.Heal()
 			server.Inject(rapid.SampledFrom([]aws.Action{aws.Launch, aws.Launch, aws.Describe}).Draw(rt, "action"), fault, 1)
 			if rapid.Bool().Draw(rt, "restart") {
-				launcher = awslaunch.New()
+				launcher = newLauncher()
 			}
 			got, instances := outcomeOf(launcher.Ask(t.Context(), newRequest())), len(server.Instances())
 			if instances > 1 || got == refused && instances > 0 || got == launched && instances == 0 {

@@ -22,23 +22,28 @@ const (
 	firstRetry, slowestRetry = 500 * time.Millisecond, 2 * time.Minute
 	// troubleAfter is how many errors in a row it takes to stop counting on a request.
 	troubleAfter = 5
+	// instanceCheck is how often the cloud is asked whether a launched machine still exists.
+	instanceCheck = 10 * time.Second
 )
 
-// Ask reports whether the order's method is to be asked now, and whether in earnest: that is, so that a node may come of it.
-// It is for a Book whose Status has been written.
-func (b *Book) Ask(order *plan.Order, podsHidden bool) (now, inEarnest bool) {
-	i := slices.IndexFunc(b.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == order.ID })
+// Ask returns the request to hand to the order's method, or nil if it is too early. It is for a Book whose Status has been written.
+func (b *Book) Ask(order *plan.Order, podsHidden bool) *method.Request {
 	e := b.Memory.errands[order.ID]
-	if b.Status.Requests[i].State != v1alpha1.RequestOpen || !b.passed(e.notBefore) {
-		return false, false
+	if !b.passed(e.notBefore) {
+		return nil
 	}
+	request := order.Request(b.model)
+	request.Instance, request.MayHaveLaunched = b.request(order.ID).Instance, !e.clean
 	// In trouble the pods are not hidden, and only a real try can show that it is over.
-	if !podsHidden && e.trouble == "" {
-		return true, false
+	if request.PodsHidden = podsHidden || e.trouble != ""; request.PodsHidden {
+		e.clean, e.wasClean = false, e.clean
+		b.Memory.errands[order.ID] = e
 	}
-	e.clean, e.wasClean = false, e.clean
-	b.Memory.errands[order.ID] = e
-	return true, true
+	return request
+}
+
+func (b *Book) request(id string) *v1alpha1.Request {
+	return &b.Status.Requests[slices.IndexFunc(b.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == id })]
 }
 
 // IsClear reports whether the request's last try went well, so that another success is no news.
@@ -51,18 +56,23 @@ func (b *Book) takeReplies(replies map[string]Reply) {
 	for i := range b.Status.Requests {
 		r := &b.Status.Requests[i]
 		reply, replied := replies[r.ID]
-		if !replied || r.State != v1alpha1.RequestOpen {
+		if !replied || !r.Outstanding() {
 			continue
 		}
 		e := b.Memory.errands[r.ID]
+		if r.State == v1alpha1.RequestLaunched {
+			e.notBefore = b.now.Add(instanceCheck)
+			if b.Memory.errands[r.ID] = e; reply.Receipt.Terminated {
+				b.lose(r, "was terminated before it joined the cluster: see the Auto Scaling group's activity history")
+			}
+			continue
+		}
 		if e.faulty = reply.Err != nil && !errors.Is(reply.Err, method.ErrRefused); !e.faulty {
 			e.trouble = ""
 		}
 		if reply.Err == nil {
 			e.failures = 0
-			if reply.Receipt.Instance != "" {
-				r.State, r.Instance, r.OrderedAt = v1alpha1.RequestLaunched, reply.Receipt.Instance, metav1.NewTime(b.now)
-			}
+			b.takeReceipt(r, &e, reply.Receipt)
 		} else {
 			e.notBefore = b.now.Add(min(firstRetry<<min(e.failures, 16), slowestRetry))
 			e.failures++
@@ -74,6 +84,22 @@ func (b *Book) takeReplies(replies map[string]Reply) {
 		}) {
 			delete(b.Memory.trouble, r.Zone)
 		}
+	}
+}
+
+func (b *Book) takeReceipt(r *v1alpha1.Request, e *errand, receipt method.Receipt) {
+	if receipt.FullSpeed != nil {
+		b.setCondition(v1alpha1.ConditionFullSpeed, *receipt.FullSpeed)
+	}
+	switch {
+	case receipt.Instance != "":
+		r.State, r.Instance, r.OrderedAt = v1alpha1.RequestLaunched, receipt.Instance, metav1.NewTime(b.now)
+		e.notBefore = b.now.Add(instanceCheck)
+	case receipt.MustWalk:
+		e.clean = true
+		b.walkInstead(r)
+	case !receipt.RetryAt.IsZero():
+		e.notBefore, e.clean = receipt.RetryAt, e.wasClean
 	}
 }
 

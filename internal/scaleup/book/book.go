@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -114,6 +115,7 @@ func Open(m *fit.Model, g *groups.Group, memory Memory, replies map[string]Reply
 	b.Memory.errands, b.Memory.trouble = cloned(memory.errands), cloned(memory.trouble)
 	if b.Status.ObservedGeneration != g.Generation {
 		b.Status.ObservedGeneration, b.Status.Refusals, b.Memory.Unsized = g.Generation, nil, false
+		meta.RemoveStatusCondition(&b.Status.Conditions, v1alpha1.ConditionFullSpeed)
 		clear(b.Memory.trouble)
 		for id, e := range b.Memory.errands {
 			e.notBefore, e.trouble = time.Time{}, ""

@@ -31,7 +31,7 @@ func (b *Book) newID() string {
 // isCommitted reports whether a machine may be on its way that no deletion of a placeholder would stop.
 func (b *Book) isCommitted(r *v1alpha1.Request) bool {
 	return r.State == v1alpha1.RequestLaunched ||
-		r.State == v1alpha1.RequestOpen && b.Group.Method == v1alpha1.MethodAWSLaunch && !b.Memory.errands[r.ID].clean
+		r.State == v1alpha1.RequestOpen && b.Group.MethodOf(r) == v1alpha1.MethodAWSLaunch && !b.Memory.errands[r.ID].clean
 }
 
 // takeNodes lets each new member answer one request.
@@ -56,14 +56,15 @@ func (b *Book) takeNodes(asking sets.Set[string]) {
 		}
 		r.State, r.Node, r.NodeUID = v1alpha1.RequestDelivered, node.Name, node.UID
 		b.Tallies = append(b.Tallies, Tally{metrics.Delivered, b.now.Sub(r.OrderedAt.Time)})
-		if landed = append(landed, node); r.Zone == b.zoneOf(node) {
+		if b.Group.MethodOf(r) == v1alpha1.MethodWalk || r.Zone == b.zoneOf(node) {
+			landed = append(landed, node)
+		}
+		if r.Zone == b.zoneOf(node) {
 			b.Deliveries = append(b.Deliveries, Delivery{node, b.Memory.errands[r.ID].pods})
 		}
 	}
 	b.Memory.seen = seen
-	if b.Group.Method == v1alpha1.MethodWalk {
-		b.takeSteps(landed)
-	}
+	b.takeSteps(landed)
 }
 
 func (b *Book) awaitsInstance(node *v1.Node) bool {
@@ -92,7 +93,7 @@ func (b *Book) answeredBy(node *v1.Node) *v1alpha1.Request {
 				suited = r
 			}
 			inZone = r
-		case b.Group.Method == v1alpha1.MethodWalk:
+		case b.Group.MethodOf(r) == v1alpha1.MethodWalk:
 			elsewhere = r
 		}
 	}
@@ -103,10 +104,7 @@ func (b *Book) answeredBy(node *v1.Node) *v1alpha1.Request {
 func (b *Book) ageRequests() {
 	for i := range b.Status.Requests {
 		if r := &b.Status.Requests[i]; r.State == v1alpha1.RequestLaunched && b.isOverdue(r) {
-			r.State = v1alpha1.RequestLost
-			b.tally(metrics.Lost)
-			b.say(v1alpha1.EventOrderFailed, "Instance %s was launched in zone %s and has not joined the cluster: see its boot log, and terminate it.", r.Instance, r.Zone)
-			b.Deliveries = append(b.Deliveries, Delivery{Pods: b.Memory.errands[r.ID].pods})
+			b.lose(r, "has not joined the cluster: see its boot log, and terminate it")
 		}
 	}
 	b.Status.Requests = slices.DeleteFunc(b.Status.Requests, func(r v1alpha1.Request) bool {
@@ -117,6 +115,14 @@ func (b *Book) ageRequests() {
 			delete(b.Memory.trouble, zone)
 		}
 	}
+}
+
+// lose ends a launched request whose node will not come.
+func (b *Book) lose(r *v1alpha1.Request, what string) {
+	r.State = v1alpha1.RequestLost
+	b.tally(metrics.Lost)
+	b.say(v1alpha1.EventOrderFailed, "Instance %s was launched in zone %s and %s.", r.Instance, r.Zone, what)
+	b.Deliveries = append(b.Deliveries, Delivery{Pods: b.Memory.errands[r.ID].pods})
 }
 
 func (b *Book) isOverdue(r *v1alpha1.Request) bool {
@@ -162,6 +168,7 @@ func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 			b.tally(metrics.Ordered)
 			b.say(v1alpha1.EventNodeOrdered, "A node is on order in zone %s, by the method %s, as request %s.", order.Zone, b.Group.Method, order.ID)
 		}
+		order.Method = b.Group.MethodOf(b.request(order.ID))
 		wanted.Insert(order.ID)
 		payer[order.ID] = order.Namespace
 		e := b.Memory.errands[order.ID]

@@ -50,15 +50,17 @@ func (b *Book) setState(z *v1alpha1.ZoneStatus) {
 }
 
 func (b *Book) setReady() {
-	ready := metav1.Condition{
-		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonReady,
-		ObservedGeneration: b.Group.Generation, LastTransitionTime: metav1.NewTime(b.now),
-	}
+	ready := metav1.Condition{Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonReady}
 	if b.Group.Problem != "" {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, v1alpha1.ReasonInvalidSpec, b.Group.Problem
 	} else if len(b.Memory.trouble) > 0 {
 		ready.Status, ready.Reason = metav1.ConditionFalse, v1alpha1.ReasonCannotAsk
 		ready.Message = b.Memory.trouble[slices.Min(slices.Collect(maps.Keys(b.Memory.trouble)))].text
 	}
-	meta.SetStatusCondition(&b.Status.Conditions, ready)
+	b.setCondition(v1alpha1.ConditionReady, ready)
+}
+
+func (b *Book) setCondition(kind string, condition metav1.Condition) {
+	condition.Type, condition.ObservedGeneration, condition.LastTransitionTime = kind, b.Group.Generation, metav1.NewTime(b.now)
+	meta.SetStatusCondition(&b.Status.Conditions, condition)
 }

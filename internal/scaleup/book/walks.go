@@ -52,9 +52,9 @@ func (b *Book) takeSteps(landed []*v1.Node) {
 		stray := slices.IndexFunc(landed, func(node *v1.Node) bool { return counts.strays(b.zoneOf(node), underway) })
 		switch _, most := balance(z.Walk.From).detour(z.Name); {
 		case stray >= 0:
-			b.giveUp(z, fmt.Sprintf("node %s landed in zone %s, where balancing would not have put it", landed[stray].Name, b.zoneOf(landed[stray])))
+			b.giveUp(z, fmt.Sprintf("node %s landed in zone %s, where balancing would not have put it: see the cloud group's capacity and zones", landed[stray].Name, b.zoneOf(landed[stray])))
 		case z.Walk.Steps > most+underway:
-			b.giveUp(z, fmt.Sprintf("%d nodes landed in other zones, more than balancing needs", z.Walk.Steps))
+			b.giveUp(z, fmt.Sprintf("%d nodes landed in other zones, more than balancing needs: see the cloud group's capacity and zones", z.Walk.Steps))
 		}
 	}
 }
@@ -72,39 +72,52 @@ func (b *Book) giveUp(z *v1alpha1.ZoneStatus, why string) {
 	}
 	z.Walk = nil
 	for _, profile := range profiles {
-		b.mark(z.Name, profile, v1alpha1.FailureWalkGaveUp,
-			fmt.Sprintf("the walk to zone %s gave up, since %s: see the cloud group's capacity and zones", z.Name, why))
+		b.mark(z.Name, profile, v1alpha1.FailureWalkGaveUp, fmt.Sprintf("the walk to zone %s gave up, since %s", z.Name, why))
 	}
 }
 
 // halted says, by zone, why no walk may go there.
 func (b *Book) halted() map[string]string {
-	if b.Group.Method != v1alpha1.MethodWalk {
-		return nil
-	}
-	halted, counts := map[string]string{}, b.counts()
+	halted := map[string]string{}
 	for _, z := range b.Status.Zones {
-		gaveUp := slices.IndexFunc(z.Failures, func(f v1alpha1.Failure) bool { return f.Reason == v1alpha1.FailureWalkGaveUp })
-		switch detour, _ := counts.detour(z.Name); {
-		case gaveUp >= 0:
-			halted[z.Name] = fmt.Sprintf("NodeGroup %s: %s", b.Group.Name, z.Failures[gaveUp].Message)
-		case detour > maxDetour:
-			halted[z.Name] = fmt.Sprintf("a walk of NodeGroup %s would buy %d nodes before it reached zone %s, and the cap is %d: use AWSLaunch, or a group per zone",
-				b.Group.Name, detour, z.Name, maxDetour)
-		case detour > 0 && b.Group.Spec.MaxNodes != nil && int32(len(b.members))+detour >= *b.Group.Spec.MaxNodes:
-			halted[z.Name] = fmt.Sprintf("a walk of NodeGroup %s cannot reach zone %s within its maxNodes of %d: raise that", b.Group.Name, z.Name, *b.Group.Spec.MaxNodes)
+		if i := slices.IndexFunc(z.Failures, func(f v1alpha1.Failure) bool { return f.Reason == v1alpha1.FailureWalkGaveUp }); i >= 0 {
+			halted[z.Name] = fmt.Sprintf("NodeGroup %s: %s", b.Group.Name, z.Failures[i].Message)
+		} else if b.Group.Method == v1alpha1.MethodWalk {
+			halted[z.Name] = b.tooFar(z.Name)
 		}
 	}
 	return halted
 }
 
-// keepWalks starts a walk to each zone that has an order, and ends the others.
+// tooFar says why a walk to the zone would cost too much, or is "".
+func (b *Book) tooFar(zone string) string {
+	switch detour, _ := b.counts().detour(zone); {
+	case detour > maxDetour:
+		return fmt.Sprintf("a walk of NodeGroup %s would buy %d nodes before it reached zone %s, and the cap is %d: use a cloud group per zone",
+			b.Group.Name, detour, zone, maxDetour)
+	case detour > 0 && b.Group.Spec.MaxNodes != nil && int32(len(b.members))+detour >= *b.Group.Spec.MaxNodes:
+		return fmt.Sprintf("a walk of NodeGroup %s cannot reach zone %s within its maxNodes of %d: raise that", b.Group.Name, zone, *b.Group.Spec.MaxNodes)
+	default:
+		return ""
+	}
+}
+
+// walkInstead turns a request that may not launch into a step of a walk.
+func (b *Book) walkInstead(r *v1alpha1.Request) {
+	if why, z := b.tooFar(r.Zone), b.Status.Zone(r.Zone); why != "" && z != nil {
+		b.giveUp(z, "a launch is not safe, and "+why)
+	} else {
+		r.Walks = true
+	}
+}
+
+// keepWalks starts a walk to each zone that has an order which walks, and ends those to zones that have no order.
 func (b *Book) keepWalks(orders []*plan.Order) {
 	for i := range b.Status.Zones {
 		z := &b.Status.Zones[i]
-		if b.Group.Method != v1alpha1.MethodWalk || !slices.ContainsFunc(orders, func(o *plan.Order) bool { return o.Zone == z.Name }) {
+		if !slices.ContainsFunc(orders, func(o *plan.Order) bool { return o.Zone == z.Name }) {
 			z.Walk = nil
-		} else if z.Walk == nil {
+		} else if z.Walk == nil && slices.ContainsFunc(orders, func(o *plan.Order) bool { return o.Zone == z.Name && o.Method == v1alpha1.MethodWalk }) {
 			z.Walk = &v1alpha1.Walk{StartedAt: metav1.NewTime(b.now), From: b.counts()}
 		}
 	}

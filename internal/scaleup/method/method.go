@@ -5,8 +5,10 @@ package method
 import (
 	"context"
 	"errors"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -49,6 +51,13 @@ type Request struct {
 	// PodsHidden is true once autoscalers no longer see the pods. Until then a
 	// method may prepare, but must do nothing that gets a node.
 	PodsHidden bool
+
+	// Instance is set once a machine has been launched. The method is then asked only whether that still exists.
+	Instance string
+	// MayHaveLaunched is set if an earlier call, perhaps by another replica, may have launched a machine.
+	MayHaveLaunched bool
+	// LastLaunch is the latest time at which the statuses show that another request may have launched into the same cloud group.
+	LastLaunch time.Time
 }
 
 // Receipt is what came of a request that did not fail.
@@ -56,6 +65,14 @@ type Receipt struct {
 	// Instance is set when the cloud has launched a machine, which cannot be taken back.
 	// The node's providerID will end with it.
 	Instance string
+	// Terminated says that the request's machine no longer exists.
+	Terminated bool
+	// RetryAt is set if the call launched nothing, because that is not safe yet.
+	RetryAt time.Time
+	// MustWalk says that the call launched nothing, because only the autoscaler can safely add the node.
+	MustWalk bool
+	// FullSpeed is the group's condition of that type, if the method has looked at what it depends on.
+	FullSpeed *metav1.Condition
 }
 
 // Leaves reports whether the method makes no request, and leaves a need to whoever watches the pod itself.

@@ -100,7 +100,7 @@ func (o *Outcome) Sentence() (demand.Sentence, bool) {
 	case o.Kind == Ordered && o.Why != "":
 		return waiting("A node stays on order from NodeGroup %s, though %s.", o.Order.Group.Name, o.Why)
 	case o.Kind == Ordered:
-		return waiting("A node is on order from NodeGroup %s in zone %s, by the method %s.", o.Order.Group.Name, o.Order.Zone, o.Order.Group.Method)
+		return waiting("A node is on order from NodeGroup %s in zone %s, by the method %s.", o.Order.Group.Name, o.Order.Zone, o.Order.Method)
 	case o.Kind == Booting:
 		return waiting("Node %s is booting in zone %s.", o.Node.Name, o.Node.Zone)
 	case o.Kind == Follows && o.Covered:

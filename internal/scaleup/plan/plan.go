@@ -96,6 +96,8 @@ type Plan struct {
 type Order struct {
 	Group *groups.Group
 	Zone  string
+	// Method is the group's, unless the request's status says that it walks.
+	Method v1alpha1.Method
 	// ID is the outstanding request that it continues, or "" for a new one.
 	ID        string
 	Namespace string

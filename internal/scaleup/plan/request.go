@@ -37,7 +37,7 @@ func (o *Order) Request(m *fit.Model) *method.Request {
 	maps.DeleteFunc(r.NodeSelector, func(key, _ string) bool { return m.View.Keys.Has(key) })
 
 	for _, node := range m.Layout.Nodes {
-		if !o.Group.Selects(node) || o.Group.Method != v1alpha1.MethodWalk && m.View.Keys.Of(node) != o.Zone {
+		if !o.Group.Selects(node) || o.Method != v1alpha1.MethodWalk && m.View.Keys.Of(node) != o.Zone {
 			continue
 		}
 		// Autoscalers take a booting node to be like its group, whatever it states so far.

@@ -149,7 +149,7 @@ func (p *planner) draft(pod *Pod, menu *menu, doubtful bool, welcome func(*fit.N
 	var tried []*option
 	for o := p.best(menu, doubtful, nil); o != nil && len(tried) < mostTries; o = p.best(menu, doubtful, tried) {
 		g := o.offer.Group
-		order := &Order{Group: g, Zone: o.zone, Namespace: pod.Namespace, variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{}}
+		order := &Order{Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{}}
 		order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
 		if welcome(order.node) && m.HasPoolFor(pod.Pod, order.node) {
 			return order, o

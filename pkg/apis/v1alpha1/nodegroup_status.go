@@ -51,6 +51,17 @@ const (
 	ReasonCannotAsk   = "CannotAsk"
 )
 
+// ConditionFullSpeed, for the method AWSLaunch, is False while launches must be paced or replaced
+// by a walk, so that nothing terminates an instance because of them. It is as of the last request.
+const ConditionFullSpeed = "FullSpeed"
+
+// The reasons of ConditionFullSpeed.
+const (
+	ReasonProtectedFromScaleIn = "ProtectedFromScaleIn"
+	ReasonLaunchesPaced        = "LaunchesPaced"
+	ReasonWalking              = "Walking"
+)
+
 // ZoneState says whether a group can be expected to deliver a node in a zone.
 type ZoneState string
 
@@ -129,7 +140,7 @@ const (
 	RequestDelivered RequestState = "Delivered"
 	// RequestWithdrawn is one that no pod needs any more.
 	RequestWithdrawn RequestState = "Withdrawn"
-	// RequestLost is a launched one whose node never joined.
+	// RequestLost is a launched one whose machine was terminated, or never joined.
 	RequestLost RequestState = "Lost"
 )
 
@@ -142,6 +153,9 @@ type Request struct {
 	// Namespace is the one whose caps the request counts against.
 	Namespace string      `json:"namespace"`
 	OrderedAt metav1.Time `json:"orderedAt"`
+	// Walks is set if the method is AWSLaunch, and a launch was not safe. The request is then made as the method Walk makes it.
+	// +optional
+	Walks bool `json:"walks,omitempty"`
 	// Instance is the cloud's name for what it launched.
 	// +optional
 	Instance string `json:"instance,omitempty"`

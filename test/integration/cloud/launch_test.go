@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -40,7 +41,7 @@ func newLaunchCase(t *testing.T, maxSize int) *launchCase {
 	c.Must(err)
 	t.Cleanup(c.world.Stop)
 	c.aws = startAWS(c.Case, nil)
-	c.aws.SetGroup(aws.Group{Name: cloudGroup, Zones: threeZones, MaxSize: maxSize})
+	c.aws.SetGroup(aws.Group{Name: cloudGroup, Zones: threeZones, MaxSize: maxSize, RebalanceSuspended: true})
 	c.Create(rig.Class(rig.DefaultClass), rig.Disk("data", "c"), rig.Pod("db", "data"),
 		rig.Group(nodeGroup, threeZones...).WithLabels(labels).WithMethod(v1alpha1.MethodAWSLaunch).
 			With(func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.AutoScalingGroup = cloudGroup }))
@@ -253,6 +254,59 @@ func TestACrashNeitherLosesNorRepeatsTheLaunch(t *testing.T) {
 			c.requireOneToken()
 		})
 	}
+}
+
+func (c *launchCase) fullSpeedIs(reason string) rig.Condition {
+	return func() error {
+		if got := meta.FindStatusCondition(c.status().Conditions, v1alpha1.ConditionFullSpeed); got == nil || got.Reason != reason {
+			return fmt.Errorf("FullSpeed is %+v, want the reason %s", got, reason)
+		}
+		return nil
+	}
+}
+
+func TestASecondLaunchWaitsForTheAutoscalerToSeeTheFirst(t *testing.T) {
+	c := newLaunchCase(t, 9)
+	scheduler := c.run()
+	first := "c Launched " + c.awaitLaunch().ID
+	scheduler.Kill()
+	c.Create(rig.Disk("more", "b"), rig.Pod("second", "more"))
+	c.Must(scheduler.Restart())
+	c.Eventually(c.requestsAre(first, "b Open"))
+	c.Reason("second", v1alpha1.PodReasonWaitingForNode)
+	c.Eventually(c.fullSpeedIs(v1alpha1.ReasonLaunchesPaced))
+	c.Stays(c.instancesIn("c"))
+}
+
+func TestAProtectedGroupLaunchesAtFullSpeed(t *testing.T) {
+	c := newLaunchCase(t, 9)
+	c.aws.SetGroup(aws.Group{Name: cloudGroup, Zones: threeZones, MaxSize: 9, Protected: true})
+	c.run()
+	c.awaitLaunch()
+	c.Create(rig.Disk("more", "b"), rig.Pod("second", "more"))
+	c.Must(rig.Within(c.Context(), time.Minute, c.instancesIn("c", "b")))
+	c.Eventually(c.fullSpeedIs(v1alpha1.ReasonProtectedFromScaleIn))
+}
+
+func TestARequestWalksWhereALaunchWouldBeRebalanced(t *testing.T) {
+	c := newLaunchCase(t, 9)
+	c.aws.SetGroup(aws.Group{Name: cloudGroup, Zones: threeZones, MaxSize: 9})
+	c.aws.AddInstance(cloudGroup, "c")
+	c.run()
+	c.Eventually(c.fullSpeedIs(v1alpha1.ReasonWalking))
+	c.Requested("")
+	if calls := c.aws.Calls(aws.Launch); len(calls) > 0 {
+		t.Errorf("got the launches %v, want none", calls)
+	}
+}
+
+func TestARequestEndsWithItsInstance(t *testing.T) {
+	c := newLaunchCase(t, 9)
+	c.run()
+	instance := c.awaitLaunch()
+	c.aws.Terminate(instance.ID)
+	c.Must(rig.Within(c.Context(), time.Minute, c.requestsAre("c Lost "+instance.ID, "c Open")))
+	c.Told(nodeGroup, string(v1alpha1.EventOrderFailed), instance.ID, "terminated")
 }
 
 // The group is on the last page of the listing, and the hook boots its node as AWS would.

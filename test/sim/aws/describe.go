@@ -60,7 +60,10 @@ func (s *Server) description(group Group, withInstances bool) groupDescription {
 	instances := s.members(group.Name)
 	out := groupDescription{
 		Name: group.Name, Zones: group.Zones, MaxSize: group.MaxSize,
-		DesiredCapacity: len(instances), LaunchTemplate: group.Name,
+		DesiredCapacity: len(instances), LaunchTemplate: group.Name, Protected: group.Protected,
+	}
+	if group.RebalanceSuspended {
+		out.Suspended = []suspendedProcess{{Name: "AZRebalance"}}
 	}
 	if group.WarmPool {
 		out.WarmPool = &warmPool{State: "Stopped"}
@@ -70,7 +73,7 @@ func (s *Server) description(group Group, withInstances bool) groupDescription {
 	}
 	if withInstances {
 		for _, instance := range instances {
-			out.Instances = append(out.Instances, instanceDescription{ID: instance.ID, Zone: instance.Zone, State: "InService"})
+			out.Instances = append(out.Instances, instanceDescription{ID: instance.ID, Zone: instance.Zone, State: "InService", Protected: group.Protected})
 		}
 	}
 	return out

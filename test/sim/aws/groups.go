@@ -13,6 +13,10 @@ type Group struct {
 	Tags    map[string]string
 	// WarmPool gives the group one, which rules out LaunchInstances.
 	WarmPool bool
+	// Protected protects all its instances, also new ones, from scale-in.
+	Protected bool
+	// RebalanceSuspended suspends the process AZRebalance.
+	RebalanceSuspended bool
 }
 
 // Instance is a machine of a group.

@@ -83,12 +83,19 @@ type groupDescription struct {
 	Instances       []instanceDescription `xml:"Instances>member"`
 	Tags            []tag                 `xml:"Tags>member"`
 	WarmPool        *warmPool             `xml:"WarmPoolConfiguration"`
+	Protected       bool                  `xml:"NewInstancesProtectedFromScaleIn"`
+	Suspended       []suspendedProcess    `xml:"SuspendedProcesses>member"`
+}
+
+type suspendedProcess struct {
+	Name string `xml:"ProcessName"`
 }
 
 type instanceDescription struct {
-	ID    string `xml:"InstanceId"`
-	Zone  string `xml:"AvailabilityZone"`
-	State string `xml:"LifecycleState"`
+	ID        string `xml:"InstanceId"`
+	Zone      string `xml:"AvailabilityZone"`
+	State     string `xml:"LifecycleState"`
+	Protected bool   `xml:"ProtectedFromScaleIn"`
 }
 
 type tag struct {

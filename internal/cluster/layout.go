@@ -27,6 +27,7 @@ type Layout struct {
 
 	mu       sync.Mutex
 	domains  map[string]map[string][]*v1.Node
+	spans    map[[2]string]map[string][]string
 	names    map[choice]sets.Set[string]
 	certain  map[string][]string
 	doubtful []string
@@ -47,7 +48,7 @@ func newLayout(keys zones.Keys, nodes []*v1.Node) *Layout {
 	slices.SortFunc(nodes, func(a, b *v1.Node) int { return strings.Compare(a.Name, b.Name) })
 	l := &Layout{
 		Nodes: nodes, InZone: map[string][]*v1.Node{}, keys: keys,
-		domains: map[string]map[string][]*v1.Node{}, names: map[choice]sets.Set[string]{},
+		domains: map[string]map[string][]*v1.Node{}, spans: map[[2]string]map[string][]string{}, names: map[choice]sets.Set[string]{},
 	}
 	for _, node := range nodes {
 		zone := keys.Of(node)
@@ -92,6 +93,23 @@ func (l *Layout) Domains(key string) map[string][]*v1.Node {
 		l.domains[key] = domains
 	}
 	return domains
+}
+
+// Spans returns, for each value of one zone key, the values that its nodes have under another. The caller must not change the result.
+func (l *Layout) Spans(from, to string) map[string][]string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	spans, ok := l.spans[[2]string{from, to}]
+	if !ok {
+		spans = map[string][]string{}
+		for _, node := range l.Nodes {
+			if name, value := node.Labels[from], node.Labels[to]; name != "" && value != "" && !slices.Contains(spans[name], value) {
+				spans[name] = append(spans[name], value)
+			}
+		}
+		l.spans[[2]string{from, to}] = spans
+	}
+	return spans
 }
 
 // NamesWithin returns the nodes that are not certainly outside the zones. The caller must not change the result.

@@ -28,7 +28,7 @@ func (c *Counter) countClaims(t *tally) {
 		}
 		t.picked.Insert(claim.Name)
 		volume := volumes.OfClaim(c.view, claim)
-		zone, fixed := volume.Zones.Single()
+		zone, fixed := volume.Confined(c.view, t.key).Single()
 		t.set(replicaID("/"+claim.Name), replica{domain: zone, counted: fixed, away: true})
 		unsettled = unsettled || !fixed
 	}
@@ -61,7 +61,8 @@ func (c *Counter) countOrdinals(t *tally) {
 					continue
 				}
 				if pod := c.view.Pods.Get(cluster.Key(t.namespace, podName(set, ordinal))); pod == nil || pod.DeletionTimestamp != nil {
-					allowed[ordinal] = allowed[ordinal].Intersect(volumes.OfClaim(c.view, claim).Zones)
+					volume := volumes.OfClaim(c.view, claim)
+					allowed[ordinal] = allowed[ordinal].Intersect(volume.Confined(c.view, t.key))
 				}
 			}
 		}

@@ -23,7 +23,9 @@ type Constraint struct {
 	self   replicaID
 	weight int
 
-	within               zones.Set
+	// within are the zones that the pod's volumes allow for good. A zone with no node must also be orderable:
+	// the pod could get its disks there now. Otherwise it would wait for a node that nobody orders.
+	within, orderable    zones.Set
 	offered, unavailable []string
 	policy               v1alpha1.UnavailablePolicy
 	diskless             bool
@@ -64,7 +66,9 @@ func (c *Constraint) Verdict() *Verdict {
 		return &Verdict{c: c, floor: c.lowest(c.tally.withNodes.UnsortedList(), len(c.tally.withNodes))}
 	}
 	all := c.KnownDomains()
-	v := &Verdict{c: c, domains: c.within.Among(all)}
+	v := &Verdict{c: c, domains: slices.DeleteFunc(c.within.Among(all), func(zone string) bool {
+		return !c.tally.withNodes.Has(zone) && !c.orderable.Has(zone)
+	})}
 	if len(v.domains) == 0 {
 		v.domains = all
 	}

@@ -34,16 +34,23 @@ type Spread struct {
 	view        *cluster.View
 }
 
-// Evaluate counts for the pod's constraints. It leaves out those on zones if a
-// disk fixes the pod to one zone. Its error is about the pod, and names the cure.
+// IsExempt reports whether a pod with these volumes is exempt from constraints on the key. It is if its
+// existing or committed disks confine it to one zone under that key, since to refuse it there would spread nothing.
+func IsExempt(view *cluster.View, list volumes.List, key string) bool {
+	if !view.Keys.Has(key) {
+		return false
+	}
+	_, confined := list.Confined(view, key).Single()
+	return confined
+}
+
+// Evaluate counts for the pod's constraints, but for those that it is exempt from. Its error is about the pod, and names the cure.
 func (c *Counter) Evaluate(q Question) (*Spread, error) {
 	s := &Spread{view: c.view}
-	within := q.Volumes.Zones()
-	_, fixed := within.Single()
 	for i := range q.Constraints {
 		stated := &q.Constraints[i]
 		zonal := c.view.Keys.Has(stated.TopologyKey)
-		if stated.WhenUnsatisfiable != q.Action || zonal && fixed || !zonal && !q.OtherKeys {
+		if stated.WhenUnsatisfiable != q.Action || !zonal && !q.OtherKeys || IsExempt(c.view, q.Volumes, stated.TopologyKey) {
 			continue
 		}
 		scope, err := newScope(q.Pod, stated, q.Constraints)
@@ -58,10 +65,12 @@ func (c *Counter) Evaluate(q Question) (*Spread, error) {
 			if err := constraint.readPod(q, scope); err != nil && q.Action == v1.DoNotSchedule {
 				return nil, err
 			}
-			constraint.within = within
 		}
 		constraint.tally = c.tally(scope)
 		constraint.tally.askers++
+		if zonal {
+			constraint.readVolumes(c.view, q.Volumes)
+		}
 		var byClaim bool
 		if constraint.self, byClaim = constraint.tally.idOf(q.Pod); byClaim || scope.selector.Matches(labels.Set(q.Pod.Labels)) {
 			constraint.weight = 1
@@ -83,6 +92,15 @@ func (c *Constraint) readPod(q Question, scope *scope) (err error) {
 	}
 	c.policy, err = policyOf(q.Pod)
 	return err
+}
+
+// readVolumes finds the zones that the pod's volumes leave as domains.
+func (c *Constraint) readVolumes(view *cluster.View, list volumes.List) {
+	c.within, c.orderable = list.Confined(view, c.Key), list.Zones()
+	// A class may narrow the domains, but not to a single one: that would exempt a pod that has no disk yet.
+	if byClass := list.Provisionable(view, c.Key); !byClass.IsAny() && len(c.within.Intersect(byClass).Among(c.KnownDomains())) > 1 {
+		c.within = c.within.Intersect(byClass)
+	}
 }
 
 // Zones returns the zones in which a node would pass all constraints on zones.

@@ -1,6 +1,7 @@
 package spread_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,6 +91,53 @@ func TestDomains(t *testing.T) {
 	}
 }
 
+const cinder = "topology.cinder.csi.openstack.org/zone"
+
+// inStorageZones bundles the nodes a, b and c, with those values of Cinder's zone label.
+func inStorageZones(values ...string) runtime.Object {
+	var objects fx.Objects
+	for i, value := range values {
+		objects = append(objects, fx.Node(abc[i], abc[i], fx.NodeLabels(fx.Labels{cinder: value})))
+	}
+	return fx.All(objects...)
+}
+
+func TestOnlyADiskInOneZoneExemptsAPod(t *testing.T) {
+	static := fx.Class(fx.GP3, fx.Provisioner("kubernetes.io/no-provisioner"))
+	onA, inNova := fx.Reached(fx.In(fx.Host, "a")), fx.Reached(fx.In(cinder, "nova"))
+	// Zone a has a replica, and b has none. Zone c has a group, and no node unless the case adds one.
+	for name, tc := range map[string]struct {
+		objects fx.Objects
+		key     string
+		allowsA bool
+	}{
+		"a bound local disk":                  {objects: fx.Objects{fx.Disk("data", onA)}, allowsA: true},
+		"a disk being provisioned":            {objects: fx.Objects{fx.Claim("data", fx.SelectedNode("a"))}, allowsA: true},
+		"a PV that names the claim":           {objects: fx.Objects{static, fx.Volume("data", onA, fx.Promised)}, allowsA: true},
+		"a PV with only a zone label":         {objects: fx.Objects{fx.Disk("data", fx.DiskLabels(fx.Labels{fx.Zone: "a"}))}, allowsA: true},
+		"free local PVs in one zone":          {objects: fx.Objects{static, fx.Volume("free", onA)}},
+		"free zonal PVs in one zone":          {objects: fx.Objects{static, fx.Volume("free", fx.InZone("a"))}},
+		"free PVs in all zones with a node":   {objects: fx.Objects{static, fx.Volume("free", onA), running("q", "b")}, allowsA: true},
+		"a class of one zone":                 {objects: fx.Objects{fx.Class(fx.GP3, fx.Allowing(fx.Zone, "a"))}},
+		"the same, and only a group is empty": {objects: fx.Objects{fx.Class(fx.GP3, fx.Allowing(fx.Zone, "a")), running("q", "b")}, allowsA: true},
+
+		"a storage zone that spans zones":    {objects: fx.Objects{inStorageZones("nova", "nova"), fx.Disk("data", inNova)}},
+		"a class in such a storage zone":     {objects: fx.Objects{inStorageZones("nova", "nova"), fx.Class(fx.GP3, fx.Allowing(cinder, "nova"))}},
+		"one that is named after a zone":     {objects: fx.Objects{inStorageZones("a", "a"), fx.Disk("data", fx.Reached(fx.In(cinder, "a")))}},
+		"one that spans only the full zones": {objects: fx.Objects{inStorageZones("nova", "other", "nova"), running("q", "c"), fx.Disk("data", inNova)}, allowsA: true},
+		"a storage zone for each zone":       {objects: fx.Objects{inStorageZones("nova", "other"), fx.Disk("data", inNova)}, allowsA: true},
+		"a constraint on the storage zone":   {objects: fx.Objects{inStorageZones("a", "a", "c"), fx.Disk("data", fx.Reached(fx.In(cinder, "a")))}, key: cinder, allowsA: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			view := fx.View(nodesIn("a", "b"), running("p", "a"), fx.Claim("data"), fx.All(tc.objects...))
+			pod := fx.Pod("new", fx.Mounts("data"), fx.Spreads("kv", func(c *v1.TopologySpreadConstraint) { c.TopologyKey = cmp.Or(tc.key, fx.Zone) }))
+			if got := evaluate(t, view.View, pod, abc, nil).Zones(); got.Has("a") != tc.allowsA {
+				t.Errorf("the spread allows %s; it should allow a: %t", got, tc.allowsA)
+			}
+		})
+	}
+}
+
 func TestCounts(t *testing.T) {
 	set := fx.StatefulSet("kv", 3)
 	disk := func(ordinal int, zone string, edits ...fx.DiskEdit) runtime.Object {
@@ -113,6 +161,9 @@ func TestCounts(t *testing.T) {
 		"a pending pod with none":       {objects: fx.Objects{set, fx.Claim("data-kv-1"), fx.Replica("kv", 1)}},
 		"one with a regional disk":      {objects: fx.Objects{set, fx.Disk("data-kv-1", fx.InZone("a", "b")), fx.Replica("kv", 1)}},
 		"a disk being provisioned":      {objects: fx.Objects{set, fx.Claim("data-kv-1", fx.SelectedNode("c"))}, want: [3]int{0, 0, 1}},
+		"a free PV in one zone":         {objects: fx.Objects{set, fx.Class(fx.GP3, fx.Provisioner("kubernetes.io/no-provisioner")), fx.Volume("free", fx.InZone("b")), fx.Claim("data-kv-1"), fx.Replica("kv", 1), fx.Claim("data-kv-2")}},
+		"a storage zone of two zones":   {objects: fx.Objects{set, inStorageZones("a", "a"), fx.Disk("data-kv-1", fx.Reached(fx.In(cinder, "a")))}},
+		"a storage zone of one zone":    {objects: fx.Objects{set, inStorageZones("x", "y"), fx.Disk("data-kv-1", fx.Reached(fx.In(cinder, "y")))}, want: [3]int{0, 1, 0}},
 		"an absent ordinal":             {objects: fx.Objects{set, disk(1, "b"), disk(2, "b")}, want: [3]int{0, 2, 0}},
 		"a terminating ordinal":         {objects: fx.Objects{set, disk(1, "b"), fx.Replica("kv", 1, fx.On("b"), fx.Terminating)}, want: [3]int{0, 1, 0}},
 		"an ordinal whose node is gone": {objects: fx.Objects{set, disk(1, "b"), fx.Replica("kv", 1, fx.On("gone"))}, want: [3]int{0, 1, 0}},

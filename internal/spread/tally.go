@@ -104,7 +104,7 @@ func (t *tally) move(view *cluster.View, pod *v1.Pod, node *v1.Node) {
 		r.counted = r.counted && t.includes(node)
 		t.lowest = min(t.lowest, corev1.PodPriority(pod))
 	case t.zonal && volumes.Any(pod):
-		r.domain, r.counted = volumes.Of(view, pod).Zones().Single()
+		r.domain, r.counted = volumes.Of(view, pod).Confined(view, t.key).Single()
 		r.away = true
 	}
 	t.set(id, r)

@@ -22,8 +22,8 @@ func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 	var hosts, lost []string
 	local := true
 	for _, term := range terms {
-		stated := view.Keys.InTerm(term)
-		v.Enforced = v.Enforced.Union(v.enforced(view.Keys, term, stated))
+		v.Enforced = v.Enforced.Union(v.enforced(view.Keys, term))
+		stated := valuesInTerm(view, v1.LabelTopologyZone, term)
 		r := hostRequirement(view, term)
 		if r == nil {
 			local = false
@@ -45,12 +45,7 @@ func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 			}
 		}
 	}
-	// On Azure "" means non-zonal. It is no zone to order a node in.
-	if names, finite := v.Zones.Names(); finite && slices.Contains(names, "") {
-		if v.Zones = v.Zones.Intersect(zones.AllBut("")); v.Zones.IsEmpty() {
-			v.Zones = zones.Any()
-		}
-	}
+	v.Zones = withoutNonZonal(v.Zones)
 	switch {
 	case !local:
 	case v.PV == nil:
@@ -64,12 +59,12 @@ func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 
 // enforced drops a NotIn on any key but the standard one: a node that lacks that key passes it, in whatever zone.
 // On an in-tree PV it drops that one too, since migration turns it into the driver's key.
-func (v *Volume) enforced(keys zones.Keys, term v1.NodeSelectorTerm, stated zones.Set) zones.Set {
+func (v *Volume) enforced(keys zones.Keys, term v1.NodeSelectorTerm) zones.Set {
 	loose := func(r v1.NodeSelectorRequirement) bool {
 		return r.Operator == v1.NodeSelectorOpNotIn && (r.Key != v1.LabelTopologyZone || v.PV != nil && !IsNative(v.PV))
 	}
 	if !slices.ContainsFunc(term.MatchExpressions, loose) {
-		return stated
+		return keys.InTerm(term)
 	}
 	if term.MatchExpressions = slices.DeleteFunc(slices.Clone(term.MatchExpressions), loose); len(term.MatchExpressions) == 0 {
 		return zones.Any()

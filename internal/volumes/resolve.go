@@ -27,7 +27,7 @@ type Volume struct {
 
 	// Zones is where the disk is or could be.
 	Zones zones.Set
-	// Enforced is the part of that which stock VolumeBinding and VolumeZone enforce too: it is never narrower.
+	// Enforced is the part of that which stock VolumeBinding and VolumeZone enforce too. It holds for nodes whose zone labels agree.
 	Enforced zones.Set
 	// Terms are the nodes that reach the disk. No terms means all.
 	Terms []v1.NodeSelectorTerm

@@ -98,7 +98,9 @@ func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
 func (pl *plugin) evaluate(pod *v1.Pod, constraints []v1.TopologySpreadConstraint) (*spread.Spread, error) {
 	view := pl.host.View
 	q := spread.Question{Pod: pod, Constraints: constraints, Action: v1.DoNotSchedule, Volumes: volumes.Of(view, pod)}
-	if _, fixed := q.Volumes.Zones().Single(); !fixed {
+	if slices.ContainsFunc(constraints, func(c v1.TopologySpreadConstraint) bool {
+		return view.Keys.Has(c.TopologyKey) && !spread.IsExempt(view, q.Volumes, c.TopologyKey)
+	}) {
 		rules := &limits.Rules{}
 		if pl.profile.AttachLimit {
 			rules = pl.host.Usage.Refresh()

@@ -121,6 +121,11 @@ func (c *Cloud) Grow(group string) (Machine, error) {
 	return c.launch(Machine{Group: group})
 }
 
+// GrowAs is Grow for a machine whose node has its name from elsewhere, such as Cluster Autoscaler's kwok provider.
+func (c *Cloud) GrowAs(node, group string) (Machine, error) {
+	return c.launch(Machine{Node: node, Group: group})
+}
+
 // Launch launches one machine in the given zone.
 func (c *Cloud) Launch(group, zone string) (Machine, error) {
 	return c.launch(Machine{Group: group, Zone: zone})
@@ -134,6 +139,11 @@ func (c *Cloud) LaunchAs(id, group, zone string) (Machine, error) {
 // Seed adds a machine that counts as having been there from the start. It boots with no delay and no fault.
 func (c *Cloud) Seed(group, zone string) (Machine, error) {
 	return c.launch(Machine{Group: group, Zone: zone, Seeded: true})
+}
+
+// SeedAs is Seed for an instance that has its ID from elsewhere.
+func (c *Cloud) SeedAs(id, group, zone string) (Machine, error) {
+	return c.launch(Machine{ID: id, Group: group, Zone: zone, Seeded: true})
 }
 
 func (c *Cloud) launch(m Machine) (Machine, error) {
@@ -153,7 +163,7 @@ func (c *Cloud) launch(m Machine) (Machine, error) {
 		return Machine{}, fmt.Errorf("launching in group %s: %w", m.Group, err)
 	}
 	serial := len(c.machines) + 1
-	m.Zone, m.Node, m.ID = zone, fmt.Sprintf("%s-%d", m.Group, serial), cmp.Or(m.ID, fmt.Sprintf("i-5%016x", serial))
+	m.Zone, m.Node, m.ID = zone, cmp.Or(m.Node, fmt.Sprintf("%s-%d", m.Group, serial)), cmp.Or(m.ID, fmt.Sprintf("i-5%016x", serial))
 	if m.Seeded {
 		group.BootDelay = 0
 	}
@@ -198,6 +208,13 @@ func (c *Cloud) Terminate(node string) {
 	c.world.wake()
 }
 
+// TerminateInstance is Terminate for a machine's ID.
+func (c *Cloud) TerminateInstance(id string) {
+	for _, m := range c.filter(func(m *machine) bool { return m.ID == id }) {
+		c.Terminate(m.Node)
+	}
+}
+
 // Machines returns those that have not been removed, oldest first.
 func (c *Cloud) Machines() []Machine {
 	return c.filter(func(m *machine) bool { return !m.Removed })
@@ -210,7 +227,10 @@ func (c *Cloud) Bought() []Machine { return c.filter(func(m *machine) bool { ret
 func (c *Cloud) Removed() []Machine { return c.filter(func(m *machine) bool { return m.Removed }) }
 
 // Busy reports whether a node has yet to register, turn Ready, get its driver, or go.
-func (c *Cloud) Busy() bool { return len(c.filter((*machine).changing)) > 0 }
+func (c *Cloud) Busy() bool {
+	held := c.world.Faults().HoldBoot
+	return len(c.filter(func(m *machine) bool { return m.changing(held) })) > 0
+}
 
 func (c *Cloud) filter(keep func(*machine) bool) []Machine {
 	c.mu.Lock()

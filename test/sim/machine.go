@@ -21,11 +21,11 @@ type machine struct {
 	registered, erased bool
 }
 
-func (m *machine) changing() bool {
+func (m *machine) changing(bootHeld bool) bool {
 	switch {
 	case m.Removed:
 		return !m.erased
-	case m.faults.NeverReady:
+	case m.faults.NeverReady, bootHeld && !m.Seeded:
 		return !m.registered
 	}
 	return !m.Booted
@@ -40,7 +40,7 @@ func (c *Cloud) boot(ctx context.Context, r *round) {
 		m.Removed = m.Removed || m.registered && node == nil
 		m.registered = m.registered || node != nil
 		m.Booted = m.Booted || node != nil && Started(node) && hasDrivers(r.csiNodes[m.Node])
-		if m.changing() {
+		if m.changing(r.faults.HoldBoot) {
 			changing = append(changing, m)
 		}
 	}
@@ -80,7 +80,7 @@ func (r *round) bootMachine(ctx context.Context, m *machine) {
 	case csiNode == nil:
 		built.CSINode.Spec.Drivers = nil
 		r.wrote(csiNodes.Create(ctx, built.CSINode, metav1.CreateOptions{}))
-	case age < 2*delay || m.faults.NeverReady:
+	case age < 2*delay || m.faults.NeverReady || r.faults.HoldBoot:
 	case !hasDrivers(csiNode) && age >= 2*delay+m.faults.DriverDelay:
 		csiNode.Spec = built.CSINode.Spec
 		r.wrote(csiNodes.Update(ctx, csiNode, metav1.UpdateOptions{}))

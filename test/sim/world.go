@@ -42,6 +42,8 @@ type Faults struct {
 	NoCapacity []string
 	// NeverReady makes the machines launched meanwhile register, and stay NotReady for good.
 	NeverReady bool
+	// HoldBoot keeps machines NotReady, once they have registered, for as long as it is set.
+	HoldBoot bool
 	// DriverDelay is how long after turning Ready the machines launched meanwhile register their CSI driver.
 	DriverDelay time.Duration
 	// StuckDetach keeps attachments that no pod needs any more.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
@@ -27,6 +26,7 @@ var (
 
 type trial struct {
 	*rig.Case
+	world *sim.World
 	cloud *sim.Cloud
 	model *autoscaler.Model
 }
@@ -44,7 +44,7 @@ func start(t *testing.T, groups []sim.Group, seeds ...string) *trial {
 		_, err := world.Cloud.Seed(group, "")
 		c.Must(err)
 	}
-	tr := &trial{Case: c, cloud: world.Cloud, model: model}
+	tr := &trial{Case: c, world: world, cloud: world.Cloud, model: model}
 	tr.settle(0)
 	return tr
 }
@@ -213,9 +213,7 @@ func TestPriorityCutoff(t *testing.T) {
 
 func TestScaleDown(t *testing.T) {
 	replica := func(claims ...string) *rig.PodBuilder {
-		return rig.Pod("db", claims...).OnNode("a-1").With(func(p *v1.Pod) {
-			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: "1", Controller: new(true)}}
-		})
+		return rig.Pod("db", claims...).OnNode("a-1").With(ownedBy("StatefulSet"))
 	}
 	tests := map[string]struct {
 		pod         *rig.PodBuilder

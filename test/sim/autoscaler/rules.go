@@ -2,9 +2,7 @@ package autoscaler
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
@@ -32,6 +30,10 @@ type layout struct {
 
 func (l *layout) fork() *layout {
 	return &layout{nodes: slices.Clone(l.nodes), pods: slices.Clone(l.pods)}
+}
+
+func (l *layout) podsOn(node *v1.Node) []*v1.Pod {
+	return slices.DeleteFunc(slices.Clone(l.pods), func(pod *v1.Pod) bool { return pod.Spec.NodeName != node.Name })
 }
 
 // on returns a shallow copy of the pod, on another node or on none.
@@ -74,16 +76,19 @@ func newRules(ctx context.Context, kube kubernetes.Interface) (*rules, error) {
 	return r, factory.WaitForCacheSyncWithContext(ctx).AsError()
 }
 
+// A refusal is the reasons why a pod cannot go somewhere, in the scheduler's words.
+type refusal []string
+
 // place puts the pod on the first of the candidates that takes it. Otherwise it returns the last one's refusal.
-func (r *rules) place(ctx context.Context, l *layout, pod *v1.Pod, candidates []*v1.Node) error {
+func (r *rules) place(ctx context.Context, l *layout, pod *v1.Pod, candidates []*v1.Node) refusal {
 	if len(candidates) == 0 {
-		return errors.New("no nodes")
+		return refusal{"no nodes"}
 	}
 	r.SharedLister = cache.NewSnapshot(l.pods, l.nodes)
 	state := framework.NewCycleState()
 	allowed, status, _ := r.framework.RunPreFilterPlugins(ctx, state, pod)
 	if !status.IsSuccess() {
-		return refusal(status)
+		return refusalOf(status)
 	}
 	status = fwk.NewStatus(fwk.Unschedulable, "node(s) were ruled out by name")
 	for _, node := range candidates {
@@ -92,14 +97,15 @@ func (r *rules) place(ctx context.Context, l *layout, pod *v1.Pod, candidates []
 		}
 		info, err := r.NodeInfos().Get(node.Name)
 		if err != nil {
-			return err
+			return refusal{err.Error()}
 		}
 		if status = r.framework.RunFilterPlugins(ctx, state, pod, info); status.IsSuccess() {
 			l.pods = append(l.pods, on(pod, node.Name))
 			return nil
 		}
 	}
-	return refusal(status)
+	return refusalOf(status)
 }
 
-func refusal(status *fwk.Status) error { return errors.New(strings.Join(status.Reasons(), ", ")) }
+// refusalOf is never nil, even for a plugin that gives no reason.
+func refusalOf(status *fwk.Status) refusal { return append(refusal{}, status.Reasons()...) }

@@ -2,6 +2,7 @@ package autoscaler
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,47 +12,53 @@ import (
 	resourcehelpers "k8s.io/component-helpers/resource"
 )
 
-// scaleDown removes at most one node: one that has long been unready, or unneeded by the stock rules.
+// scaleDown removes the nodes that have long been unready, or unneeded by the stock rules.
+// It removes empty nodes and drains another in the same loop, so an empty node is no home for that one's pods.
 func (m *Model) scaleDown(ctx context.Context, s *scan) (shrank bool, err error) {
 	for node, since := range m.unreadySince {
 		if m.now-since >= unreadyTime {
-			m.cloud.Terminate(node)
-			return true, nil
+			m.terminate(node)
+			shrank = true
+		}
+	}
+
+	var empty, occupied []*v1.Node
+	for _, node := range s.members {
+		pods := s.podsOn(node)
+		switch cpu, memory := shares(node, pods); {
+		case node.Annotations[AnnotationScaleDownDisabled] == "true", max(cpu, memory) >= utilizationThreshold:
+		case len(slices.DeleteFunc(pods, isDaemon)) == 0:
+			empty = append(empty, node)
+		default:
+			occupied = append(occupied, node)
 		}
 	}
 
 	// Each unneeded node leaves the layout, so that two nodes cannot each count on the other.
 	l, unneededSince := s.fork(), map[string]time.Duration{}
-	var due *v1.Node
-	for _, node := range s.members {
-		if without := m.drain(ctx, l, node); without != nil {
-			l, unneededSince[node.Name] = without, m.since(m.unneededSince, node.Name)
-			if due == nil && m.now-unneededSince[node.Name] >= unneededTime {
-				due = node
-			}
+	removals, drains := 0, 0
+	for i, node := range slices.Concat(empty, occupied) {
+		without := m.drain(ctx, l, node)
+		if without == nil {
+			continue
 		}
+		l, unneededSince[node.Name] = without, m.since(m.unneededSince, node.Name)
+		if m.now-unneededSince[node.Name] < unneededTime || m.now < m.addedUntil || removals == maxRemovals || drains == maxDrains {
+			continue
+		}
+		if removals++; i >= len(empty) {
+			drains++
+		}
+		err = errors.Join(err, m.remove(ctx, node, s.podsOn(node)))
 	}
 	m.unneededSince = unneededSince
-	if due == nil || m.now < m.addedUntil {
-		return false, nil
-	}
-	return true, m.remove(ctx, due, s.pods)
+	return shrank || removals > 0, err
 }
 
-// drain returns the layout without the node, or nil if the node is needed.
+// drain returns the layout without the node, or nil if one of its pods cannot move.
 func (m *Model) drain(ctx context.Context, from *layout, node *v1.Node) *layout {
-	l := &layout{}
-	var evicted []*v1.Pod
-	for _, pod := range from.pods {
-		if pod.Spec.NodeName == node.Name {
-			evicted = append(evicted, pod)
-		} else {
-			l.pods = append(l.pods, pod)
-		}
-	}
-	if node.Annotations[AnnotationScaleDownDisabled] == "true" || utilization(node, evicted) >= utilizationThreshold {
-		return nil
-	}
+	evicted := slices.DeleteFunc(from.podsOn(node), isDaemon)
+	l := &layout{pods: slices.DeleteFunc(slices.Clone(from.pods), func(pod *v1.Pod) bool { return pod.Spec.NodeName == node.Name })}
 	// While its pods look for a place, the node is still there, tainted, and so is its zone.
 	others := slices.DeleteFunc(slices.Clone(from.nodes), func(n *v1.Node) bool { return n.Name == node.Name })
 	l.nodes = append(slices.Clone(others), tainted(node))
@@ -64,14 +71,19 @@ func (m *Model) drain(ctx context.Context, from *layout, node *v1.Node) *layout 
 	return l
 }
 
-func utilization(node *v1.Node, pods []*v1.Pod) float64 {
-	var cpu, memory float64
+// shares returns the fractions of a node's CPU and memory that the pods request.
+func shares(node *v1.Node, pods []*v1.Pod) (cpu, memory float64) {
 	for _, pod := range pods {
 		requests := resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{})
 		cpu += requests.Cpu().AsApproximateFloat64()
 		memory += requests.Memory().AsApproximateFloat64()
 	}
-	return max(cpu/node.Status.Allocatable.Cpu().AsApproximateFloat64(), memory/node.Status.Allocatable.Memory().AsApproximateFloat64())
+	return cpu / node.Status.Allocatable.Cpu().AsApproximateFloat64(), memory / node.Status.Allocatable.Memory().AsApproximateFloat64()
+}
+
+func isDaemon(pod *v1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
 }
 
 func evictable(pod *v1.Pod) bool {
@@ -92,9 +104,9 @@ func (m *Model) remove(ctx context.Context, node *v1.Node, pods []*v1.Pod) error
 	} else if err != nil {
 		return err
 	}
-	defer m.cloud.Terminate(node.Name)
+	defer m.terminate(node.Name)
 	for _, pod := range pods {
-		if pod.Spec.NodeName == node.Name && pod.Status.StartTime != nil {
+		if pod.Status.StartTime != nil && !isDaemon(pod) {
 			if err := m.kube.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/test/sim"
@@ -20,26 +19,26 @@ type option struct {
 	group   sim.Group
 	nodes   int
 	helped  []*v1.Pod
-	refused map[types.UID]string
+	refused map[types.UID]refusal
 }
 
-// scaleUp grows at most one group, as the real one does in a loop.
+// scaleUp grows at most one group, as the real one does in a loop. A group at its maximum size or in backoff
+// leaves the pods to the others. Only in a loop in which none can grow are the pods told so.
 func (m *Model) scaleUp(ctx context.Context, s *scan, pods []*v1.Pod) (tried bool, err error) {
-	var best option
 	var options []option
 	for _, group := range s.groups {
-		o := m.estimate(ctx, s, group, pods)
-		if options = append(options, o); len(o.helped) > len(best.helped) {
-			best = o
-		}
+		options = append(options, m.estimate(ctx, s, group, pods))
 	}
-	if best.nodes > 0 {
+	if useful := slices.DeleteFunc(slices.Clone(options), func(o option) bool { return o.nodes == 0 }); len(useful) > 0 {
+		best := m.expand(s, useful)
 		return true, m.grow(ctx, &best, s.sizes[best.group.Name])
 	}
 	for _, pod := range pods {
 		tally := map[string]int{}
 		for _, o := range options {
-			tally[o.refused[pod.UID]]++
+			for _, reason := range o.refused[pod.UID] {
+				tally[reason]++
+			}
 		}
 		var reasons []string
 		for _, reason := range slices.Sorted(maps.Keys(tally)) {
@@ -52,26 +51,26 @@ func (m *Model) scaleUp(ctx context.Context, s *scan, pods []*v1.Pod) (tried boo
 
 // estimate packs the pods, first fit, onto as few copies of the group's template as it can.
 func (m *Model) estimate(ctx context.Context, s *scan, group sim.Group, pods []*v1.Pod) option {
-	o := option{group: group, refused: map[types.UID]string{}}
+	o := option{group: group, refused: map[types.UID]refusal{}}
 	l, existing := s.fork(), len(s.nodes)
 	for _, pod := range pods {
-		var err error
+		var refused refusal
 		switch {
-		case m.now < m.backoffUntil[group.Name]:
-			err = errors.New("in backoff after failed scale-up")
 		case m.rules.place(ctx, l, pod, l.nodes[existing:]) == nil:
 		case s.sizes[group.Name]+o.nodes >= group.MaxSize:
-			err = errors.New("max node group size reached")
+			refused = refusal{"max node group size reached"}
+		case m.now < m.backoffUntil[group.Name]:
+			refused = refusal{"in backoff after failed scale-up"}
 		default:
-			node := s.fresh(group.Name, fmt.Sprintf("template-%s-%d", group.Name, o.nodes))
-			l.nodes = append(l.nodes, node)
-			if err = m.rules.place(ctx, l, pod, []*v1.Node{node}); err == nil {
+			larger := l.fork()
+			node := m.addNode(ctx, s, larger, group.Name, fmt.Sprintf("template-%s-%d", group.Name, o.nodes))
+			if refused = m.rules.place(ctx, larger, pod, []*v1.Node{node}); refused == nil {
+				l = larger
 				o.nodes++
 			}
-			l.nodes = l.nodes[:existing+o.nodes]
 		}
-		if err != nil {
-			o.refused[pod.UID] = err.Error()
+		if refused != nil {
+			o.refused[pod.UID] = refused
 		} else {
 			o.helped = append(o.helped, pod)
 		}
@@ -79,37 +78,16 @@ func (m *Model) estimate(ctx context.Context, s *scan, group sim.Group, pods []*
 	return o
 }
 
+// grow tells the pods nothing if the cloud refuses. They hear of the backoff in the next loop, unless another group helps them.
 func (m *Model) grow(ctx context.Context, o *option, size int) (err error) {
-	reason := EventTriggeredScaleUp
-	message := fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", o.group.Name, size, size+o.nodes, o.group.MaxSize)
-	for range o.nodes {
-		if _, refused := m.cloud.Grow(o.group.Name); refused != nil {
-			m.backoffUntil[o.group.Name] = m.now + backoffTime
-			reason, message = EventFailedScaleUp, refused.Error()
-			break
+	if refused := m.increaseSize(o.group.Name, o.nodes); refused != nil {
+		m.backoffUntil[o.group.Name] = m.now + backoffTime
+	} else {
+		m.addedUntil, m.expectedUntil[o.group.Name] = m.now+delayAfterAdd, m.now+maxProvisionTime
+		message := fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", o.group.Name, size, size+o.nodes, o.group.MaxSize)
+		for _, pod := range o.helped {
+			err = errors.Join(err, m.tell(ctx, pod, EventTriggeredScaleUp, message))
 		}
-		m.addedUntil = m.now + delayAfterAdd
-	}
-	for _, pod := range o.helped {
-		err = errors.Join(err, m.tell(ctx, pod, reason, message))
-	}
-	return err
-}
-
-// tell reports an event on a pod, unless it repeats the last one.
-func (m *Model) tell(ctx context.Context, pod *v1.Pod, reason, message string) error {
-	if m.told[pod.UID] == message {
-		return nil
-	}
-	now := metav1.Now()
-	_, err := m.kube.CoreV1().Events(pod.Namespace).Create(ctx, &v1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: pod.Name + "-"},
-		InvolvedObject: v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-		Type:           v1.EventTypeNormal, Reason: reason, Message: message,
-		Source: v1.EventSource{Component: "cluster-autoscaler"}, Count: 1, FirstTimestamp: now, LastTimestamp: now,
-	}, metav1.CreateOptions{})
-	if err == nil {
-		m.told[pod.UID] = message
 	}
 	return err
 }

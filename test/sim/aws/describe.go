@@ -60,7 +60,7 @@ func (s *Server) description(group Group, withInstances bool) groupDescription {
 	instances := s.members(group.Name)
 	out := groupDescription{
 		Name: group.Name, Zones: group.Zones, MaxSize: group.MaxSize,
-		DesiredCapacity: len(instances), LaunchTemplate: group.Name, Protected: group.Protected,
+		DesiredCapacity: s.desired[group.Name], LaunchTemplate: group.Name, Protected: group.Protected,
 	}
 	if group.RebalanceSuspended {
 		out.Suspended = []suspendedProcess{{Name: "AZRebalance"}}
@@ -73,7 +73,9 @@ func (s *Server) description(group Group, withInstances bool) groupDescription {
 	}
 	if withInstances {
 		for _, instance := range instances {
-			out.Instances = append(out.Instances, instanceDescription{ID: instance.ID, Zone: instance.Zone, State: "InService", Protected: group.Protected})
+			out.Instances = append(out.Instances, instanceDescription{
+				ID: instance.ID, Zone: instance.Zone, State: "InService", Health: "Healthy", Protected: group.Protected,
+			})
 		}
 	}
 	return out

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Group is an Auto Scaling group. Its desired capacity is always the number of its instances.
+// Group is an Auto Scaling group.
 type Group struct {
 	Name    string
 	Zones   []string
@@ -41,14 +41,19 @@ func (s *Server) DeleteGroup(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.groups, name)
+	delete(s.desired, name)
 	s.instances = slices.DeleteFunc(s.instances, func(i Instance) bool { return i.Group == name })
 }
 
 // SetCapacity says whether a zone has machines to give. At first every zone has.
+// A group that is short of its desired capacity launches as soon as it can.
 func (s *Server) SetCapacity(zone string, available bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.exhausted[zone] = !available
+	s.change(func() {
+		s.exhausted[zone] = !available
+		for name := range s.groups {
+			s.reconcile(name)
+		}
+	})
 }
 
 // Instances returns the running instances of all groups, oldest first.
@@ -62,36 +67,24 @@ func (s *Server) Instances() []Instance {
 func (s *Server) AddInstance(group, zone string) Instance {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.start(group, zone)
+	return s.add(group, zone)
 }
 
 // Terminate removes an instance, and lowers its group's desired capacity with it.
 func (s *Server) Terminate(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.instances = slices.DeleteFunc(s.instances, func(i Instance) bool { return i.ID == id })
+	s.change(func() {
+		if i := slices.IndexFunc(s.instances, func(i Instance) bool { return i.ID == id }); i >= 0 {
+			group := s.instances[i].Group
+			s.desired[group] = max(0, s.desired[group]-1)
+			s.instances = slices.Delete(s.instances, i, i+1)
+		}
+	})
 }
 
-// Grow raises a group's desired capacity as Cluster Autoscaler does, with no say in the zone.
-// Each instance goes to the emptiest zone that has capacity, and on a tie to the one listed first.
-// It returns the new instances: fewer than asked for at MaxSize, or when no zone has capacity.
-func (s *Server) Grow(name string, by int) []Instance {
-	s.mu.Lock()
-	group := s.groups[name]
-	open := slices.DeleteFunc(slices.Clone(group.Zones), func(zone string) bool { return s.exhausted[zone] })
-	var started []Instance
-	for len(started) < by && len(open) > 0 && len(s.members(name)) < group.MaxSize {
-		perZone := map[string]int{}
-		for _, member := range s.members(name) {
-			perZone[member.Zone]++
-		}
-		emptiest := slices.MinFunc(open, func(a, b string) int { return perZone[a] - perZone[b] })
-		started = append(started, s.start(name, emptiest))
-	}
-	s.mu.Unlock()
-
-	s.announce(started)
-	return started
+// add starts an instance, and raises its group's desired capacity with it.
+func (s *Server) add(group, zone string) Instance {
+	s.desired[group]++
+	return s.start(group, zone)
 }
 
 func (s *Server) start(group, zone string) Instance {

@@ -38,7 +38,7 @@ func (s *Server) launch(form url.Values, fault Fault) (reply, []Instance) {
 	}
 
 	// The model assumes that a launch raises the desired capacity, and is rejected beyond MaxSize.
-	tooMany := len(s.members(name))+count > group.MaxSize
+	tooMany := s.desired[name]+count > group.MaxSize
 	earlier, repeated := s.tokens[token]
 	switch {
 	case tooMany && (!repeated || fault == SizeBeforeToken):
@@ -78,7 +78,7 @@ func (s *Server) provision(group, zone string, count int) (launchReply, []Instan
 	batch := instanceBatch{Zone: zone, InstanceType: instanceType}
 	var started []Instance
 	for range count {
-		instance := s.start(group, zone)
+		instance := s.add(group, zone)
 		started = append(started, instance)
 		batch.IDs = append(batch.IDs, instance.ID)
 	}

@@ -16,10 +16,12 @@ import (
 	"sync"
 )
 
+const region = "us-east-1"
+
 // Action is an operation of the Auto Scaling API.
 type Action string
 
-// The operations that the server knows.
+// The operations that zonewise calls.
 const (
 	Launch   Action = "LaunchInstances"
 	Describe Action = "DescribeAutoScalingGroups"
@@ -38,27 +40,40 @@ type Server struct {
 
 	mu        sync.Mutex
 	groups    map[string]Group
+	desired   map[string]int
 	instances []Instance
+	undrained []Instance
 	launched  int
 	exhausted map[string]bool
 	tokens    map[string]launchRecord
 	faults    []*injection
 	gates     map[Stage]*Gate
 	calls     []Call
+
+	onTerminate func(Instance)
 }
 
 // Start serves on a free loopback port until Close. If onLaunch is not nil, it is
 // called once for each new instance, before the reply is sent and with no lock held.
 func Start(onLaunch func(Instance)) *Server {
 	s := &Server{
-		onLaunch:  onLaunch,
-		groups:    map[string]Group{},
-		exhausted: map[string]bool{},
-		tokens:    map[string]launchRecord{},
-		gates:     map[Stage]*Gate{},
+		onLaunch:    onLaunch,
+		onTerminate: func(Instance) {},
+		groups:      map[string]Group{},
+		desired:     map[string]int{},
+		exhausted:   map[string]bool{},
+		tokens:      map[string]launchRecord{},
+		gates:       map[Stage]*Gate{},
 	}
 	s.http = httptest.NewServer(http.HandlerFunc(s.serve))
 	return s
+}
+
+// OnTerminate sets a hook that is called once for each instance that is terminated, with no lock held.
+func (s *Server) OnTerminate(hook func(Instance)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onTerminate = hook
 }
 
 // Close stops the server. Open every Gate first.
@@ -74,7 +89,7 @@ func (s *Server) Env() []string {
 		"AWS_ENDPOINT_URL=" + s.http.URL,
 		"AWS_ENDPOINT_URL_AUTO_SCALING=" + s.http.URL,
 		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=false",
-		"AWS_REGION=us-east-1",
+		"AWS_REGION=" + region,
 		"AWS_ACCESS_KEY_ID=dummy",
 		"AWS_SECRET_ACCESS_KEY=dummy",
 		"AWS_SESSION_TOKEN=",
@@ -126,6 +141,14 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		answer, started = s.launch(call.Form, fault)
 		s.announce(started)
 		s.pass(AfterLaunch)
+	case SetSize:
+		answer = s.setSize(call.Form)
+	case TerminateInstance:
+		answer = s.terminateInstance(call.Form)
+	case DescribeActivities:
+		answer = s.activities(call.Form)
+	case DescribeTemplate:
+		answer = templateReply{InstanceType: instanceType}
 	default:
 		answer = errorReply{status: http.StatusBadRequest, Code: "InvalidAction", Message: "The model does not know " + string(call.Action)}
 	}

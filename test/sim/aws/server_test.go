@@ -44,6 +44,48 @@ func TestGrowBalancesZones(t *testing.T) {
 	}
 }
 
+func TestAGroupTerminatesOnItsOwn(t *testing.T) {
+	scaleIn := func(s *aws.Server) { s.SetDesiredCapacity("db", 2) }
+	tests := map[string]struct {
+		group                   aws.Group
+		do                      func(*aws.Server)
+		wantLeft, wantUndrained []string
+	}{
+		"scale-in takes the fullest zone": {do: scaleIn, wantLeft: []string{"a", "b"}, wantUndrained: []string{"a", "a"}},
+		"protection stops scale-in":       {group: aws.Group{Protected: true}, do: scaleIn, wantLeft: []string{"a", "a", "a", "b"}},
+		"AZRebalance evens the zones out": {do: (*aws.Server).Rebalance, wantLeft: []string{"a", "a", "b", "b"}, wantUndrained: []string{"a"}},
+		"unless it is suspended":          {group: aws.Group{RebalanceSuspended: true}, do: (*aws.Server).Rebalance, wantLeft: []string{"a", "a", "a", "b"}},
+		"or the group is protected":       {group: aws.Group{Protected: true}, do: (*aws.Server).Rebalance, wantLeft: []string{"a", "a", "a", "b"}},
+		"or the emptier zone has no capacity": {
+			do: func(s *aws.Server) { s.SetCapacity("b", false); s.Rebalance() }, wantLeft: []string{"a", "a", "a", "b"},
+		},
+	}
+	zones := func(instances []aws.Instance) (zones []string) {
+		for _, instance := range instances {
+			zones = append(zones, instance.Zone)
+		}
+		return zones
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			server := aws.Start(nil)
+			defer server.Close()
+			var hooked []aws.Instance
+			server.OnTerminate(func(i aws.Instance) { hooked = append(hooked, i) })
+			tc.group.Name, tc.group.Zones, tc.group.MaxSize = "db", []string{"a", "b"}, 9
+			server.SetGroup(tc.group)
+			for _, zone := range []string{"a", "a", "a", "b"} {
+				server.AddInstance("db", zone)
+			}
+			tc.do(server)
+			want := [][]string{tc.wantLeft, tc.wantUndrained, tc.wantUndrained}
+			if diff := cmp.Diff(want, [][]string{zones(server.Instances()), zones(server.Undrained()), zones(hooked)}); diff != "" {
+				t.Errorf("zones of the instances left, undrained, and given to the hook (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
 func TestATokenStandsForOneCall(t *testing.T) {
 	server := aws.Start(nil)
 	defer server.Close()

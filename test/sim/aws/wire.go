@@ -95,6 +95,7 @@ type instanceDescription struct {
 	ID        string `xml:"InstanceId"`
 	Zone      string `xml:"AvailabilityZone"`
 	State     string `xml:"LifecycleState"`
+	Health    string `xml:"HealthStatus"`
 	Protected bool   `xml:"ProtectedFromScaleIn"`
 }
 

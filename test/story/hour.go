@@ -2,9 +2,9 @@ package story
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,45 +18,30 @@ type Hour struct {
 	Removed []string
 }
 
-// PassHour runs the autoscaler, with scale-down on, for an hour of its own time. Under zonewise it
-// is an error if that orders a node, or removes one that has a pod or is the last in a kept zone.
+// PassHour runs the autoscaler with scale-down on: the model for an hour of its own time, and the real one until it has no more to do.
+// Under zonewise it is an error if that orders a node, or removes one that has a pod or is the last in a kept zone.
+// The story's Removes are the exception: those must go, and their pods must run elsewhere.
 func (s *Stage) PassHour(ctx context.Context) (hour Hour, err error) {
 	cloud := s.World.Cloud
 	bought, removed := len(cloud.Bought()), cloud.Removed()
-	needed, err := s.neededNodes(ctx)
-	if err != nil {
-		return hour, err
-	}
-	s.model.ScaleDown = true
-	defer func() { s.model.ScaleDown = false }()
-
-	// In life zonewise has ten minutes to mark a node. Here those pass in an instant, so the clock waits for it.
+	needed, errNeeded := s.neededNodes(ctx)
+	before, errBefore := s.observe(ctx)
 	var earlier sets.Set[string]
-	if err := s.await(ctx, func() (err error) {
-		if _, err := s.model.Scan(ctx, 0); err != nil {
-			return err
-		}
-		for _, node := range s.model.Unneeded() {
-			if slices.Contains(needed, node) {
-				return fmt.Errorf("the autoscaler would remove %s, which is needed", node)
-			}
-		}
+	if err := errors.Join(errNeeded, errBefore, s.Await(ctx, func() (err error) {
 		earlier, err = s.closedRequests(ctx)
 		return err
-	}); err != nil {
+	})); err != nil {
+		return hour, err
+	}
+	if err := s.autoscaler.ScaleDown(ctx, needed); err != nil {
 		return hour, err
 	}
 
-	const step = 2 * time.Minute
-	for range time.Hour / step {
-		if _, err := s.model.Scan(ctx, step); err != nil {
-			return hour, err
-		}
-		if err := s.await(ctx, s.cloudAtRest); err != nil {
-			return hour, err
+	for _, machine := range cloud.Machines() {
+		if slices.Contains(s.Story.Removes, machine.Node) {
+			return hour, fmt.Errorf("the autoscaler kept %s, which could go", machine.Node)
 		}
 	}
-
 	for _, machine := range cloud.Removed() {
 		if slices.Contains(needed, machine.Node) {
 			return hour, fmt.Errorf("the autoscaler removed %s, which is needed", machine.Node)
@@ -66,6 +51,9 @@ func (s *Stage) PassHour(ctx context.Context) (hour Hour, err error) {
 		}
 	}
 	slices.Sort(hour.Removed)
+	if err := s.awaitRunning(ctx, before.Running); err != nil {
+		return hour, err
+	}
 	return hour, rig.Consistently(ctx, settle, func() error {
 		if more := cloud.Bought()[bought:]; len(more) > 0 {
 			return fmt.Errorf("more nodes were bought: %+v", more)
@@ -100,9 +88,9 @@ func (s *Stage) closedRequests(ctx context.Context) (sets.Set[string], error) {
 	return ids, err
 }
 
-// neededNodes are those that zonewise must keep. In every story, no pod has another node that could take it.
+// neededNodes are those that zonewise must keep. But for those on a story's Removes, no pod has another node that could take it.
 func (s *Stage) neededNodes(ctx context.Context) (needed []string, err error) {
-	if s.side == Stock {
+	if s.Side == Stock {
 		return nil, nil
 	}
 	state, err := s.read(ctx)
@@ -112,7 +100,7 @@ func (s *Stage) neededNodes(ctx context.Context) (needed []string, err error) {
 	for i := range state.pods.Items {
 		needed = append(needed, state.pods.Items[i].Spec.NodeName)
 	}
-	for _, pool := range s.story.Pools {
+	for _, pool := range s.Story.Pools {
 		for _, zone := range pool.KeepZones {
 			var members []string
 			for _, machine := range s.World.Cloud.Machines() {
@@ -125,5 +113,5 @@ func (s *Stage) neededNodes(ctx context.Context) (needed []string, err error) {
 			}
 		}
 	}
-	return needed, nil
+	return slices.DeleteFunc(needed, func(node string) bool { return slices.Contains(s.Story.Removes, node) }), nil
 }

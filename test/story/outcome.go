@@ -42,6 +42,8 @@ type Stuck struct {
 	Reason string
 	// Needs is its needed-zones annotation.
 	Needs string
+	// Ordinary is true of a pod for kube-scheduler.
+	Ordinary bool
 	// Told has the latest message of each reason among its events.
 	Told map[string]string
 }
@@ -83,6 +85,7 @@ func (s *Stage) observe(ctx context.Context) (Outcome, error) {
 	for i := range st.pods.Items {
 		pod := &st.pods.Items[i]
 		stuck := Stuck{Name: pod.Name, Needs: pod.Annotations[v1alpha1.AnnotationNeededZones], Told: told[pod.UID]}
+		stuck.Ordinary = pod.Spec.SchedulerName == v1.DefaultSchedulerName
 		switch refusal := rig.Refusal(pod); {
 		case pod.Namespace != metav1.NamespaceDefault:
 		case pod.Status.Phase == v1.PodRunning:
@@ -101,6 +104,13 @@ func (s *Stage) observe(ctx context.Context) (Outcome, error) {
 		}
 	}
 	return o, nil
+}
+
+func (s *Stage) awaitRunning(ctx context.Context, perZone map[string]int) error {
+	return s.Await(ctx, rig.Equal("running pods by zone", perZone, func() (map[string]int, error) {
+		outcome, err := s.observe(ctx)
+		return outcome.Running, err
+	}))
 }
 
 func latestMessages(events []v1.Event) map[types.UID]map[string]string {
@@ -122,18 +132,31 @@ func latestMessages(events []v1.Event) map[types.UID]map[string]string {
 	return told
 }
 
+// allows says whether the purchases so far can still end in the right ones.
+func (w *Want) allows(bought []sim.Machine) error {
+	if len(bought) > len(w.Bought) {
+		return fmt.Errorf("too many nodes bought: want them in %v, got %+v", w.Bought, bought)
+	}
+	for _, machine := range bought {
+		if w.Groups != nil && !slices.Contains(w.Groups, machine.Group) {
+			return fmt.Errorf("a node was bought from %s: want them from %v", machine.Group, w.Groups)
+		}
+	}
+	return nil
+}
+
 // compare says how the outcome differs from the right one.
 func (o *Outcome) compare(want *Want) error {
 	got := Want{Running: largestFirst(o.Running), Disks: largestFirst(o.Disks), Waiting: len(o.Waiting), Hung: len(o.Hung)}
 	for _, zone := range slices.Sorted(maps.Keys(o.Bought)) {
 		got.Bought = append(got.Bought, slices.Repeat([]string{zone}, o.Bought[zone])...)
 	}
-	if o.Moving > 0 || !cmp.Equal(*want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Want{}, "Needs", "Says")) {
+	if o.Moving > 0 || !cmp.Equal(*want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Want{}, "Groups", "Needs", "Says")) {
 		stuck := slices.Concat(o.Waiting, o.Hung)
 		return fmt.Errorf("want %+v\n got %+v, with %d pods on the move\nstuck: %+v", *want, got, o.Moving, stuck[:min(len(stuck), 3)])
 	}
 	for _, pod := range o.Waiting {
-		if pod.Needs != want.Needs {
+		if !pod.Ordinary && pod.Needs != want.Needs {
 			return fmt.Errorf("want %s to need the zones %q, got %+v", pod.Name, want.Needs, pod)
 		}
 	}

@@ -18,6 +18,9 @@ import (
 // bystanders is the namespace of the pods that only take up room.
 const bystanders = "bystanders"
 
+// expendable is a PriorityClass below the autoscaler's cutoff.
+const expendable = "expendable"
+
 func group(name string, zones ...string) sim.Group {
 	return sim.Group{Name: name, Zones: zones, Labels: rig.Labels{"pool": name}, BootDelay: 200 * time.Millisecond}
 }
@@ -25,6 +28,24 @@ func group(name string, zones ...string) sim.Group {
 // bystander has no controller, so the autoscaler never evicts it.
 func bystander(node, cpu string) *rig.PodBuilder {
 	return rig.Pod("on-"+node).InNamespace(bystanders).OnNode(node).WithRequest(v1.ResourceCPU, cpu)
+}
+
+// large builds a pod of more than half a node.
+func large(name string) *rig.PodBuilder { return rig.Pod(name).WithRequest(v1.ResourceCPU, "6") }
+
+// ordinary gives a pod to kube-scheduler, on every side.
+func ordinary(pod *rig.PodBuilder) *rig.PodBuilder { return pod.ScheduledBy(v1.DefaultSchedulerName) }
+
+// daemonSet has a pod on every node, from when the node registers.
+func daemonSet(cpu string) rig.Fixture {
+	pod := ordinary(rig.Pod("agent")).WithLabels(rig.App("agent")).WithRequest(v1.ResourceCPU, cpu).Tolerating("")
+	return rig.Raw{&appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: bystanders, Name: pod.Name},
+		Spec: appsv1.DaemonSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec},
+		},
+	}}
 }
 
 func spreadSet(replicas int32) rig.Fixture {
@@ -63,9 +84,28 @@ func create(fixtures ...rig.Fixture) func(context.Context, *Stage) error {
 	return func(ctx context.Context, s *Stage) error { return s.Create(ctx, fixtures...) }
 }
 
-func scale(replicas int) func(context.Context, *Stage) error {
+// createRefused also waits until the scheduler has refused the pod, so that the autoscaler's next scan sees it.
+func createRefused(pod *rig.PodBuilder) func(context.Context, *Stage) error {
 	return func(ctx context.Context, s *Stage) error {
-		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "db"}}
+		if err := s.Create(ctx, pod); err != nil {
+			return err
+		}
+		return s.Await(ctx, rig.Equal(pod.Name+" has had its turn", true, func() (bool, error) {
+			var live v1.Pod
+			err := s.Cluster.Client.Get(ctx, client.ObjectKeyFromObject(pod.Pod), &live)
+			return rig.Refusal(&live) != nil || live.Spec.NodeName != "", err
+		}))
+	}
+}
+
+func heal(_ context.Context, s *Stage) error {
+	s.World.SetFaults(sim.Faults{})
+	return nil
+}
+
+func scale(name string, replicas int) func(context.Context, *Stage) error {
+	return func(ctx context.Context, s *Stage) error {
+		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name}}
 		return s.Cluster.Client.Patch(ctx, set, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)))
 	}
 }

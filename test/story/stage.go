@@ -1,9 +1,11 @@
 package story
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -12,7 +14,6 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
-	"zonewise.dev/zonewise/test/sim/autoscaler"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
 
@@ -20,21 +21,27 @@ import (
 type Stage struct {
 	Cluster *rig.Cluster
 	World   *sim.World
+	// AWS has a group for each of the cloud's. Only the side AWSLaunch keeps the two in step.
+	AWS   *aws.Server
+	Story *Story
+	Side  Side
 
-	story     *Story
-	side      Side
-	model     *autoscaler.Model
-	aws       *aws.Server
-	scheduler *rig.Process
+	autoscaler Autoscaler
+	// schedulers start with the side's own.
+	schedulers []*rig.Process
+	// patience is how long an outcome may take, and settle how long it must then last.
+	patience, settle time.Duration
 }
 
-// StartAWS starts a model of Auto Scaling whose launches boot in the cloud's group of the same name.
+// StartAWS starts a model of Auto Scaling whose instances are machines in the cloud's group of the same name.
 func StartAWS(cloud *sim.Cloud, failed func(error)) *aws.Server {
-	return aws.Start(func(instance aws.Instance) {
+	server := aws.Start(func(instance aws.Instance) {
 		if _, err := cloud.LaunchAs(instance.ID, instance.Group, instance.Zone); err != nil {
 			failed(err)
 		}
 	})
+	server.OnTerminate(func(instance aws.Instance) { cloud.TerminateInstance(instance.ID) })
+	return server
 }
 
 // Scheduler says how a side's scheduler runs: zonewise as it is installed, and stock as an administrator.
@@ -47,61 +54,97 @@ func Scheduler(stock bool, aws *aws.Server) rig.Scheduler {
 }
 
 // set brings about all that precedes the first act. A failure in the background goes to abort.
-func (s *Stage) set(ctx context.Context, abort func(error)) (err error) {
+func (s *Stage) set(ctx context.Context, newAutoscaler NewAutoscaler, abort func(error)) (err error) {
 	if s.World, err = sim.Start(ctx, s.Cluster.Kube); err != nil {
 		return err
 	}
-	s.aws = StartAWS(s.World.Cloud, abort)
-	if s.scheduler, err = s.Cluster.StartScheduler(ctx, Scheduler(s.side == Stock, s.aws)); err != nil {
+	s.AWS = StartAWS(s.World.Cloud, abort)
+	if err := s.Create(ctx, rig.Namespace(bystanders, nil), rig.PriorityClass(expendable, -100), rig.Driver(rig.EBS), rig.Class(rig.DefaultClass)); err != nil {
 		return err
 	}
-	for i := range s.story.Pools {
-		if err := s.addPool(ctx, &s.story.Pools[i]); err != nil {
+	if err := s.startSchedulers(ctx); err != nil {
+		return err
+	}
+	for i := range s.Story.Pools {
+		s.addGroups(&s.Story.Pools[i])
+	}
+	if s.autoscaler, err = newAutoscaler(ctx, s); err != nil {
+		return err
+	}
+	for i := range s.Story.Pools {
+		if err := s.seed(ctx, &s.Story.Pools[i]); err != nil {
 			return err
 		}
 	}
-	if s.model, err = autoscaler.New(ctx, s.Cluster.Kube, s.World.Cloud); err != nil {
+	if err := s.Await(ctx, func() error {
+		errs := []error{s.cloudAtRest()}
+		for _, scheduler := range s.schedulers {
+			_, err := scheduler.Get(ctx, "/readyz")
+			errs = append(errs, err)
+		}
+		return errors.Join(errs...)
+	}); err != nil || s.Story.Props == nil {
 		return err
 	}
-	if err := s.Create(ctx, rig.Namespace(bystanders, nil), rig.Driver(rig.EBS), rig.Class(rig.DefaultClass)); err != nil {
-		return err
-	}
-	if err := s.await(ctx, func() error {
-		_, err := s.scheduler.Get(ctx, "/readyz")
-		return errors.Join(err, s.cloudAtRest())
-	}); err != nil || s.story.Props == nil {
-		return err
-	}
-	return s.Create(ctx, s.story.Props()...)
+	return s.Create(ctx, s.Story.Props()...)
 }
 
-func (s *Stage) addPool(ctx context.Context, pool *Pool) error {
+func (s *Stage) startSchedulers(ctx context.Context) error {
+	wanted := []rig.Scheduler{Scheduler(s.Side == Stock, s.AWS)}
+	if s.Story.OrdinaryPods && s.Side != Stock {
+		wanted = append(wanted, Scheduler(true, s.AWS))
+	}
+	for _, scheduler := range wanted {
+		process, err := s.Cluster.StartScheduler(ctx, scheduler)
+		if err != nil {
+			return err
+		}
+		s.schedulers = append(s.schedulers, process)
+	}
+	return nil
+}
+
+func (s *Stage) addGroups(pool *Pool) {
 	for _, group := range pool.Groups() {
 		s.World.Cloud.SetGroup(group)
-		s.aws.SetGroup(aws.Group{Name: group.Name, Zones: group.Zones, MaxSize: sim.DefaultMaxSize})
+		tags := map[string]string{}
+		for key, value := range group.Labels {
+			tags["k8s.io/cluster-autoscaler/node-template/label/"+key] = value
+		}
+		s.AWS.SetGroup(aws.Group{
+			Name: group.Name, Zones: group.Zones, MaxSize: cmp.Or(group.MaxSize, sim.DefaultMaxSize), Tags: tags,
+			Protected: pool.Protected, RebalanceSuspended: pool.RebalanceSuspended,
+		})
 	}
+}
+
+// seed adds a pool's first nodes, and its NodeGroup.
+func (s *Stage) seed(ctx context.Context, pool *Pool) error {
 	for _, zone := range pool.Seeds {
-		s.aws.AddInstance(pool.groupIn(zone), zone)
-		if _, err := s.World.Cloud.Seed(pool.groupIn(zone), zone); err != nil {
+		instance := s.AWS.AddInstance(pool.groupIn(zone), zone)
+		if _, err := s.World.Cloud.SeedAs(instance.ID, instance.Group, zone); err != nil {
 			return err
 		}
 	}
-	if s.side == Stock {
+	if s.Side == Stock || pool.Undescribed {
 		return nil
 	}
-	return s.Create(ctx, pool.nodeGroup(v1alpha1.Method(s.side)))
+	return s.Create(ctx, pool.nodeGroup(v1alpha1.Method(s.Side)))
 }
 
 // strike leaves the cluster as the story found it.
-func (s *Stage) strike(ctx context.Context) error {
-	if s.scheduler != nil {
-		s.scheduler.Kill()
+func (s *Stage) strike(ctx context.Context) (err error) {
+	for _, scheduler := range s.schedulers {
+		scheduler.Kill()
+	}
+	if s.autoscaler != nil {
+		err = s.autoscaler.Close(ctx)
 	}
 	if s.World != nil {
-		s.aws.Close()
+		s.AWS.Close()
 		s.World.Stop()
 	}
-	return s.Cluster.Reset(ctx)
+	return errors.Join(err, s.Cluster.Reset(ctx))
 }
 
 // Create creates copies of the fixtures' objects, with their pods given to the side's scheduler.
@@ -111,7 +154,7 @@ func (s *Stage) Create(ctx context.Context, fixtures ...rig.Fixture) error {
 		for _, object := range fixture.Objects() {
 			object = object.DeepCopyObject().(client.Object)
 			copies = append(copies, object)
-			if s.side != Stock {
+			if s.Side != Stock {
 				continue
 			}
 			switch object := object.(type) {
@@ -125,11 +168,16 @@ func (s *Stage) Create(ctx context.Context, fixtures ...rig.Fixture) error {
 	return s.Cluster.Create(ctx, copies)
 }
 
-// await waits for a condition, but not once the scheduler has gone.
-func (s *Stage) await(ctx context.Context, condition rig.Condition) error {
-	return rig.Eventually(ctx, func() error {
-		if status, exited := s.scheduler.Exited(); exited {
-			return rig.Final(fmt.Errorf("the scheduler exited with status %d", status))
+// Await waits for a condition, but not once a scheduler has gone, or an Auto Scaling group has terminated an instance on its own.
+func (s *Stage) Await(ctx context.Context, condition rig.Condition) error {
+	return rig.Within(ctx, s.patience, func() error {
+		for _, scheduler := range s.schedulers {
+			if status, exited := scheduler.Exited(); exited {
+				return rig.Final(fmt.Errorf("a scheduler exited with status %d", status))
+			}
+		}
+		if lost := s.AWS.Undrained(); len(lost) > 0 {
+			return rig.Final(fmt.Errorf("the cloud terminated instances that nobody had drained: %+v", lost))
 		}
 		return condition()
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -12,7 +13,7 @@ import (
 	"zonewise.dev/zonewise/test/sim"
 )
 
-// All returns the stories, in the order in which the demo shows them.
+// All returns the stories in which stock goes wrong, in the order in which the demo shows them.
 func All() []*Story {
 	return []*Story{
 		spread(), slots(), fromZero(), fullZone("a"), fullZone("b"), hibernation(), keptZone(), oneRound(), byteCap(), outage(), crowd(),
@@ -97,7 +98,7 @@ func fromZero() *Story {
 }
 
 func fullZone(tieBreak string) *Story {
-	pool := Pool{Group: group("db", "a", "b"), Seeds: []string{"b", "a", "a"}}
+	pool := Pool{Group: group("db", "a", "b"), Seeds: []string{"b", "a", "a"}, RebalanceSuspended: true}
 	pool.TieBreak = tieBreak
 	s := &Story{
 		Name:  "b",
@@ -142,7 +143,7 @@ func hibernation() *Story {
 	s := besideBuilds(0, "a", "b")
 	s.Name, s.Title = "c", "Waking from hibernation"
 	s.Premise = "A workload sleeps with its disk in c, of a class with allowedTopologies. Its group has nodes in a and b. Zone c has only a tainted build node."
-	s.Acts = []Act{{Caption: "It wakes.", Do: scale(1), Want: map[Side]Want{Stock: stranded, Walk: runsAfterBuying("c")}}}
+	s.Acts = []Act{{Caption: "It wakes.", Do: scale("db", 1), Want: map[Side]Want{Stock: stranded, Walk: runsAfterBuying("c")}}}
 	return s
 }
 
@@ -154,14 +155,14 @@ func keptZone() *Story {
 	asleep := Want{Disks: []int{1}}
 	s.Acts = []Act{
 		{Caption: "It runs.", Want: map[Side]Want{Stock: runsAfterBuying(), Walk: runsAfterBuying()}},
-		{Caption: "It goes to sleep.", Do: scale(0), Want: map[Side]Want{Stock: asleep, Walk: asleep}},
+		{Caption: "It goes to sleep.", Do: scale("db", 0), Want: map[Side]Want{Stock: asleep, Walk: asleep}},
 		{
 			Caption: "An hour passes with scale-down on, and it wakes.",
 			Do: func(ctx context.Context, s *Stage) error {
 				if _, err := s.PassHour(ctx); err != nil {
 					return err
 				}
-				return scale(1)(ctx, s)
+				return scale("db", 1)(ctx, s)
 			},
 			Want: map[Side]Want{Stock: stranded, Walk: runsAfterBuying()},
 		},
@@ -186,36 +187,40 @@ func oneRound() *Story {
 	}
 }
 
-func byteCap() *Story {
-	pool := Pool{Group: group("db", "a"), Seeds: []string{"a", "a"}}
+// atByteCap is a cloud of machines that can attach 3Ti in all. Each runs one small pod with a disk of the given size.
+func atByteCap(sizes ...string) *Story {
+	pool := Pool{Group: group("db", "a"), Seeds: slices.Repeat([]string{"a"}, len(sizes))}
 	pool.MaxBytes = "3Ti"
-	large := rig.Claim("data").WithSize("3Ti")
-	full := Want{Running: []int{2}, Disks: []int{2}}
 	return &Story{
-		Name:    "e",
-		Title:   "CPU to spare, but no bytes",
-		Premise: "A machine can attach 3Ti in all. Two nodes each run one small pod with a disk of that size.",
-		Pools:   []Pool{pool},
+		Pools: []Pool{pool},
 		Props: func() []rig.Fixture {
 			props := []rig.Fixture{rig.Limit("machine").WithMaxBytes(pool.MaxBytes)}
-			for n := 1; n <= 2; n++ {
+			for i, size := range sizes {
 				// Only a preference, so that the stock rules would let the pod move.
-				set := rig.StatefulSet(rig.Pod(tenant(n)).With(prefer(fmt.Sprint("db-", n))), 1).WithClaims(large)
+				set := rig.StatefulSet(rig.Pod(tenant(i+1)).With(prefer(fmt.Sprint("db-", i+1))), 1).WithClaims(rig.Claim("data").WithSize(size))
 				props = append(props, set.ReplicaDisk(0, "a"), set)
 			}
 			return props
 		},
-		Acts: []Act{{
-			Caption: "Both nodes are at their cap.", Want: map[Side]Want{Stock: full, Pinned: full},
-		}, {
-			Caption: "A third pod wants 1Ti.", Do: create(tenants(3, 3, rig.Claim("data").WithSize("1Ti"), "")...),
-			Want: map[Side]Want{
-				Stock:  {Running: []int{2}, Disks: []int{3}, Hung: 1, Says: []string{"cap of 3Ti"}},
-				Pinned: {Running: []int{3}, Disks: []int{3}, Bought: []string{"a"}},
-			},
-		}},
-		StockFault: Overcommitted,
 	}
+}
+
+func byteCap() *Story {
+	s := atByteCap("3Ti", "3Ti")
+	s.Name, s.Title = "e", "CPU to spare, but no bytes"
+	s.Premise = "A machine can attach 3Ti in all. Two nodes each run one small pod with a disk of that size."
+	s.StockFault = Overcommitted
+	full := Want{Running: []int{2}, Disks: []int{2}}
+	s.Acts = []Act{{
+		Caption: "Both nodes are at their cap.", Want: map[Side]Want{Stock: full, Pinned: full},
+	}, {
+		Caption: "A third pod wants 1Ti.", Do: create(tenants(3, 3, rig.Claim("data").WithSize("1Ti"), "")...),
+		Want: map[Side]Want{
+			Stock:  {Running: []int{2}, Disks: []int{3}, Hung: 1, Says: []string{"cap of 3Ti"}},
+			Pinned: {Running: []int{3}, Disks: []int{3}, Bought: []string{"a"}},
+		},
+	}}
+	return s
 }
 
 func outage() *Story {
@@ -237,7 +242,7 @@ func outage() *Story {
 			},
 		}, {
 			Caption: "Zone c recovers.",
-			Do:      func(_ context.Context, s *Stage) error { s.World.SetFaults(sim.Faults{}); return nil },
+			Do:      heal,
 			Want:    map[Side]Want{Stock: uneven, Pinned: {Running: []int{3, 3, 3}, Disks: []int{3, 3, 3}, Bought: []string{"c"}}},
 		}},
 		StockFault: Uneven,

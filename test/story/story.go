@@ -1,7 +1,7 @@
 // Package story holds the situations that zonewise is for. Each is written once,
 // and is played under stock kube-scheduler and under zonewise, with the real
-// StatefulSet controller, the simulated world and the model of Cluster Autoscaler.
-// The integration tests and the demo both play them.
+// StatefulSet controller, the simulated world and Cluster Autoscaler. The integration
+// tests and the demo play them with the model of the autoscaler, and test/e2e with the real one.
 //
 // It decides what the right outcome is, and imports none of zonewise's rules.
 package story
@@ -21,7 +21,7 @@ import (
 var Zones = []string{"a", "b", "c"}
 
 // ClusterOptions start a cluster on which stories can be played.
-var ClusterOptions = rig.Options{Install: rig.Manifests, Controllers: []string{"statefulset"}}
+var ClusterOptions = rig.Options{Install: rig.Manifests, Controllers: []string{"statefulset", "daemonset"}}
 
 // Side is who schedules a story's pods: stock, or zonewise with a method of scale-up.
 type Side string
@@ -45,6 +45,15 @@ type Story struct {
 	Acts  []Act
 	// StockFault is what has gone wrong when stock has played the last act.
 	StockFault Fault
+	// Removes are the nodes that the closing hour must remove, with or without pods. Stock is then held to that hour too.
+	Removes []string
+
+	// Priorities turns the priority expander on. Each is the name of a pool, and the first is preferred.
+	Priorities []string
+	// OrdinaryPods runs kube-scheduler beside zonewise, for the pods that do not name zonewise.
+	OrdinaryPods bool
+	// Takes is how long zonewise waits on purpose, in real time.
+	Takes time.Duration
 }
 
 // Fault is a way in which a story can end badly.
@@ -73,6 +82,11 @@ type Pool struct {
 	// Seeds are the zones of the nodes that it starts with. Node number n of the story, from 1, is "<group>-<n>".
 	Seeds []string
 
+	// Protected and RebalanceSuspended are settings of its Auto Scaling group.
+	Protected, RebalanceSuspended bool
+
+	// Undescribed leaves the NodeGroup out.
+	Undescribed bool
 	// KeepZones and Timeout go into the NodeGroup.
 	KeepZones []string
 	Timeout   time.Duration
@@ -84,6 +98,8 @@ type Act struct {
 	Do      func(context.Context, *Stage) error
 	// NoAutoscaler keeps the autoscaler out of the act.
 	NoAutoscaler bool
+	// Brief stops the clock of the autoscaler's model, for an act that in life is over within a minute.
+	Brief bool
 	// Round, if set, is how many nodes zonewise must have on order at once, before the autoscaler may buy any.
 	Round int
 	// Want has an entry for each side that plays the story.
@@ -98,7 +114,9 @@ type Want struct {
 	Waiting, Hung int
 	// Bought are the zones of all nodes bought so far, sorted.
 	Bought []string
-	// Needs is the needed-zones annotation of each waiting pod.
+	// Groups, if set, are the cloud's groups of those nodes, sorted.
+	Groups []string
+	// Needs is the needed-zones annotation of each pod that waits for zonewise.
 	Needs string
 	// Says are words that each waiting or hung pod has been told.
 	Says []string

@@ -18,10 +18,23 @@ var cluster *rig.Cluster
 func TestMain(m *testing.M) { os.Exit(rig.Main(m, &cluster, story.ClusterOptions)) }
 
 func TestStories(t *testing.T) {
-	for _, s := range story.All() {
+	t.Parallel()
+	play(t, cluster, slices.DeleteFunc(slices.Concat(story.All(), story.Situations()), slow))
+}
+
+// These spend their time waiting, so they do it beside the others, on a cluster of their own.
+func TestSlowStories(t *testing.T) {
+	t.Parallel()
+	play(t, rig.StartFor(t, story.ClusterOptions), slices.DeleteFunc(story.Situations(), func(s *story.Story) bool { return !slow(s) }))
+}
+
+func slow(s *story.Story) bool { return s.Takes > 0 }
+
+func play(t *testing.T, cluster *rig.Cluster, stories []*story.Story) {
+	player := story.Player{Cluster: cluster, Inspect: func(ctx context.Context, fault story.Fault) error { return audit(ctx, cluster, fault) }}
+	for _, s := range stories {
 		for _, side := range s.Sides() {
 			t.Run(s.Name+"/"+string(side), func(t *testing.T) {
-				player := story.Player{Cluster: cluster, Inspect: audit}
 				if result, err := player.Play(t.Context(), s, side); err != nil {
 					t.Errorf("%s: %v\nthe end of the scheduler's log:\n%s", s.Title, err, result.Log)
 				}
@@ -39,7 +52,7 @@ var checks = map[story.Fault][]string{
 }
 
 // audit requires that the plugin finds the fault, and finds nothing on a cluster that has ended well.
-func audit(ctx context.Context, fault story.Fault) error {
+func audit(ctx context.Context, cluster *rig.Cluster, fault story.Fault) error {
 	args := []string{"audit", "--output=json"}
 	if fault == story.Late {
 		// Whether stock fills the first node before the second is ready is a race.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -28,6 +29,9 @@ type state struct {
 	victims map[types.UID]*v1.Pod
 	// settled asks about the node as it will be once its unused attachments have gone.
 	settled bool
+	// waits are the pod's waits for a detach, as of now. PostFilter sets both, for the preemption that follows it.
+	waits waits
+	now   time.Time
 
 	found *findings
 }
@@ -77,6 +81,9 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, inf
 	s, status := readState(cycle)
 	if status != nil {
 		return status
+	}
+	if len(s.victims) > 0 && s.waits.evictedInVain(info.Node().Name, s.now) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) did not detach the volumes of earlier victims")
 	}
 	node := pl.limitsOf(s, info)
 	gauge, fullness := s.need.Weigh(node)

@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/cache"
 	fwk "k8s.io/kube-scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/ptr"
@@ -25,6 +26,8 @@ type plugin struct {
 	handle fwk.Handle
 	// knee is the fullness, from 0 to 1, above which the score falls.
 	knee float64
+	// waits has the waits for a detach, by the pod's UID. An entry expires, so a pod that is bound or deleted needs no clean-up.
+	waits *cache.Expiring
 }
 
 var (
@@ -50,7 +53,7 @@ func Factory(h *host.Host) frameworkruntime.PluginFactory {
 			return nil, fmt.Errorf("args.headroomFromPercent is %d: use 0 to 100", percent)
 		}
 		h.Profile(handle.ProfileName()).AttachLimit = true
-		return &plugin{host: h, handle: handle, knee: float64(percent) / 100}, nil
+		return &plugin{host: h, handle: handle, knee: float64(percent) / 100, waits: cache.NewExpiring()}, nil
 	}
 }
 

@@ -2,17 +2,22 @@ package attachlimit
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"zonewise.dev/zonewise/internal/metrics"
 	"zonewise.dev/zonewise/internal/volumes"
 )
+
+// rememberWaitsFor is how long a pod's waits are kept after its last attempt. The queue tries every waiting pod again within five minutes.
+const rememberWaitsFor = 15 * time.Minute
 
 func (pl *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return pl }
 
@@ -34,12 +39,18 @@ func (*plugin) AddPod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, other 
 	return nil
 }
 
-func (*plugin) RemovePod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, victim fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
+// RemovePod takes a victim off a node. The node's unused attachments are taken to go too, unless they are
+// known to be stuck. So a pod that needs two slots, of which one is coming free, evicts one pod and not two.
+func (pl *plugin) RemovePod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, victim fwk.PodInfo, info fwk.NodeInfo) *fwk.Status {
 	s, status := readChanged(cycle)
-	if status == nil {
-		s.victims[victim.GetPod().UID] = victim.GetPod()
+	if status != nil {
+		return status
 	}
-	return status
+	if node := info.Node().Name; len(s.victims) == 0 {
+		s.settled = !s.waits.timedOut(node, s.now) && !hasStuckDetach(pl.host.View.AttachmentsOn(node), s.now)
+	}
+	s.victims[victim.GetPod().UID] = victim.GetPod()
+	return nil
 }
 
 func readChanged(cycle fwk.CycleState) (*state, *fwk.Status) {
@@ -50,8 +61,8 @@ func readChanged(cycle fwk.CycleState) (*state, *fwk.Status) {
 	return s, status
 }
 
-// PostFilter stops preemption from evicting again for a pod that only waits
-// for its victim's disk to detach. With no result, the nomination stays.
+// PostFilter stops preemption for a pod that will fit on some node once a disk has detached from it, whether
+// that is its victim's disk or any other. After detachTimeout the pod is tried again, and preemption runs.
 func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	s, status := readState(cycle)
 	if status != nil {
@@ -60,21 +71,56 @@ func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.
 	for kind := range s.found.kinds {
 		metrics.LimitRefusals.WithLabelValues(string(kind)).Inc()
 	}
-	for _, name := range sets.List(s.found.lingering) {
+	s.now = time.Now()
+	s.waits = pl.updateWaits(ctx, cycle, s, pod)
+
+	// With no result, the nomination stays. Without its nomination, the pod may get a new node.
+	var result *fwk.PostFilterResult
+	if s.waits.evictedInVain(pod.Status.NominatedNodeName, s.now) {
+		result = framework.NewPostFilterResultWithNominatedNode("")
+	}
+	if node := s.waits.running(s.now); node != "" {
+		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "waiting for a volume to detach from node "+node)
+	}
+	return result, fwk.NewStatus(fwk.Unschedulable)
+}
+
+// updateWaits starts a wait for each node that only a detach keeps the pod from, and drops the waits whose cause has gone.
+func (pl *plugin) updateWaits(ctx context.Context, cycle fwk.CycleState, s *state, pod *v1.Pod) waits {
+	remembered, _ := pl.waits.Get(pod.UID)
+	before, _ := remembered.(waits)
+	after, started := waits{}, false
+	for node := range s.found.lingering.Union(sets.KeySet(before)) {
+		info, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(node)
+		if err != nil || !pl.limitsOf(s, info).Usage.Lingers() {
+			continue // The node has gone, or its unused attachments have.
+		}
 		// The queue knows of a nomination before the pod's status shows it.
-		if !slices.ContainsFunc(pl.handle.NominatedPodsForNode(name), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID }) {
-			continue
+		nominated := slices.ContainsFunc(pl.handle.NominatedPodsForNode(node), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID })
+		helps := (nominated || !hasStuckDetach(pl.host.View.AttachmentsOn(node), s.now)) && pl.fitsOnceDetached(ctx, cycle, s, pod, info)
+		if old, ok := before[node]; ok && (helps || before.timedOut(node, s.now)) {
+			after[node] = old
 		}
-		info, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(name)
-		if err != nil {
-			return nil, fwk.AsStatus(err)
-		}
-		later, detached := cycle.Clone(), *s
-		detached.settled = true
-		later.Write(stateKey, &detached)
-		if pl.handle.RunFilterPluginsWithNominatedPods(ctx, later, pod, info).IsSuccess() {
-			return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, fmt.Sprintf("waiting for a volume to detach from node %s", name))
+		if helps && after.start(node, nominated, s.now) {
+			started = true
 		}
 	}
-	return nil, fwk.NewStatus(fwk.Unschedulable)
+	if started {
+		// A detach that is stuck causes no event. Activating a pod that has been bound or deleted meanwhile does nothing.
+		logger := klog.FromContext(ctx)
+		time.AfterFunc(detachTimeout, func() { pl.handle.Activate(logger, map[string]*v1.Pod{pod.Name: pod}) })
+	}
+	if len(after) > 0 {
+		pl.waits.Set(pod.UID, after, rememberWaitsFor)
+	} else {
+		pl.waits.Delete(pod.UID)
+	}
+	return after
+}
+
+func (pl *plugin) fitsOnceDetached(ctx context.Context, cycle fwk.CycleState, s *state, pod *v1.Pod, info fwk.NodeInfo) bool {
+	later, detached := cycle.Clone(), *s
+	detached.settled = true
+	later.Write(stateKey, &detached)
+	return pl.handle.RunFilterPluginsWithNominatedPods(ctx, later, pod, info).IsSuccess()
 }

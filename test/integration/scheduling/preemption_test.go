@@ -3,10 +3,12 @@ package scheduling_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -73,4 +75,68 @@ func TestPreemptionEvictsNobodyInVain(t *testing.T) {
 		mounting(rig.Disk("no-driver", "c"), urgent), mounting(rig.Disk("empty-zone", "d"), urgent))
 	c.Stays(all(c.spreadIs(perZone{unbound: 4}, "stuck-slot", "wrong-type", "no-driver", "empty-zone"),
 		is("evicted", nil, func() []string { return c.evicted([]string{"on-a", "on-b", "on-c"}) })))
+}
+
+// leftBehind is a disk that is still attached to the node, though its pod has gone.
+func leftBehind(disk, node string) fixtures {
+	return fixtures{rig.Disk(disk, node[:1]), rig.Attachment(disk, node)}
+}
+
+func TestNobodyIsEvictedForASlotThatIsComingFree(t *testing.T) {
+	for name, tc := range map[string]struct {
+		nodes     fixtures
+		preemptor *rig.PodBuilder
+		evictions int
+	}{
+		"on the same node":  {fixtures{node("a1").WithSlots(3), leftBehind("old", "a1")}, rig.Pod("db", "data"), 0},
+		"on another node":   {fixtures{node("a1").WithSlots(2), node("a2").WithSlots(1), leftBehind("old", "a2")}, rig.Pod("db", "data"), 0},
+		"as one of two":     {fixtures{node("a1").WithSlots(3), leftBehind("old", "a1")}, rig.Pod("db", "data", "log"), 1},
+		"when CPU is short": {fixtures{node("a1").WithSlots(3), leftBehind("old", "a1")}, rig.Pod("db", "data").WithRequest(v1.ResourceCPU, "5"), 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := start(t)
+			c.Create(rig.PriorityClass("high", 1000), tc.nodes, rig.Disk("data", "a"), rig.Disk("log", "a"),
+				rig.Pod("diskless").WithRequest(v1.ResourceCPU, "5").OnNode("a1"))
+			batch := c.several("batch", 2, func(name string) rig.Fixture { return attached(rig.Disk(name, "a"), "a1") })
+			c.catchUp()
+			c.Create(tc.preemptor.WithPriority("high"))
+
+			exact := is("evictions", tc.evictions, func() int { return len(c.evicted(batch)) + len(c.evicted([]string{"diskless"})) })
+			c.Stays(all(exact, c.spreadIs(perZone{unbound: 1}, "db")))
+			for _, disk := range append(c.evicted(batch), "old") {
+				c.Delete(rig.Attachment(disk, "a1"))
+			}
+			c.Eventually(all(c.spreadIs(perZone{"a": 1}, "db"), exact))
+		})
+	}
+}
+
+// The three zones are three cases, which share the minute. No disk ever detaches.
+func TestAPreemptorWaitsAMinuteForAStuckDetach(t *testing.T) {
+	c := start(t)
+	c.given(rig.PriorityClass("high", 1000), rig.PriorityClass("mid", 500), sized("spare", "b"),
+		// In a, the second pod of a1 is a cheaper victim than the pod of a2, but its disk would stay too.
+		node("a1").WithSlots(2), attached(rig.Disk("a-first", "a"), "a1"), attached(rig.Disk("a-second", "a"), "a1"),
+		node("a2"), rig.Pod("filler").WithRequest(v1.ResourceCPU, "8").WithPriority("mid").OnNode("a2"),
+		// In b, only a new node is left.
+		node("b1").WithSlots(1), attached(rig.Disk("b-only", "b"), "b1"),
+		// In c, the disk that stays is no victim's. The victim's disk was never attached.
+		node("c1").WithSlots(2), leftBehind("old", "c1"), mounting(rig.Disk("c-only", "c"), on("c1")))
+	began := time.Now()
+	c.Create(mounting(rig.Disk("db-a", "a"), urgent, withCPU("1")), mounting(rig.Disk("db-b", "b"), urgent), mounting(rig.Disk("db-c", "c"), urgent))
+
+	onA1 := is("evictions from a1", 1, func() int { return len(c.evicted([]string{"a-first", "a-second"})) })
+	evicted := func(want ...string) rig.Condition {
+		return is("evicted", want, func() []string { return c.evicted([]string{"b-only", "c-only", "filler"}) })
+	}
+	nominated := func(pod, want string) rig.Condition {
+		return rig.PodIs(c.Case, pod, "nominated node", want, func(p *v1.Pod) string { return p.Status.NominatedNodeName })
+	}
+	waiting := all(onA1, evicted("b-only"), nominated("db-a", "a1"), nominated("db-b", "b1"), c.spreadIs(perZone{unbound: 3}, "db-a", "db-b", "db-c"))
+	c.Eventually(waiting)
+	c.Must(rig.Consistently(c.Context(), 55*time.Second-time.Since(began), waiting))
+
+	c.Bound("db-a", "a2")
+	c.Bound("db-c", "c1")
+	c.Stays(all(onA1, evicted("b-only", "c-only", "filler"), nominated("db-b", ""), c.demandIs("db-b", "b", v1alpha1.NeededForVolumeLimit)))
 }

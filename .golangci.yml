@@ -19,7 +19,7 @@ linters:
       rules:
         api:
           list-mode: lax
-          files: ['**/pkg/apis/**', '**/internal/zones/*', '**/internal/resources/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
+          files: ['**/pkg/apis/**', '**/internal/zones/*', '**/internal/resources/*', '**/internal/lease/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
           deny:
             - &upwards {pkg: zonewise.dev/zonewise, desc: imports run one way; see docs/architecture.md}
             - &framework {pkg: k8s.io/kubernetes, desc: only the plugins and their wiring know the scheduler framework}

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"zonewise.dev/zonewise/internal/discovery"
 	"zonewise.dev/zonewise/internal/host"
@@ -34,8 +35,8 @@ import (
 
 const commandName = "zonewise-scheduler"
 
-// NewCommand returns the command. It has kube-scheduler's options and runs its
-// Setup and Run. It cannot be app.NewSchedulerCommand, which leaves no room between the two.
+// NewCommand returns the command. It has kube-scheduler's options and calls its Run.
+// It cannot be app.NewSchedulerCommand, which leaves no room between setting a scheduler up and running it.
 func NewCommand() *cobra.Command {
 	opts, sources := options.NewOptions(), &discovery.Options{}
 	cmd := &cobra.Command{
@@ -87,12 +88,12 @@ func run(ctx context.Context, opts *options.Options, sources *discovery.Options)
 	}
 
 	h := host.New()
-	config, sched, err := app.Setup(ctx, opts,
-		app.WithPlugin(volumezone.Name, volumezone.Factory(h)),
-		app.WithPlugin(zonespread.Name, zonespread.Factory(h)),
-		app.WithPlugin(attachlimit.Name, attachlimit.Factory(h)),
-		app.WithPlugin(zonedemand.Name, zonedemand.Factory(h)),
-	)
+	config, sched, err := setup(ctx, opts, frameworkruntime.Registry{
+		volumezone.Name:  volumezone.Factory(h),
+		zonespread.Name:  zonespread.Factory(h),
+		attachlimit.Name: attachlimit.Factory(h),
+		zonedemand.Name:  zonedemand.Factory(h),
+	})
 	if err != nil {
 		return err
 	}

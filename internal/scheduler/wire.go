@@ -66,7 +66,7 @@ func wire(ctx context.Context, app *appconfig.CompletedConfig, sched *kube.Sched
 	board := report.NewBoard(live.View, client)
 	controller := scaleup.New(scaleup.Config{
 		Host: h, Live: live, Board: board, Client: client, Dynamic: custom, Activate: activate,
-		Leading: func() error { return nil },
+		Leading: leading(app),
 	})
 	h.NeedOf = board.NeedOf
 	sched.FailureHandler = failureHandler(sched.FailureHandler, h, board, controller.Wake)

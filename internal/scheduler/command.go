@@ -75,6 +75,9 @@ func run(ctx context.Context, opts *options.Options, sources *discovery.Options)
 	if err := sources.Validate(); err != nil {
 		return err
 	}
+	if err := checkGates(gates); err != nil {
+		return err
+	}
 	installDefaults(opts.Deprecated.Kubeconfig)
 	var err error
 	if opts.InformerName, err = cache.NewInformerName(commandName); err != nil {

@@ -28,6 +28,16 @@ import (
 
 const preflightTimeout = 20 * time.Second
 
+// checkGates refuses a feature gate under which the plugins would give wrong results. The scheduler assumes
+// a gang's pods only in its snapshot, and ZoneSpread counts from the cache, so it would put them all in one zone.
+func checkGates(gates featuregate.FeatureGate) error {
+	if gates.Enabled(features.GenericWorkload) {
+		return fmt.Errorf("the feature gate %[1]s is on, and zonewise cannot keep a hard spread for the pods of a PodGroup: "+
+			"start zonewise with --feature-gates=%[1]s=false, and leave those pods to kube-scheduler", features.GenericWorkload)
+	}
+	return nil
+}
+
 // preflight finds what would leave an informer waiting without end: a kind that is not served, or one that may not be watched.
 func preflight(ctx context.Context, opts *options.Options, sources *discovery.Options, gates featuregate.MutableFeatureGate) error {
 	logger := klog.FromContext(ctx)

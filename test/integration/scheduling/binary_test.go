@@ -208,6 +208,13 @@ func TestABadProfileIsRefusedAtStart(t *testing.T) {
 	}
 }
 
+func TestGangSchedulingIsRefusedAtStart(t *testing.T) {
+	c := alone(t)
+	for _, gates := range []string{"GenericWorkload=true", "AllBeta=true"} {
+		c.exitsSaying(rig.Scheduler{Args: []string{"--feature-gates=" + gates}}, "--feature-gates=GenericWorkload=false", "kube-scheduler")
+	}
+}
+
 func TestAMissingPermissionIsNamedAtStart(t *testing.T) {
 	c := alone(t)
 	allowed := func(want bool) rig.Condition {

@@ -23,7 +23,7 @@ CLUSTER_TESTS = ./test/rig/... ./test/sim/... ./test/integration/...
 UNIT_TESTS = $(filter-out $(shell go list $(CLUSTER_TESTS)),$(shell go list ./...))
 
 .DEFAULT_GOAL := help
-.PHONY: help build plugin control-plane generate verify-generated lint vet test race demo sandbox clean
+.PHONY: help build plugin control-plane generate verify-generated lint vet test demo sandbox clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -74,9 +74,6 @@ vet: ## Run go vet
 test: build control-plane ## Run the unit and integration tests
 	@go test -ldflags='$(LDFLAGS)' -vet=off $(UNIT_TESTS)
 	go test -ldflags='$(LDFLAGS)' -vet=off -count=1 -p 1 -timeout 20m $(CLUSTER_TESTS)
-
-race: ## Run the race detector on internal/limits
-	CGO_ENABLED=1 go test -race ./internal/limits/...
 
 demo: build control-plane ## Show stock beside zonewise; SCENES=a,d picks scenes
 	@$(call go-build,bin/demo,./test/demo,$(LDFLAGS))

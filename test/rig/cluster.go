@@ -49,6 +49,8 @@ import (
 const (
 	// EnvAPIServer names a kube-apiserver to run in place of the one in bin/.
 	EnvAPIServer = "ZONEWISE_TEST_APISERVER"
+	// EnvScheduler names a zonewise-scheduler to run in place of the one in bin/, such as one built with -race.
+	EnvScheduler = "ZONEWISE_TEST_SCHEDULER"
 	// EnvLogs names a directory that keeps the processes' logs. Otherwise they go with the cluster.
 	EnvLogs = "ZONEWISE_TEST_LOGS"
 )
@@ -194,9 +196,9 @@ func (c *Cluster) connect() (err error) {
 	return err
 }
 
-// Stop kills every process of the cluster and removes its files.
+// Stop kills every process of the cluster and removes its files. It is an error if the race detector has reported on any of them.
 func (c *Cluster) Stop() error {
-	errs := []error{c.reaper.reap()}
+	errs := []error{c.races(), c.reaper.reap()}
 	for _, file := range c.files {
 		errs = append(errs, file.Close())
 	}
@@ -214,8 +216,13 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 // Path returns the absolute path of a file in the repository.
 func (c *Cluster) Path(relative string) string { return filepath.Join(c.root, relative) }
 
-// Bin returns the absolute path of a program in bin/.
-func (c *Cluster) Bin(name string) string { return filepath.Join(c.root, "bin", name) }
+// Bin returns the absolute path of a program in bin/, or of the one that EnvScheduler puts in its place.
+func (c *Cluster) Bin(name string) string {
+	if other := os.Getenv(EnvScheduler); other != "" && name == schedulerProgram {
+		return other
+	}
+	return filepath.Join(c.root, "bin", name)
+}
 
 // Root returns the repository that holds the working directory.
 func Root() (string, error) {

@@ -60,7 +60,7 @@ func (c *Cluster) Spawn(program string, env []string, args ...string) (*Process,
 
 // environ holds none of the caller's credentials, and lets a program find none.
 func (c *Cluster) environ() []string {
-	return []string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.Dir, "KUBECONFIG=" + c.Kubeconfig, "AWS_EC2_METADATA_DISABLED=true"}
+	return []string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.Dir, "KUBECONFIG=" + c.Kubeconfig, "AWS_EC2_METADATA_DISABLED=true", c.raceOptions()}
 }
 
 func (p *Process) start() error {

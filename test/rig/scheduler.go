@@ -26,6 +26,8 @@ import (
 // ServiceAccount is the one that the manifests ship.
 const ServiceAccount = "zonewise"
 
+const schedulerProgram = "zonewise-scheduler"
+
 // Scheduler says how to run a scheduler. The zero value is zonewise as an
 // administrator, with its default profile, no leader election and no port.
 type Scheduler struct {
@@ -76,7 +78,7 @@ func (c *Cluster) StartScheduler(ctx context.Context, s Scheduler) (p *Process, 
 	}
 	args = append(args, "--bind-address=127.0.0.1", "--secure-port="+strconv.Itoa(port))
 
-	program := "zonewise-scheduler"
+	program := schedulerProgram
 	if s.Stock {
 		program = "kube-scheduler"
 	}

@@ -51,8 +51,9 @@ linters:
             - *framework-types
         demand:
           list-mode: lax
-          files: ['**/internal/fit/*', '**/internal/demand/*', '**/internal/host/*', '**/internal/report/*', '!$test']
+          files: ['**/internal/fit/*', '**/internal/demand/*', '**/internal/host/*', '**/internal/pending/*', '**/internal/report/*', '!$test']
           allow:
+            - zonewise.dev/zonewise/internal/pending
             - zonewise.dev/zonewise/pkg/apis
             - zonewise.dev/zonewise/internal/zones
             - zonewise.dev/zonewise/internal/resources

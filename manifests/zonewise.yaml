@@ -121,6 +121,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  # A placeholder needs a priority that autoscalers act on.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
   # The marks against scale-down.
   - apiGroups: [""]
     resources: [nodes]

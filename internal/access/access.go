@@ -35,6 +35,7 @@ func Needed(leaseNamespace, leaseName string) []authorizationv1.ResourceAttribut
 	} {
 		allow("list watch", read[0], read[1], "", "")
 	}
+	allow("list", "scheduling.k8s.io", "priorityclasses", "", "")
 	allow("create", "", "pods/binding events", "", "")
 	allow("create", "events.k8s.io", "events", "", "")
 	allow("patch", "", "pods/status nodes", "", "")

@@ -201,7 +201,7 @@ func TestAuditLostNodes(t *testing.T) {
 func TestAuditPods(t *testing.T) {
 	booting := rig.Node("c1", "c").Booting()
 	booting.CreationTimestamp = ago(time.Minute)
-	broken := rig.Group("all", "c")
+	broken := rig.Group("all", "b", "c").WithMethod(v1alpha1.MethodWalk)
 	broken.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Message: "no credentials"}}
 	stuck, stranded := []string{"PodStuck db"}, []string{"PodStuck db", "DiskWithoutNode db"}
 	inC := rig.Disk("data", "c")
@@ -234,12 +234,12 @@ func TestAuditPods(t *testing.T) {
 		"gated":                {cluster: fixtures{stock("db").With(func(p *v1.Pod) { p.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "queue"}} })}},
 		"a placeholder":        {cluster: fixtures{stock("p").InNamespace(v1alpha1.PlaceholderNamespace).WithLabels(rig.Labels{v1alpha1.LabelPlaceholder: "x"})}},
 		"its node boots":       {cluster: fixtures{booting, inC, stock("db", "data")}},
-		"its node is on order": {cluster: fixtures{inC, ordered(rig.Group("all", "c"), "c"), rig.Pod("db", "data")}},
+		"its node is on order": {cluster: fixtures{inC, ordered(rig.Group("all", "b", "c").WithMethod(v1alpha1.MethodWalk), "c"), rig.Pod("db", "data")}},
 		"assisted, and on order": {cluster: fixtures{
 			rig.Namespace("default", rig.Labels{v1alpha1.LabelAssist: "true"}), inC, ordered(rig.Group("all", "c").WithMethod(v1alpha1.MethodWalk), "c"), stock("db", "data"),
 		}},
 		"a group could serve it under zonewise": {cluster: fixtures{inC, rig.Group("all", "c"), stock("db", "data")}, want: stranded, wantWords: []string{"NodeGroup all could deliver"}},
-		"nothing is on order":                   {cluster: fixtures{inC, rig.Group("all", "c"), rig.Pod("db", "data")}, want: stuck, wantWords: []string{"has no request"}},
+		"nothing is on order":                   {cluster: fixtures{inC, rig.Group("all", "b", "c").WithMethod(v1alpha1.MethodWalk), rig.Pod("db", "data")}, want: stuck, wantWords: []string{"has no request"}},
 		"the group cannot ask":                  {cluster: fixtures{inC, broken, rig.Pod("db", "data")}, want: stranded, wantWords: []string{"no credentials"}},
 		"the group is full": {
 			cluster: fixtures{inC, rig.Group("all", "c").With(func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(0)) }), rig.Pod("db", "data")},
@@ -248,7 +248,8 @@ func TestAuditPods(t *testing.T) {
 		"the method is None": {
 			cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodNone), rig.Pod("db", "data")}, want: stranded, wantWords: []string{"your own automation"},
 		},
-		"just left to Karpenter": {cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodKarpenter), rig.Pod("db", "data").With(young)}},
+		"just left to Cluster Autoscaler": {cluster: fixtures{inC, rig.Group("all", "c"), rig.Pod("db", "data").With(young)}},
+		"just left to Karpenter":          {cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodKarpenter), rig.Pod("db", "data").With(young)}},
 		"long left to Karpenter": {
 			cluster: fixtures{inC, rig.Group("all", "c").WithMethod(v1alpha1.MethodKarpenter), rig.Pod("db", "data")}, want: stuck, wantWords: []string{"sees the need itself"},
 		},

@@ -25,6 +25,12 @@ func (v *View) PodsMatching(namespace string, selector labels.Selector) []*v1.Po
 	return matching(v.Pods, namespace, selector)
 }
 
+// IsUnbound reports whether the pod still exists, and has no node in the API.
+func (v *View) IsUnbound(pod *v1.Pod) bool {
+	now := v.Pods.Get(Key(pod.Namespace, pod.Name))
+	return now != nil && now.UID == pod.UID && now.Spec.NodeName == ""
+}
+
 // PlaceholdersOf returns the placeholders of a request.
 func (v *View) PlaceholdersOf(request string) []*v1.Pod {
 	return v.PodsMatching(v1alpha1.PlaceholderNamespace, labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelPlaceholder: request}))

@@ -31,13 +31,17 @@ type Demand struct {
 	FitsNow bool
 	// Limit is the nearest miss among the nodes that refuse the pod for nothing but a volume limit, or nil.
 	Limit *limits.Gauge
-	// Unseen is set if even an autoscaler that knows zones, disks and slots would get the need wrong.
-	Unseen bool
+	// Awaited are the zones that the pod waits for: Zones, and those that its spread wants filled though it cannot run there.
+	Awaited zones.Set
+	// Setting is a clause that names the setting which makes the pod wait for Unavailable zones, or "".
+	Setting string
+	// Stock is what an autoscaler makes of the pod.
+	Stock Stock
 }
 
 // Of works out the pod's demand. It must be asked before anything is seated in the model.
 func Of(m *fit.Model, p *fit.Pod) Demand {
-	d := Demand{Zones: zones.Only()}
+	d := Demand{Zones: zones.Only(), Awaited: zones.Only()}
 	if p.Problem != "" {
 		d.Obstacle = p.Problem
 		return d
@@ -45,13 +49,23 @@ func Of(m *fit.Model, p *fit.Pod) Demand {
 	if IsConcerned(p) || p.Ties.OnZones() || !m.Zones(p).IsAny() {
 		d.tryNodes(m, p)
 	}
+	if bySpread := p.Spread.Zones(); !bySpread.IsAny() {
+		d.Awaited, d.Setting = bySpread, settingOf(m, p, bySpread)
+	}
 	all := sources(m, p)
 	if d.Obstacle = cmp.Or(obstacle(p), conflict(all)); d.Obstacle != "" {
 		return d
 	}
 
 	d.Zones = intersect(all)
-	d.Unseen = d.Unseen || IsUnseen(m, p, d.Zones)
+	d.Awaited = d.Awaited.Union(d.Zones)
+	d.name(m, all)
+	d.Stock = stockOf(m, p, &d)
+	return d
+}
+
+// name sets Needed, Reason and Cause by the source that restricts the zone most.
+func (d *Demand) name(m *fit.Model, all []source) {
 	known := m.KnownZones()
 	var narrowest *source
 	for i := range all {
@@ -61,7 +75,7 @@ func Of(m *fit.Model, p *fit.Pod) Demand {
 		}
 	}
 	if narrowest == nil {
-		return d
+		return
 	}
 	d.Reason, d.Cause = narrowest.reason, narrowest.cause
 	if d.Needed = d.Zones.Among(known); len(d.Needed) == 0 {
@@ -70,7 +84,23 @@ func Of(m *fit.Model, p *fit.Pod) Demand {
 	if d.IsHeldByLimit() {
 		d.Reason = v1alpha1.NeededForVolumeLimit
 	}
-	return d
+}
+
+// settingOf names the pod's when-zone-unavailable, if every zone that its spread allows is Unavailable.
+func settingOf(m *fit.Model, p *fit.Pod, bySpread zones.Set) string {
+	allowed := bySpread.Among(m.KnownZones())
+	if len(allowed) == 0 || len(zones.AllBut(p.Eligibility.Unavailable...).Among(allowed)) > 0 {
+		return ""
+	}
+	i := slices.IndexFunc(p.Spread.Constraints, (*spread.Constraint).IsZonal)
+	switch policy := p.Spread.Constraints[i].Policy(); policy {
+	case v1alpha1.Wait:
+		return fmt.Sprintf("its annotation %s is %s", v1alpha1.AnnotationWhenZoneUnavailable, policy)
+	case v1alpha1.FairShare:
+		return fmt.Sprintf("%s is %s, the default, which keeps each zone's share of the replicas for it", v1alpha1.AnnotationWhenZoneUnavailable, policy)
+	default:
+		return ""
+	}
 }
 
 // IsConcerned reports whether any rule of zonewise's own bears on the pod.
@@ -100,7 +130,6 @@ func (d *Demand) tryNodes(m *fit.Model, p *fit.Pod) {
 			if gauge := survey.Limited[i].Gauge; d.Limit == nil || gauge.CloserThan(d.Limit) {
 				d.Limit = gauge
 			}
-			d.Unseen = d.Unseen || slices.ContainsFunc(survey.Limited[i:], func(l fit.Limited) bool { return !l.Gauge.IsStock() && welcome(l.Node) })
 		}
 	}
 }
@@ -116,6 +145,10 @@ func (d *Demand) Sentences() []Sentence {
 	var all []Sentence
 	if d.IsHeldByLimit() {
 		all = append(all, Sentence{v1alpha1.EventVolumeLimit, "The pod " + d.Limit.Sentence("the best node") + "."})
+	}
+	if d.Setting != "" && !d.FitsNow {
+		all = append(all, Sentence{v1alpha1.EventWaitingForZone, fmt.Sprintf(
+			"The pod's spread needs a zone that is Unavailable. It waits because %s. With %s, it would run in another zone.", d.Setting, v1alpha1.Ignore)})
 	}
 	switch {
 	case d.Obstacle != "":

@@ -11,6 +11,7 @@ import (
 	"zonewise.dev/zonewise/internal/fit"
 	fx "zonewise.dev/zonewise/internal/fixture"
 	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -164,13 +165,33 @@ func TestWhatAnAutoscalerCannotSee(t *testing.T) {
 	}{
 		"the pod fits":     {wantFits: true},
 		"no slot is left":  {objects: fx.Objects{fx.Attachment("old", "n")}},
-		"no byte is left":  {objects: fx.Objects{fx.Limit("tiny", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity("1Gi")})}, wantUnseen: true},
+		"no byte is left":  {objects: fx.Objects{fx.Slots("n", 9), fx.Disk("old"), fx.Attachment("old", "n"), fx.Limit("tiny", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity("15Gi")})}, wantUnseen: true},
 		"it has two slots": {objects: fx.Objects{fx.Class(fx.GP3, fx.Costing("- {name: attachable-volumes-x, quantity: 2}"))}, wantUnseen: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if d := demandOf(fit.FullProfile(), edits{data}, tc.objects); d.FitsNow != tc.wantFits || d.Unseen != tc.wantUnseen {
-				t.Errorf("fits, unseen = %t, %t, want %t, %t", d.FitsNow, d.Unseen, tc.wantFits, tc.wantUnseen)
+			if d := demandOf(fit.FullProfile(), edits{data}, tc.objects); d.FitsNow != tc.wantFits || (d.Stock.Misses.Karpenter != "") != tc.wantUnseen {
+				t.Errorf("fits, unseen = %t, %q, want %t, %t", d.FitsNow, d.Stock.Misses, tc.wantFits, tc.wantUnseen)
 			}
 		})
+	}
+}
+
+func TestAPodThatWaitsForAnUnavailableZoneIsToldWhichSettingHoldsIt(t *testing.T) {
+	for policy, want := range map[v1alpha1.UnavailablePolicy]string{
+		"":            "when-zone-unavailable is FairShare, the default",
+		v1alpha1.Wait: "annotation zonewise.dev/when-zone-unavailable is Wait",
+	} {
+		pod := edits{data, fx.App("kv"), fx.Spreads("kv"), fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, string(policy))}
+		d := demandOf(fit.FullProfile(), pod, fx.Objects{replica, fx.Group("g", []string{"a", "b"}, fx.Failed("b", "1m"))})
+		fx.Says(t, "the events", words(d), want)
+	}
+}
+
+func TestAnEphemeralVolumeWaitsForNoUnavailableZone(t *testing.T) {
+	pod := fx.Pod("new", fx.Ephemeral)
+	claim := volumes.ClaimName(pod, &pod.Spec.Volumes[0])
+	objects := fx.Objects{replica, fx.Claim(claim, fx.OwnedBy("new")), fx.Group("g", []string{"a", "b"}, fx.Failed("b", "1m"))}
+	if d := demandOf(fit.FullProfile(), edits{fx.Ephemeral, fx.App("kv"), fx.Spreads("kv")}, objects); !d.FitsNow {
+		t.Errorf("the pod waits: %s", words(d))
 	}
 }

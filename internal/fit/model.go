@@ -39,7 +39,7 @@ type Model struct {
 	planned int
 	shapes  map[string]map[string]bool
 
-	eligibility map[string]*groups.Eligibility
+	eligibility map[eligibilityKey]*groups.Eligibility
 	surveys     map[surveyKey]*Survey
 	examples    map[string]*Node
 	claimUsers  map[string]map[string]string
@@ -53,7 +53,7 @@ func (m *Model) Fresh() *Model {
 	fresh.surveys, fresh.examples = map[surveyKey]*Survey{}, map[string]*Node{}
 	fresh.shapes = map[string]map[string]bool{}
 	if m.eligibility == nil {
-		fresh.eligibility, fresh.claimUsers = map[string]*groups.Eligibility{}, map[string]map[string]string{}
+		fresh.eligibility, fresh.claimUsers = map[eligibilityKey]*groups.Eligibility{}, map[string]map[string]string{}
 	}
 	return &fresh
 }
@@ -83,10 +83,13 @@ func (m *Model) Seat(p *Pod, n *Node) {
 			m.drawn[take.Pool] += take.Bytes
 		}
 	}
-	*n.seated = n.seated.with(p.Need, p.ports)
+	n.Load(p)
 	m.counter.Move(p.Pod, n.Node)
 	m.census.Move(p.Pod, n.Node)
 }
+
+// Load adds the pod's requests and volumes to the node. Unlike Seat, it changes no count of spread, affinity or pools.
+func (n *Node) Load(p *Pod) { *n.seated = n.seated.with(p.Need, p.ports) }
 
 // Lift takes a pod out of the counts of spread and affinity. Its node keeps the load.
 func (m *Model) Lift(pod *v1.Pod) {

@@ -40,6 +40,11 @@ type Pod struct {
 	ports []v1.ContainerPort
 }
 
+type eligibilityKey struct {
+	shape, namespace string
+	admitted         bool
+}
+
 // Pod resolves a pod as the profile's plugins would. It returns nil for one that is past the ShapeLimit.
 func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	p := &Pod{
@@ -54,9 +59,10 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	if p.Shape = m.shapeOf(p); !m.admits(p) {
 		return nil
 	}
-	if p.Eligibility = m.eligibility[p.Shape]; p.Eligibility == nil {
+	key := eligibilityKey{p.Shape, pod.Namespace, m.Catalog.Admits(pod)}
+	if p.Eligibility = m.eligibility[key]; p.Eligibility == nil {
 		p.Eligibility = m.Catalog.Eligible(pod, p.Need)
-		m.eligibility[p.Shape] = p.Eligibility
+		m.eligibility[key] = p.Eligibility
 	}
 
 	q := spread.Question{Pod: pod, Constraints: profile.constraintsOf(pod), Action: v1.DoNotSchedule, OtherKeys: true}
@@ -72,6 +78,17 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	}
 	p.Problem = cmp.Or(p.Problem, p.Need.Problem)
 	return p
+}
+
+// WithStockSpread returns the pod with its spread as stock PodTopologySpread counts it, and so as an autoscaler does.
+func (m *Model) WithStockSpread(p *Pod) *Pod {
+	stock, err := m.counter.Evaluate(spread.Question{Pod: p.Pod, Constraints: p.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, OtherKeys: true, Stock: true})
+	if err != nil {
+		return p // The error is its Problem already.
+	}
+	twin := *p
+	twin.Spread = stock
+	return &twin
 }
 
 func (m *Model) admits(p *Pod) bool {

@@ -20,13 +20,18 @@ type Catalog struct {
 	// Zones are those of any group, sorted.
 	Zones []string
 
-	keys zones.Keys
+	view           *cluster.View
+	keys           zones.Keys
+	priorityCutoff int32
 	// byLabel files each group under the first of its labels, or under "".
 	byLabel map[string]map[string][]*Group
 }
 
 // Registry keeps a Catalog current. It is safe for concurrent use.
 type Registry struct {
+	// PriorityCutoff is the lowest priority of a pod that may order nodes. Set it before the first call of Catalog.
+	PriorityCutoff int32
+
 	view    *cluster.View
 	journal *cluster.Journal
 
@@ -34,9 +39,12 @@ type Registry struct {
 	catalog *Catalog
 }
 
+// DefaultPriorityCutoff is Cluster Autoscaler's. It adds no node for a pod of lower priority.
+const DefaultPriorityCutoff = -10
+
 // NewRegistry returns a Registry of the view's groups.
 func NewRegistry(view *cluster.View) *Registry {
-	return &Registry{view: view, journal: view.NewJournal(cluster.NodeGroup), catalog: &Catalog{}}
+	return &Registry{PriorityCutoff: DefaultPriorityCutoff, view: view, journal: view.NewJournal(cluster.NodeGroup), catalog: &Catalog{}}
 }
 
 // Catalog returns the groups as the view has them now.
@@ -44,14 +52,15 @@ func (r *Registry) Catalog() *Catalog {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if changes, complete := r.journal.Drain(); !complete || len(changes) > 0 {
-		r.catalog = r.catalog.next(r.view.Keys, r.view.NodeGroups.List())
+		r.catalog = r.catalog.next(r.view, r.PriorityCutoff)
 	}
 	return r.catalog
 }
 
-func (c *Catalog) next(keys zones.Keys, objects []*v1alpha1.NodeGroup) *Catalog {
+func (c *Catalog) next(view *cluster.View, priorityCutoff int32) *Catalog {
+	keys, objects := view.Keys, view.NodeGroups.List()
 	slices.SortFunc(objects, func(a, b *v1alpha1.NodeGroup) int { return strings.Compare(a.Name, b.Name) })
-	next := &Catalog{keys: keys, byLabel: map[string]map[string][]*Group{}}
+	next := &Catalog{view: view, keys: keys, priorityCutoff: priorityCutoff, byLabel: map[string]map[string][]*Group{}}
 	all := map[string]bool{}
 	for _, object := range objects {
 		g := c.Get(object.Name)
@@ -74,6 +83,9 @@ func (c *Catalog) next(keys zones.Keys, objects []*v1alpha1.NodeGroup) *Catalog 
 	next.Zones = slices.Sorted(maps.Keys(all))
 	return next
 }
+
+// IsZoneKey reports whether the label names a node's zone.
+func (c *Catalog) IsZoneKey(key string) bool { return c.keys.Has(key) }
 
 // Get returns the named group, or nil.
 func (c *Catalog) Get(name string) *Group {

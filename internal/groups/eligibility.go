@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -22,17 +23,21 @@ type Offer struct {
 	Zones []string
 	// Choices are what the pod's node affinity asks that the group does not vouch for.
 	Choices []string
-	// Profile is what a failure of this pod would mark the group's zone for.
+	// Profile is what the group's failures are compared with.
 	Profile Profile
+	// Barred says why the pod may not order from the group, or is "".
+	Barred string
 }
 
 // Eligibility is the groups that could give a pod a node. It is immutable.
 type Eligibility struct {
 	Offers []Offer
-	// Zones are those with an offer, sorted.
+	// Zones are those with an offer that the pod may order by, sorted.
 	Zones []string
-	// Unavailable are the zones where every offer is marked for this pod, or disabled.
+	// Unavailable are the zones where every such offer is marked for this pod, or disabled.
 	Unavailable []string
+	// Refused are the zones of the groups that suit the pod by stock rules, and cannot take its volumes. An autoscaler may pick one.
+	Refused []string
 }
 
 // applicant is a pod, prepared for many groups.
@@ -60,37 +65,65 @@ func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
 	for _, driver := range need.Awaited() {
 		drivers = append(drivers, "CSI driver "+driver)
 	}
-	hope := map[string]bool{}
+	hope, refused := map[string]bool{}, sets.New[string]()
 	for _, g := range c.Groups {
-		in, _ := g.judge(a)
+		byStock, _ := g.judgeByStock(a)
+		if len(byStock) == 0 {
+			continue
+		}
+		in, _ := g.judgeVolumes(a, byStock)
+		if len(in) < len(byStock) {
+			refused.Insert(zones.AllBut(in...).Among(byStock)...)
+		}
 		if len(in) == 0 {
 			continue
 		}
 		choices := g.choices(a.terms)
-		offer := Offer{Group: g, Zones: in, Choices: choices, Profile: newProfile(bulk, slices.Concat(choices, quirks))}
-		offer.Profile.Drivers = drivers
-		e.Offers = append(e.Offers, offer)
+		offer := Offer{Group: g, Zones: in, Choices: choices, Profile: newProfile(bulk, slices.Concat(choices, quirks)), Barred: c.bars(g, pod)}
+		offer.Profile.Drivers, offer.Profile.Namespace = drivers, pod.Namespace
+		if e.Offers = append(e.Offers, offer); offer.Barred != "" {
+			continue
+		}
 		for _, zone := range in {
 			hope[zone] = hope[zone] || !g.IsDisabled(zone) && offer.Mark(zone) == nil
 		}
 	}
 	e.Zones = slices.Sorted(maps.Keys(hope))
 	maps.DeleteFunc(hope, func(_ string, alive bool) bool { return alive })
-	e.Unavailable = slices.Sorted(maps.Keys(hope))
+	e.Unavailable, e.Refused = slices.Sorted(maps.Keys(hope)), sets.List(refused)
 	return e
+}
+
+// Admits reports whether the pod's priority lets it order nodes.
+func (c *Catalog) Admits(pod *v1.Pod) bool { return corev1.PodPriority(pod) >= c.priorityCutoff }
+
+func (c *Catalog) bars(g *Group, pod *v1.Pod) string {
+	switch {
+	case !c.Admits(pod):
+		return fmt.Sprintf("its priority is below the autoscaler's cutoff of %d: give it a higher PriorityClass", c.priorityCutoff)
+	case !g.Permits(c.view, pod.Namespace):
+		return fmt.Sprintf("the namespaceSelector of NodeGroup %s does not select this namespace", g.Name)
+	default:
+		return ""
+	}
 }
 
 // Explain returns the zones in which the group is eligible for the pod. If there are none, it says why.
 func (g *Group) Explain(pod *v1.Pod, need *limits.Need) (eligibleIn []string, whyNot string) {
-	in, why := g.judge(newApplicant(pod, need))
+	a := newApplicant(pod, need)
+	in, why := g.judgeByStock(a)
+	if len(in) > 0 {
+		in, why = g.judgeVolumes(a, in)
+	}
 	if len(in) > 0 {
 		return in, ""
 	}
 	return nil, why()
 }
 
-// judge returns its reason as a function, since most callers never read it.
-func (g *Group) judge(a *applicant) ([]string, func() string) {
+// judgeByStock returns the zones in which a new node suits the pod's tolerations, node affinity and requests.
+// It returns its reason as a function, since most callers never read it.
+func (g *Group) judgeByStock(a *applicant) ([]string, func() string) {
 	if g.Problem != "" {
 		return nil, func() string { return g.Problem }
 	}
@@ -106,16 +139,31 @@ func (g *Group) judge(a *applicant) ([]string, func() string) {
 	default:
 		return nil, func() string { return fmt.Sprintf("the pod's node affinity allows %.200s", allowed) }
 	}
+	if why := g.lacks(a, a.need.Requests); why != nil {
+		return nil, why
+	}
+	return in, nil
+}
+
+func (g *Group) lacks(a *applicant, amounts resources.Amounts) func() string {
 	for _, name := range a.names {
-		if room := g.Room(name); a.size[name] > room {
-			return nil, func() string {
+		if room := g.Room(name); amounts[name] > room {
+			return func() string {
 				return fmt.Sprintf("the pod needs %s of %s, and its spec.allocatable has %s", resources.Quantity(name, a.size[name]), name, resources.Quantity(name, room))
 			}
 		}
 	}
+	return nil
+}
+
+// judgeVolumes returns those of the zones in which a new node can take the pod's volumes too.
+func (g *Group) judgeVolumes(a *applicant, in []string) ([]string, func() string) {
+	if why := g.lacks(a, a.size); why != nil {
+		return nil, why
+	}
 	var refusal *limits.Gauge
 	node := &limits.Node{Unknown: g.IsUnknown, Free: g.Room, Drivers: func(string) (int64, bool) { return g.Slots, true }}
-	in = slices.DeleteFunc(in, func(zone string) bool {
+	in = slices.DeleteFunc(slices.Clone(in), func(zone string) bool {
 		node.Labels = g.LabelsIn(zone)
 		gauge := a.need.Check(node)
 		if gauge != nil {

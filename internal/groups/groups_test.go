@@ -125,7 +125,7 @@ func TestAProfileSurvivesTheStatus(t *testing.T) {
 	}
 	catalog, need := catalogOf(pod, fx.Objects{fx.Group("g", ab)})
 	profile := catalog.Eligible(pod, need).Offers[0].Profile
-	failure := v1alpha1.Failure{Size: profile.Size.List(), Choices: profile.Choices}
+	failure := v1alpha1.Failure{Size: profile.Size.List(), Choices: profile.Choices, Namespace: profile.Namespace}
 	if text := strings.Join(failure.Choices, ""); len(text) > 400 || len(failure.Size) > 2 {
 		t.Errorf("the failure holds %d bytes of choices and %d sizes", len(text), len(failure.Size))
 	}

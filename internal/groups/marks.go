@@ -23,11 +23,13 @@ type Profile struct {
 	Choices []string
 	// Drivers are choices that the pod has, and that its failure does not record unless they were its cause.
 	Drivers []string
+	// Namespace is the pod's. A failure has one only if it says nothing of other namespaces.
+	Namespace string
 }
 
 // WithDrivers returns the profile of a failure that a missing driver has caused.
 func (p Profile) WithDrivers() Profile {
-	return Profile{Size: p.Size, Choices: slices.Sorted(slices.Values(slices.Concat(p.Choices, p.Drivers)))}
+	return Profile{Size: p.Size, Choices: slices.Sorted(slices.Values(slices.Concat(p.Choices, p.Drivers))), Namespace: p.Namespace}
 }
 
 // Bounds on what a pod's own text adds to a group's status.
@@ -85,12 +87,12 @@ func newProfile(size resources.Amounts, choices []string) Profile {
 
 // ProfileOf returns the profile of the pod that failed.
 func ProfileOf(failure *v1alpha1.Failure) Profile {
-	return Profile{Size: resources.FromList(failure.Size), Choices: failure.Choices}
+	return Profile{Size: resources.FromList(failure.Size), Choices: failure.Choices, Namespace: failure.Namespace}
 }
 
 // AtLeast reports whether p is at least as large and as narrow as other.
 func (p Profile) AtLeast(other Profile) bool {
-	return p.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool {
+	return (other.Namespace == "" || other.Namespace == p.Namespace) && p.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool {
 		return !slices.Contains(p.Choices, choice) && !slices.Contains(p.Drivers, choice)
 	})
 }
@@ -98,18 +100,20 @@ func (p Profile) AtLeast(other Profile) bool {
 // Equal reports whether each is at least the other.
 func (p Profile) Equal(other Profile) bool { return p.AtLeast(other) && other.AtLeast(p) }
 
-// Mark returns the failure that makes the offer's zone Unavailable for the pod, or nil.
-func (o *Offer) Mark(zone string) *v1alpha1.Failure {
+// Mark returns the failure that makes the offer's zone Unavailable for the pod, or nil. One that blames the zone goes first.
+func (o *Offer) Mark(zone string) (mark *v1alpha1.Failure) {
 	status := o.Group.Status.Zone(zone)
-	if status == nil {
-		return nil
-	}
-	for i := range status.Failures {
+	for i := 0; status != nil && i < len(status.Failures) && !BlamesZone(mark); i++ {
 		if o.Profile.AtLeast(ProfileOf(&status.Failures[i])) {
-			return &status.Failures[i]
+			mark = &status.Failures[i]
 		}
 	}
-	return nil
+	return mark
+}
+
+// BlamesZone reports whether the failure, which may be nil, is a reason not to count on a request in its zone.
+func BlamesZone(failure *v1alpha1.Failure) bool {
+	return failure != nil && failure.Reason != v1alpha1.FailureDeadlinePassed
 }
 
 // WhyUnavailable says why the zone is Unavailable for some pods, or is "". The status, which may be nil, is that zone's.

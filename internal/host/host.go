@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	strict "sigs.k8s.io/json"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -38,8 +39,6 @@ type Host struct {
 	Pools  *limits.Ledger
 	// Usage belongs to the scheduling loop.
 	Usage *limits.Tracker
-	// NeedOf returns a clause that names the zones which the pod was last found to need, or "".
-	NeedOf func(*v1.Pod) string
 }
 
 // New returns a Host with no plugins and no cluster.
@@ -50,6 +49,7 @@ func New() *Host {
 // Attach gives the plugins their cluster. It must be called before a pod is scheduled.
 func (h *Host) Attach(view *cluster.View) {
 	h.View, h.Groups, h.Usage = view, groups.NewRegistry(view), limits.NewTracker(view)
+	h.Groups.PriorityCutoff = ptr.Deref(h.Demand.PriorityCutoff, groups.DefaultPriorityCutoff)
 	h.Pools = limits.NewLedger(view, clock.RealClock{})
 }
 

@@ -70,6 +70,10 @@ var (
 		Help:    "Time that one round of demand and planning takes.",
 		Buckets: metrics.ExponentialBuckets(0.001, 4, 8),
 	})
+	LastRound = metrics.NewGauge(&metrics.GaugeOpts{
+		Subsystem: subsystem, Name: "last_round_timestamp_seconds",
+		Help: "When the leader last finished a round of demand and planning, or began to lead. It is 0 on a standby.",
+	})
 	DiscoveryErrors = metrics.NewCounterVec(&metrics.CounterOpts{
 		Subsystem: subsystem, Name: "discovery_errors_total",
 		Help: "Failed attempts to keep NodeGroups in step with a source.",
@@ -79,5 +83,5 @@ var (
 // Register adds the metrics to the registry that the scheduler serves. Call it once.
 func Register() {
 	legacyregistry.MustRegister(WaitingPods, BlockedPods, Requests, OutstandingRequests, TimeToNode, ZoneUnavailable,
-		LimitRefusals, PoolHolds, ProtectedNodes, RoundDuration, DiscoveryErrors)
+		LimitRefusals, PoolHolds, ProtectedNodes, RoundDuration, LastRound, DiscoveryErrors)
 }

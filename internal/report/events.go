@@ -32,15 +32,15 @@ type telling struct {
 }
 
 // tell reports the sentences of the pod's verdict that it has not been told yet.
-func (b *Board) tell(ctx context.Context, pod *v1.Pod) error {
-	b.mu.Lock()
-	e := b.entries[pod.UID]
+func (w *Writer) tell(ctx context.Context, pod *v1.Pod) error {
+	w.mu.Lock()
+	e := w.entries[pod.UID]
 	if e == nil || e.verdict == nil || pod.Spec.NodeName != "" {
-		b.mu.Unlock()
+		w.mu.Unlock()
 		return nil
 	}
 	sentences := e.verdict.Sentences
-	b.mu.Unlock()
+	w.mu.Unlock()
 
 	// Only the worker that holds the pod's name uses e.told.
 	for reason, told := range e.told {
@@ -59,11 +59,11 @@ func (b *Board) tell(ctx context.Context, pod *v1.Pod) error {
 		}
 		quiet := time.Since(told.at)
 		if quiet < told.pause {
-			b.queue.AddAfter(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, told.pause-quiet)
+			w.queue.AddAfter(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, told.pause-quiet)
 			continue
 		}
 		about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
-		if err := b.event(ctx, about, s); err != nil {
+		if err := w.event(ctx, about, s); err != nil {
 			return err
 		}
 		if told.pause = min(2*told.pause, longestPause); quiet > 2*told.pause {
@@ -82,20 +82,20 @@ type notice struct {
 const maxNotices = 4096
 
 // Announce reports an event about a NodeGroup. It never blocks, and may lose the event: the group's status says the same.
-func (b *Board) Announce(about v1.ObjectReference, s demand.Sentence) {
+func (w *Writer) Announce(about v1.ObjectReference, s demand.Sentence) {
 	select {
-	case b.notices <- notice{about, s}:
+	case w.notices <- notice{about, s}:
 	default:
 	}
 }
 
-func (b *Board) announce(ctx context.Context) {
+func (w *Writer) announce(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case n := <-b.notices:
-			if err := b.event(ctx, n.about, n.sentence); err != nil {
+		case n := <-w.notices:
+			if err := w.event(ctx, n.about, n.sentence); err != nil {
 				klog.FromContext(ctx).Error(err, "Could not report an event", "about", n.about.Name, "message", n.sentence.Message)
 			}
 		}
@@ -104,7 +104,7 @@ func (b *Board) announce(ctx context.Context) {
 
 // event reports a sentence about an object. It does not use an EventRecorder,
 // which folds events of one reason into a series that keeps the first one's message.
-func (b *Board) event(ctx context.Context, about v1.ObjectReference, s demand.Sentence) error {
+func (w *Writer) event(ctx context.Context, about v1.ObjectReference, s demand.Sentence) error {
 	now := metav1.Now()
 	event := &v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: recordutil.GenerateEventName(about.Name, now.UnixNano()), Namespace: about.Namespace},
@@ -117,9 +117,9 @@ func (b *Board) event(ctx context.Context, about v1.ObjectReference, s demand.Se
 		event.Namespace = metav1.NamespaceDefault
 	}
 	switch s.Reason {
-	case v1alpha1.EventNeedsZone, v1alpha1.EventWaitingForNode, v1alpha1.EventNodeOrdered, v1alpha1.EventZoneAvailable:
+	case v1alpha1.EventNeedsZone, v1alpha1.EventLeftToAutoscaler, v1alpha1.EventWaitingForNode, v1alpha1.EventNodeOrdered, v1alpha1.EventZoneAvailable:
 		event.Type = v1.EventTypeNormal
 	}
-	_, err := b.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	_, err := w.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
 	return err
 }

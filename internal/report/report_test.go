@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"zonewise.dev/zonewise/internal/pending"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -29,10 +30,10 @@ func TestConditionsFor(t *testing.T) {
 	refused := func(reason string) *v1.PodCondition {
 		return &v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: reason, Message: "0/1 nodes"}
 	}
-	retry := Attempt{Condition: refused(unschedulable)}
+	retry := pending.Attempt{Condition: refused(unschedulable)}
 	for name, c := range map[string]struct {
 		has     string
-		attempt Attempt
+		attempt pending.Attempt
 		covered bool
 		// want is "" for no write.
 		want string
@@ -41,9 +42,9 @@ func TestConditionsFor(t *testing.T) {
 		"a first failure, not covered":  {"", retry, false, unschedulable},
 		"a retry changes nothing":       {waiting, retry, true, ""},
 		"the request is gone":           {waiting, retry, false, unschedulable},
-		"gone before a new leader came": {waiting, Attempt{}, false, unschedulable},
-		"a nominated pod":               {waiting, Attempt{Condition: retry.Condition, Nominated: "a1"}, true, unschedulable},
-		"an error is left standing":     {v1.PodReasonSchedulerError, Attempt{}, true, ""},
+		"gone before a new leader came": {waiting, pending.Attempt{}, false, unschedulable},
+		"a nominated pod":               {waiting, pending.Attempt{Condition: retry.Condition, Nominated: "a1"}, true, unschedulable},
+		"an error is left standing":     {v1.PodReasonSchedulerError, pending.Attempt{}, true, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pod, got := &v1.Pod{}, ""

@@ -1,166 +1,217 @@
+// Package report writes what a waiting pod shows: its PodScheduled condition,
+// its annotations and its events. It is their only writer, works off the scheduling
+// loop, and writes only what has changed. It imports the API, cluster, demand and pending.
 package report
 
 import (
 	"context"
-	"encoding/json"
-	"strings"
+	"slices"
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/demand"
+	"zonewise.dev/zonewise/internal/pending"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
+
+// VerdictsLast is how long verdicts hold after the controller has last confirmed them. Then every waiting pod gets stock's condition.
+const VerdictsLast = time.Minute
+
+// Verdict is what the controller has found of a pod.
+type Verdict struct {
+	Needed []string
+	Reason v1alpha1.NeededReason
+	// Covered turns the reason Unschedulable into WaitingForNode.
+	Covered   bool
+	Sentences []demand.Sentence
+	// EventsOnly is set for another scheduler's pod, whose condition and annotations are not ours.
+	EventsOnly bool
+}
+
+func (v *Verdict) equal(other *Verdict) bool {
+	return other != nil && v.Covered == other.Covered && v.Reason == other.Reason &&
+		slices.Equal(v.Needed, other.Needed) && slices.Equal(v.Sentences, other.Sentences)
+}
+
+// Writer joins the scheduler's attempts with the controller's verdicts.
+//
+// A pod's first condition waits for its first verdict, so a pod that gets a request is never Unschedulable in between.
+// But the Writer does not depend on the controller: while that gives no verdicts, autoscalers see every pod, as under stock.
+type Writer struct {
+	view     *cluster.View
+	client   kubernetes.Interface
+	attempts *pending.Store
+	clock    clock.Clock
+	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	// notices are events about other objects than pods.
+	notices chan notice
+
+	mu      sync.Mutex
+	entries map[types.UID]*entry
+	// confirmed is when the controller last finished a round, and expired is set once that is VerdictsLast ago.
+	confirmed time.Time
+	expired   bool
+}
+
+type entry struct {
+	verdict *Verdict
+	// wroteOver is a version of the pod that a write has replaced, and that the view may still show.
+	wroteOver string
+	told      map[v1alpha1.EventReason]*telling
+}
+
+// NewWriter returns a Writer that writes nothing until Run.
+func NewWriter(view *cluster.View, client kubernetes.Interface, attempts *pending.Store, clock clock.Clock) *Writer {
+	return &Writer{
+		view: view, client: client, attempts: attempts, clock: clock,
+		queue: newQueue(), notices: make(chan notice, maxNotices), entries: map[types.UID]*entry{},
+	}
+}
+
+// entryOf returns nil for a pod that no longer waits, since no change would come to remove its entry.
+func (w *Writer) entryOf(pod *v1.Pod) *entry {
+	if w.entries[pod.UID] == nil && w.view.IsUnbound(pod) {
+		w.entries[pod.UID] = &entry{told: map[v1alpha1.EventReason]*telling{}}
+	}
+	return w.entries[pod.UID]
+}
+
+func (w *Writer) enqueue(pod *v1.Pod) {
+	w.queue.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+}
+
+// Attempted says that the pod has a new attempt, whose condition is the Writer's to write.
+func (w *Writer) Attempted(pod *v1.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if e := w.entryOf(pod); e != nil && (e.verdict != nil || w.expired) {
+		w.enqueue(pod)
+	}
+}
+
+// Publish records the pod's verdict.
+func (w *Writer) Publish(pod *v1.Pod, verdict *Verdict) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if e := w.entryOf(pod); e != nil && !verdict.equal(e.verdict) {
+		e.verdict = verdict
+		w.enqueue(pod)
+	}
+}
+
+// Confirm says that every waiting pod has its verdict, and that these are current.
+func (w *Writer) Confirm() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.confirmed = w.clock.Now()
+	w.setExpired(false)
+}
+
+// Silence returns how long the controller has confirmed no verdicts. It is 0 before Run.
+func (w *Writer) Silence() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.confirmed.IsZero() {
+		return 0
+	}
+	return w.clock.Since(w.confirmed)
+}
+
+func (w *Writer) setExpired(expired bool) {
+	if w.expired == expired {
+		return
+	}
+	w.expired = expired
+	for _, pod := range w.view.UnboundPods() {
+		if w.entries[pod.UID] != nil {
+			w.enqueue(pod)
+		}
+	}
+}
+
+// expire has the pods shown to autoscalers whenever the controller has been silent for VerdictsLast.
+func (w *Writer) expire(ctx context.Context) {
+	for {
+		w.mu.Lock()
+		left := VerdictsLast - w.clock.Since(w.confirmed)
+		if left <= 0 {
+			klog.FromContext(ctx).Error(nil, "The scale-up controller has finished no round; showing all waiting pods to autoscalers", "since", w.confirmed)
+			w.setExpired(true)
+			left = VerdictsLast
+		}
+		w.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.clock.After(left):
+		}
+	}
+}
+
+// Changed takes a change to a pod. The pod is ours if a profile with ZoneDemand schedules it.
+func (w *Writer) Changed(before, after *v1.Pod, ours bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if before != nil && (after == nil || after.UID != before.UID || after.Spec.NodeName != "") {
+		delete(w.entries, before.UID)
+	}
+	if after != nil && ours && (w.entries[after.UID] != nil || after.Spec.NodeName != "" && annotationsFor(after, &Verdict{}) != nil) {
+		w.enqueue(after)
+	}
+}
 
 const workers = 4
 
 // Run writes until the context ends. Only the leader may call it.
-func (b *Board) Run(ctx context.Context) {
-	context.AfterFunc(ctx, b.queue.ShutDown)
+func (w *Writer) Run(ctx context.Context) {
+	w.Confirm()
+	context.AfterFunc(ctx, w.queue.ShutDown)
 	var wg sync.WaitGroup
 	for range workers {
 		wg.Go(func() {
-			for b.work(ctx) {
+			for w.work(ctx) {
 			}
 		})
 	}
-	wg.Go(func() { b.announce(ctx) })
+	wg.Go(func() { w.announce(ctx) })
+	wg.Go(func() { w.expire(ctx) })
 	wg.Wait()
 }
 
-func (b *Board) work(ctx context.Context) bool {
-	name, stopped := b.queue.Get()
+func (w *Writer) work(ctx context.Context) bool {
+	name, stopped := w.queue.Get()
 	if stopped {
 		return false
 	}
-	defer b.queue.Done(name)
-	pod := b.view.Pods.Get(name.String())
+	defer w.queue.Done(name)
+	pod := w.view.Pods.Get(name.String())
 	if pod == nil {
-		b.queue.Forget(name)
+		w.queue.Forget(name)
 		return true
 	}
-	wrote, err := b.patch(ctx, pod)
+	wrote, err := w.patch(ctx, pod)
 	if wrote {
 		// Its events wait their turn, so that in a flood every pod first gets a reason.
-		b.queue.Add(name)
+		w.queue.Add(name)
 	} else if err == nil {
-		err = b.tell(ctx, pod)
+		err = w.tell(ctx, pod)
 	}
 	switch {
 	case err == nil, apierrors.IsNotFound(err):
-		b.queue.Forget(name)
+		w.queue.Forget(name)
 		return true
 	case !apierrors.IsConflict(err) && ctx.Err() == nil:
 		klog.FromContext(ctx).Error(err, "Could not report on a waiting pod; retrying", "pod", klog.KObj(pod))
 	}
-	b.queue.AddRateLimited(name)
+	w.queue.AddRateLimited(name)
 	return true
-}
-
-// podPatch holds the pod's version, so that it cannot land on a pod that was bound meanwhile.
-type podPatch struct {
-	Metadata struct {
-		ResourceVersion string             `json:"resourceVersion"`
-		Annotations     map[string]*string `json:"annotations,omitempty"`
-	} `json:"metadata"`
-	Status struct {
-		Conditions []v1.PodCondition `json:"conditions,omitempty"`
-	} `json:"status,omitzero"`
-}
-
-// patch writes annotations and condition in one go. The status subresource takes both,
-// which spares the scheduler the right to change pods' specs.
-func (b *Board) patch(ctx context.Context, pod *v1.Pod) (wrote bool, err error) {
-	b.mu.Lock()
-	var e entry
-	if known := b.entries[pod.UID]; known != nil {
-		e = *known
-	}
-	b.mu.Unlock()
-
-	if b.view.Nodes.Get(e.attempt.Nominated) == nil {
-		// The controller plans for such a pod as for any other.
-		e.attempt.Nominated = ""
-	}
-
-	var patch podPatch
-	switch {
-	case pod.Spec.NodeName != "":
-		if e.verdict == nil || !e.verdict.EventsOnly {
-			patch.Metadata.Annotations = annotationsFor(pod, &Verdict{})
-		}
-	case e.verdict == nil || e.verdict.EventsOnly || e.wroteOver == pod.ResourceVersion:
-	case b.view.NodeNameOf(pod) != "":
-		patch.Metadata.Annotations = annotationsFor(pod, &Verdict{})
-	default:
-		patch.Metadata.Annotations, patch.Status.Conditions = annotationsFor(pod, e.verdict), conditionsFor(pod, e.attempt, e.verdict)
-	}
-	if patch.Metadata.Annotations == nil && patch.Status.Conditions == nil {
-		return false, nil
-	}
-	patch.Metadata.ResourceVersion = pod.ResourceVersion
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return false, err
-	}
-	if _, err = b.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status"); err != nil {
-		return false, err
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	known := b.entries[pod.UID]
-	if known != nil {
-		known.wroteOver = pod.ResourceVersion
-	}
-	return known != nil, nil
-}
-
-// annotationsFor returns the annotations to change, with nil for one to remove. It is nil if all are right.
-func annotationsFor(pod *v1.Pod, verdict *Verdict) map[string]*string {
-	var changes map[string]*string
-	for _, a := range [...]struct{ key, value string }{
-		{v1alpha1.AnnotationNeededZones, strings.Join(verdict.Needed, ",")},
-		{v1alpha1.AnnotationNeededReason, string(verdict.Reason)},
-	} {
-		have, present := pod.Annotations[a.key]
-		wanted := len(verdict.Needed) > 0
-		if present == wanted && (!wanted || have == a.value) {
-			continue
-		}
-		if changes == nil {
-			changes = map[string]*string{}
-		}
-		if changes[a.key] = nil; wanted {
-			changes[a.key] = &a.value
-		}
-	}
-	return changes
-}
-
-// conditionsFor returns the condition to write, or nil.
-func conditionsFor(pod *v1.Pod, attempt Attempt, verdict *Verdict) []v1.PodCondition {
-	have := cluster.Refusal(pod)
-	var want v1.PodCondition
-	switch {
-	case attempt.Condition != nil:
-		want = *attempt.Condition
-	case cluster.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode):
-		want = *have
-	default:
-		return nil
-	}
-	if want.Reason = v1.PodReasonUnschedulable; verdict.Covered && attempt.Nominated == "" {
-		want.Reason = v1alpha1.PodReasonWaitingForNode
-	}
-	if want.LastTransitionTime = metav1.Now(); have != nil {
-		if have.Reason == want.Reason && have.Message == want.Message {
-			return nil
-		}
-		want.LastTransitionTime = have.LastTransitionTime
-	}
-	return []v1.PodCondition{want}
 }

@@ -25,6 +25,7 @@ import (
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/host"
 	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/pending"
 	"zonewise.dev/zonewise/internal/report"
 	"zonewise.dev/zonewise/internal/scaleup/awslaunch"
 	"zonewise.dev/zonewise/internal/scaleup/karpenter"
@@ -45,17 +46,22 @@ const (
 	restFactor  = 9
 	longestRest = 4 * time.Second
 	retryAfter  = 250 * time.Millisecond
+	// heartbeat is the longest time between two rounds, so that silence shows a stall.
+	heartbeat = 10 * time.Second
 	// callTimeout bounds one call to the API server or a cloud.
 	callTimeout = 30 * time.Second
 )
 
 // Config is what a Controller works with.
 type Config struct {
-	Host    *host.Host
-	Live    *cluster.Live
-	Board   *report.Board
-	Client  kubernetes.Interface
-	Dynamic dynamic.Interface
+	Host *host.Host
+	Live *cluster.Live
+	// Attempts come from the scheduler, and verdicts go to Writer. Nothing flows the other way.
+	Attempts *pending.Store
+	Writer   *report.Writer
+	Clock    clock.Clock
+	Client   kubernetes.Interface
+	Dynamic  dynamic.Interface
 	// Activate has the scheduler try the pods at once.
 	Activate func(...*v1.Pod)
 	// Leading returns an error once the replica's lease has run out. It is asked before each call that changes something in a cloud.
@@ -70,9 +76,10 @@ type Controller struct {
 	placeholders *placeholder.Client
 	karpenter    karpenter.Method
 	methods      map[v1alpha1.Method]method.Method
-	autoscaler   *autoscalerEvents
-	guard        *protect.Guard
-	asker        *asker
+	// declines returns Cluster Autoscaler's message, if its last word on a pod is that it will add no node.
+	declines func(*v1.Pod) (message string, declined bool)
+	guard    *protect.Guard
+	asker    *asker
 
 	// wakeRound and wakeLoop hold one signal each. busy is set while any pod waits or any request is outstanding.
 	wakeRound atomic.Bool
@@ -86,9 +93,10 @@ type Controller struct {
 	probes  map[types.UID]*probe
 	// usableSince has when each node was first seen usable.
 	usableSince map[types.UID]time.Time
-	deliveries  []*delivery
-	// declines has, by request, what Cluster Autoscaler has said against it.
-	declines map[string]string
+	// covered has, for each pod that has had a verdict, whether the last one hid it from autoscalers.
+	covered map[types.UID]bool
+	// orphans has since when each placeholder has outlived its request.
+	orphans map[types.UID]time.Time
 
 	waitingGauge, unavailableGauge metrics.Series
 }
@@ -96,7 +104,10 @@ type Controller struct {
 // New returns a Controller that does nothing until Run.
 func New(config Config) *Controller {
 	args := config.Host.Demand
-	placeholders := &placeholder.Client{View: config.Host.View, Client: config.Client, Image: ptr.Deref(args.PlaceholderImage, placeholder.DefaultImage)}
+	placeholders := &placeholder.Client{
+		View: config.Host.View, Client: config.Client,
+		Image: ptr.Deref(args.PlaceholderImage, placeholder.DefaultImage), PriorityCutoff: config.Host.Groups.PriorityCutoff,
+	}
 	c := &Controller{
 		Config:       config,
 		caps:         plan.CapsOf(args),
@@ -104,22 +115,22 @@ func New(config Config) *Controller {
 		placeholders: placeholders,
 		karpenter:    karpenter.Method{Placeholders: placeholders, Client: config.Client},
 		wakeLoop:     make(chan struct{}, 1),
-		records:      map[types.UID]*record{}, probes: map[types.UID]*probe{}, usableSince: map[types.UID]time.Time{},
+		records:      map[types.UID]*record{}, probes: map[types.UID]*probe{}, usableSince: map[types.UID]time.Time{}, covered: map[types.UID]bool{},
 	}
 	c.methods = map[v1alpha1.Method]method.Method{
 		v1alpha1.MethodPinned:    pinned.Method{Placeholders: placeholders},
 		v1alpha1.MethodWalk:      walk.Method{Placeholders: placeholders},
-		v1alpha1.MethodAWSLaunch: awslaunch.New(clock.RealClock{}, config.Leading),
+		v1alpha1.MethodAWSLaunch: awslaunch.New(config.Clock, config.Leading),
 		v1alpha1.MethodKarpenter: c.karpenter,
 		v1alpha1.MethodNone:      none.Method{},
 	}
-	c.guard, c.asker = protect.NewGuard(config.Client.CoreV1().Nodes(), clock.RealClock{}, c.ordering), newAsker(c.Wake)
+	c.guard, c.asker = protect.NewGuard(config.Client.CoreV1().Nodes(), config.Clock, c.ordering), newAsker(c.Wake)
 	return c
 }
 
 // ordering returns the profile of a pod that may order nodes.
 func (c *Controller) ordering(pod *v1.Pod) (fit.Profile, bool) {
-	if profile := c.Host.Profiles[pod.Spec.SchedulerName]; profile != nil && profile.ZoneDemand && c.caps.Admits(pod) {
+	if profile := c.Host.Profiles[pod.Spec.SchedulerName]; profile != nil && profile.ZoneDemand && c.Host.Groups.Catalog().Admits(pod) {
 		return *profile, true
 	}
 	return fit.Profile{}, false
@@ -140,28 +151,29 @@ func (c *Controller) nudge() {
 
 // Run works until the context ends. Only the leader may call it, once its informers have synced.
 func (c *Controller) Run(ctx context.Context) error {
-	c.started = time.Now()
-	var err error
-	if c.autoscaler, err = watchAutoscaler(ctx, c.Client, c.Wake); err != nil {
+	c.started = c.Clock.Now()
+	metrics.LastRound.Set(float64(c.started.Unix()))
+	events, err := watchAutoscaler(ctx, c.Client, c.Wake)
+	if err != nil {
 		return err
 	}
+	c.declines = events.declines
 	if err := c.watch(); err != nil {
 		return err
 	}
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer c.asker.wait()
-	wg.Go(func() { c.Board.Run(ctx) })
 
 	// due is when a round must run though nothing has changed. None starts before rested.
 	var due, rested time.Time
 	for c.Wake(); ; {
 		next := due
 		if c.wakeRound.Load() {
-			next = later(rested, time.Now().Add(gatherFor))
+			next = later(rested, c.Clock.Now().Add(gatherFor))
 		}
 		if guardAt, busy := c.guard.Due(); busy && !c.wakeRound.Load() {
-			next = earlier(next, later(guardAt, time.Now()))
+			next = earlier(next, later(guardAt, c.Clock.Now()))
 		}
 		if !c.sleep(ctx, next) {
 			if ctx.Err() != nil {
@@ -169,25 +181,19 @@ func (c *Controller) Run(ctx context.Context) error {
 			}
 			continue
 		}
-		if now := time.Now(); c.wakeRound.Swap(false) || !due.IsZero() && !now.Before(due) {
+		if now := c.Clock.Now(); c.wakeRound.Swap(false) || !now.Before(due) {
 			r := c.round(ctx, now)
-			rested = time.Now().Add(min(restFactor*r.computed, longestRest))
-			if due = r.due; !due.IsZero() {
-				due = later(due, rested)
-			}
+			rested = c.Clock.Now().Add(min(restFactor*r.computed, longestRest))
+			due = later(earlier(r.due, now.Add(heartbeat)), rested)
 		}
 		c.stepGuard(ctx)
 	}
 }
 
-// sleep waits until the time, or for ever if that is zero. It returns false if it was cut short. A round that is already asked for is not put off by more changes.
+// sleep waits until the time. It returns false if it was cut short. A round that is already asked for is not put off by more changes.
 func (c *Controller) sleep(ctx context.Context, until time.Time) bool {
-	var alarm <-chan time.Time
-	if !until.IsZero() {
-		alarm = time.After(time.Until(until))
-	}
-	nudged := c.wakeLoop
-	if c.wakeRound.Load() && !until.IsZero() && time.Until(until) <= longestRest {
+	alarm, nudged := c.Clock.After(until.Sub(c.Clock.Now())), c.wakeLoop
+	if c.wakeRound.Load() {
 		nudged = nil
 	}
 	select {
@@ -202,7 +208,7 @@ func (c *Controller) sleep(ctx context.Context, until time.Time) bool {
 func (c *Controller) stepGuard(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := c.guard.Step(ctx, func() *fit.Model { return c.cluster.Model(time.Now()) }); err != nil {
+	if err := c.guard.Step(ctx, func() *fit.Model { return c.cluster.Model(c.Clock.Now()) }); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not update scale-down marks; retrying")
 	}
 }

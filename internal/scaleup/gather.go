@@ -52,11 +52,12 @@ func (r *round) gather() bool {
 		if r.unbound.Insert(pod.UID); !cluster.IsSchedulable(pod) {
 			continue
 		}
-		attempt, verdict := r.Board.Of(pod)
+		attempt := r.Attempts.Of(pod)
+		covered, judged := r.covered[pod.UID]
 		if m.IsAssumed(pod) {
 			// It has its node, though provisioning may keep it unbound for minutes.
-			if verdict != nil {
-				r.Board.Publish(pod, &report.Verdict{Covered: verdict.Covered})
+			if judged {
+				r.Writer.Publish(pod, &report.Verdict{Covered: covered})
 			}
 			continue
 		}
@@ -67,7 +68,7 @@ func (r *round) gather() bool {
 		p := plan.NewPod(m, pod, *profile)
 		if p == nil {
 			if profile.ZoneDemand {
-				r.Board.Publish(pod, tooManyShapes)
+				r.tell(pod, tooManyShapes)
 			}
 			continue
 		}
@@ -75,7 +76,8 @@ func (r *round) gather() bool {
 			r.nominated, nominees = append(r.nominated, p), append(nominees, node)
 			continue
 		}
-		p.Covered = verdict != nil && verdict.Covered || verdict == nil && cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
+		p.Covered = covered || !judged && cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
+		_, p.Declined = r.declines(pod)
 		p.Refuses = r.refusesOf(p)
 		r.pods = append(r.pods, p)
 	}
@@ -104,11 +106,11 @@ func (r *round) gatherAssisted(pod *v1.Pod) {
 		return
 	}
 	r.unbound.Insert(pod.UID)
-	if _, declined := r.autoscaler.declines(pod); !declined {
+	if _, declined := r.declines(pod); !declined {
 		return
 	}
 	if p := plan.NewPod(r.model, pod, fit.Profile{VolumeTopology: true, ZoneDemand: true}); p != nil {
-		p.Assisted = true
+		p.Assisted, p.Declined = true, true
 		r.pods = append(r.pods, p)
 	}
 }

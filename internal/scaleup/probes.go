@@ -58,7 +58,7 @@ func (r *round) probe() {
 			pr = &probe{}
 		}
 		probes[p.UID] = pr
-		switch attempt, _ := r.Board.Of(p.Pod.Pod); {
+		switch attempt := r.Attempts.Of(p.Pod.Pod); {
 		case attempt.Erred:
 			// An error says nothing against the nodes, and the queue tries again after its own backoff.
 			*pr = probe{refusedBefore: pr.refusedBefore}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/metrics"
@@ -71,7 +72,7 @@ func (r *round) writeBooks(ctx context.Context, replies map[string]book.Reply) e
 			}
 		}
 		if err == nil {
-			r.commit(b, rec)
+			r.commit(klog.FromContext(ctx), b, rec)
 			continue
 		}
 		r.unwritten[g.Name] = err
@@ -100,24 +101,30 @@ func (r *round) writeStatus(ctx context.Context, b *book.Book, rec *record) erro
 	if err != nil {
 		return err
 	}
-	written, err := r.Dynamic.Resource(v1alpha1.NodeGroups).UpdateStatus(ctx, &unstructured.Unstructured{Object: content}, metav1.UpdateOptions{})
+	// The CRD of an earlier release would drop the fields that bound spending, and say nothing.
+	strict := metav1.UpdateOptions{FieldValidation: metav1.FieldValidationStrict}
+	written, err := r.Dynamic.Resource(v1alpha1.NodeGroups).UpdateStatus(ctx, &unstructured.Unstructured{Object: content}, strict)
 	if err == nil && written.GetResourceVersion() != group.ResourceVersion {
 		rec.wroteOver = group.ResourceVersion
 	}
 	return err
 }
 
-func (r *round) commit(b *book.Book, rec *record) {
+func (r *round) commit(logger klog.Logger, b *book.Book, rec *record) {
 	rec.memory, rec.failedWrites = b.Memory, 0
-	r.expect(b)
 	method := string(b.Group.Method)
 	for _, tally := range b.Tallies {
+		logger.Info("Request for a node", "outcome", tally.Outcome, "nodeGroup", b.Group.Name, "zone", tally.Zone, "request", tally.ID, "method", method, "reason", tally.Why)
 		if metrics.Requests.WithLabelValues(method, string(tally.Outcome)).Inc(); tally.Outcome == metrics.Delivered {
 			metrics.TimeToNode.WithLabelValues(method).Observe(tally.Took.Seconds())
 		}
 	}
+	for _, mark := range b.Marks {
+		logger.Info("Zone marked Unavailable", "nodeGroup", b.Group.Name, "zone", mark.Zone, "reason", mark.Reason, "message", mark.Message,
+			"namespace", mark.Namespace, "size", mark.Size, "choices", mark.Choices)
+	}
 	about := v1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.NodeGroupKind, Name: b.Group.Name, UID: b.Group.UID}
 	for _, event := range b.Events {
-		r.Board.Announce(about, event)
+		r.Writer.Announce(about, event)
 	}
 }

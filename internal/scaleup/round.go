@@ -32,8 +32,6 @@ type round struct {
 	// unwritten are the groups whose status could not be written, and whose books are void.
 	unwritten map[string]error
 	plan      *plan.Plan
-	// judged are the deliveries of earlier rounds and of this one.
-	judged []*delivery
 
 	// due is when the next round must run though nothing has changed, and computed is how long this one thought.
 	due      time.Time
@@ -46,33 +44,32 @@ func (c *Controller) round(ctx context.Context, now time.Time) *round {
 	// A change during the round must start another, also if this one finds the first waiting pod.
 	c.busy.Store(true)
 	replies, asking := c.asker.news()
-	r := &round{Controller: c, model: c.cluster.Model(now), books: map[string]*book.Book{}, unwritten: map[string]error{}}
+	r := &round{Controller: c, model: c.cluster.Model(now), unwritten: map[string]error{}}
 	if !r.isCurrent() || !r.gather() {
 		return r
 	}
 
-	for _, g := range r.model.Catalog.Groups {
-		r.books[g.Name] = book.Open(r.model, g, r.recordOf(g).memory, replies, asking)
-	}
-	r.judgeDeliveries()
+	r.books = book.OpenAll(r.model, func(g *groups.Group) book.Memory { return r.recordOf(g).memory }, book.News{Replies: replies, Asking: asking, Declines: c.declines})
 	states := map[string]*plan.GroupState{}
 	for name, b := range r.books {
+		b.JudgeDeliveries(r.pods)
 		states[name] = b.State()
 	}
 	r.plan = plan.Make(plan.Input{Model: r.model, Pods: r.pods, Groups: states, Caps: c.caps})
 	r.closeBooks()
-	r.computed = time.Since(now)
+	r.computed = c.Clock.Since(now)
 	metrics.RoundDuration.Observe(r.computed.Seconds())
 
 	// A request is in its group's status before it is made, and its placeholder is gone before its pods show again.
 	calls, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	err := errors.Join(r.writeBooks(calls, replies), r.sweep(calls))
-	if err != nil && ctx.Err() == nil {
+	writeErr := r.writeBooks(calls, replies)
+	shown, sweepErr := r.sweep(calls)
+	if err := errors.Join(writeErr, sweepErr); err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Scale-up round failed in part; retrying")
 		r.dueAt(now.Add(4 * retryAfter))
 	}
-	r.publish()
+	r.publish(shown)
 	outstanding := r.ask(ctx)
 	r.probe()
 	r.guard.Await(r.awaitedNodes())
@@ -117,34 +114,26 @@ func (r *round) requestsOf(g *groups.Group) []v1alpha1.Request {
 	return r.books[g.Name].Status.Requests
 }
 
-// sweep removes the placeholders and labels of requests that are over.
-func (r *round) sweep(ctx context.Context) error {
-	wanted := sets.New[string]()
-	karpenterZones := map[*groups.Group][]string{}
+// sweep removes the placeholders and labels of requests that are over. It returns the placeholders that autoscalers still see.
+func (r *round) sweep(ctx context.Context) (shown []*v1.Pod, err error) {
+	wanted, karpenterZones := sets.New[string](), sets.New[string]()
 	for _, g := range r.model.Catalog.Groups {
 		for _, request := range r.requestsOf(g) {
 			if request.State == v1alpha1.RequestOpen && g.MethodOf(&request) != v1alpha1.MethodAWSLaunch {
 				wanted.Insert(request.ID)
 			}
 			if request.State == v1alpha1.RequestOpen && g.Method == v1alpha1.MethodKarpenter {
-				karpenterZones[g] = append(karpenterZones[g], request.Zone)
+				karpenterZones.Insert(request.Zone)
 			}
 		}
 	}
-	return errors.Join(r.placeholders.Sweep(ctx, wanted.Has), r.karpenter.Sweep(ctx, r.model.Layout, func(node *v1.Node) bool {
-		for g, zones := range karpenterZones {
-			if g.Selects(node) && slices.Contains(zones, r.model.View.Keys.Of(node)) {
-				return true
-			}
-		}
-		return false
-	}))
+	shown, err = r.placeholders.Sweep(ctx, wanted.Has)
+	return shown, errors.Join(err, r.karpenter.Sweep(ctx, r.model.Layout, func(node *v1.Node) bool { return karpenterZones.Has(r.model.View.Keys.Of(node)) }))
 }
 
 // hasLeft reports whether the pod has gone or got a node since the round began. Its order is then in doubt, and another round follows.
 func (r *round) hasLeft(pod *plan.Pod) bool {
-	view := r.model.View
-	if now := view.Pods.Get(cluster.Key(pod.Namespace, pod.Name)); now != nil && now.UID == pod.UID && view.NodeNameOf(now) == "" {
+	if view := r.model.View; view.IsUnbound(pod.Pod.Pod) && view.NodeNameOf(pod.Pod.Pod) == "" {
 		return false
 	}
 	r.dueAt(r.model.Now)
@@ -158,7 +147,10 @@ func (r *round) ask(ctx context.Context) bool {
 		if r.unwritten[order.Group.Name] != nil || slices.ContainsFunc(order.Pods, r.hasLeft) || !r.asker.isFree(order.ID) {
 			continue
 		}
-		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool { return !pod.Assisted && cluster.Says(pod.Pod.Pod, v1.PodReasonUnschedulable) })
+		// A pod that is not to be hidden is one that autoscalers ignore.
+		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool {
+			return !pod.Assisted && r.plan.Outcomes[pod.UID].Covered && cluster.Says(pod.Pod.Pod, v1.PodReasonUnschedulable)
+		})
 		if request := b.Ask(order, !visible); request != nil {
 			request.LastLaunch = r.lastLaunch(order)
 			r.asker.ask(ctx, r.methods[order.Method], request, b.IsClear(order))

@@ -12,14 +12,15 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/util"
 
 	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/pending"
 	"zonewise.dev/zonewise/internal/report"
 )
 
 // failureHandler lets the controller see every failed attempt: with no nodes and after Reserve too, where PostFilter does not run.
-func failureHandler(stock kube.FailureHandlerFn, h *host.Host, board *report.Board, wake func()) kube.FailureHandlerFn {
+func failureHandler(stock kube.FailureHandlerFn, h *host.Host, attempts *pending.Store, writer *report.Writer, wake func()) kube.FailureHandlerFn {
 	return func(ctx context.Context, f framework.Framework, info *framework.QueuedPodInfo, status *fwk.Status, nomination *fwk.NominatingInfo, start time.Time) {
 		if profile := h.Profiles[f.ProfileName()]; profile != nil {
-			f = &intercept{Framework: f, ctx: ctx, board: board, ours: profile.ZoneDemand}
+			f = &intercept{Framework: f, ctx: ctx, attempts: attempts, writer: writer, ours: profile.ZoneDemand}
 			defer wake()
 		}
 		stock(ctx, f, info, status, nomination, start)
@@ -30,9 +31,10 @@ func failureHandler(stock kube.FailureHandlerFn, h *host.Host, board *report.Boa
 // Stock would write Unschedulable at every retry, which an autoscaler must not see while a request covers the pod.
 type intercept struct {
 	framework.Framework
-	ctx   context.Context // PatchPodStatus takes none, and the value lives for one call.
-	board *report.Board
-	// ours is set if the board is to write the condition.
+	ctx      context.Context // PatchPodStatus takes none, and the value lives for one call.
+	attempts *pending.Store
+	writer   *report.Writer
+	// ours is set if the writer is to write the condition.
 	ours bool
 }
 
@@ -46,7 +48,7 @@ type statusWriter struct {
 
 func (w statusWriter) PatchPodStatus(pod *v1.Pod, conditions []*v1.PodCondition, nomination *fwk.NominatingInfo) (<-chan error, error) {
 	status := pod.Status.DeepCopy()
-	attempt, _ := w.board.Of(pod)
+	attempt := w.attempts.Of(pod)
 	if nomination.Mode() == fwk.ModeOverride {
 		status.NominatedNodeName, attempt.Nominated = nomination.NominatedNodeName, nomination.NominatedNodeName
 	}
@@ -54,7 +56,9 @@ func (w statusWriter) PatchPodStatus(pod *v1.Pod, conditions []*v1.PodCondition,
 	if w.ours && !attempt.Erred {
 		attempt.Condition, conditions = conditions[0], nil
 	}
-	w.board.Failed(pod, attempt)
+	if w.attempts.Record(pod, attempt); w.ours {
+		w.writer.Attempted(pod)
+	}
 
 	if w.APICacher != nil {
 		return w.APICacher.PatchPodStatus(pod, conditions, nomination)

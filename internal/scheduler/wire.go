@@ -1,12 +1,14 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -19,11 +21,13 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
+	"k8s.io/utils/clock"
 
 	"zonewise.dev/zonewise/internal/binder"
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/discovery"
 	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/pending"
 	"zonewise.dev/zonewise/internal/report"
 	"zonewise.dev/zonewise/internal/scaleup"
 	"zonewise.dev/zonewise/internal/sieve"
@@ -63,17 +67,19 @@ func wire(ctx context.Context, app *appconfig.CompletedConfig, sched *kube.Sched
 			sched.SchedulingQueue.Activate(logger, byName)
 		}
 	}
-	board := report.NewBoard(live.View, client)
+	attempts := pending.NewStore(live.View)
+	writer := report.NewWriter(live.View, client, attempts, clock.RealClock{})
 	controller := scaleup.New(scaleup.Config{
-		Host: h, Live: live, Board: board, Client: client, Dynamic: custom, Activate: activate,
+		Host: h, Live: live, Attempts: attempts, Writer: writer, Clock: clock.RealClock{}, Client: client, Dynamic: custom, Activate: activate,
 		Leading: leading(app),
 	})
-	h.NeedOf = board.NeedOf
-	sched.FailureHandler = failureHandler(sched.FailureHandler, h, board, controller.Wake)
+	sched.FailureHandler = failureHandler(sched.FailureHandler, h, attempts, writer, controller.Wake)
+	app.Authorization.Authorizer = livenessCheck{app.Authorization.Authorizer, writer.Silence}
 
 	// Informers run on a standby too. Only the leader ever asks the queue for a pod, so that is when writing starts.
 	lead, next := sync.OnceFunc(func() {
 		for _, work := range []func() error{
+			func() error { return writeStatuses(ctx, live, h, attempts, writer) },
 			func() error { return errors.Join(wakeOnChange(live, h, activate), controller.Run(ctx)) },
 			func() error { return discovery.Run(ctx, own, sources) },
 		} {
@@ -89,6 +95,21 @@ func wire(ctx context.Context, app *appconfig.CompletedConfig, sched *kube.Sched
 		return next(logger)
 	}
 	return nil
+}
+
+// writeStatuses runs the writer of pods' conditions. It needs nothing of the controller, so that it goes on if that stalls.
+func writeStatuses(ctx context.Context, live *cluster.Live, h *host.Host, attempts *pending.Store, writer *report.Writer) error {
+	err := live.OnChange(cluster.Pod, func(before, after metav1.Object) {
+		was, _ := before.(*v1.Pod)
+		is, _ := after.(*v1.Pod)
+		profile := h.Profiles[cmp.Or(is, was).Spec.SchedulerName]
+		attempts.Changed(was, is)
+		writer.Changed(was, is, profile != nil && profile.ZoneDemand)
+	})
+	if err == nil {
+		writer.Run(ctx)
+	}
+	return err
 }
 
 func assumedIn(sched *kube.Scheduler) cluster.Assumed {

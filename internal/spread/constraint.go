@@ -181,6 +181,9 @@ func (v *Verdict) anywhere() zones.Set {
 // YieldsTo reports whether a pod of that priority might lower a count by preemption.
 func (c *Constraint) YieldsTo(priority int32) bool { return c.tally.lowest < priority }
 
+// Policy returns what the pod has asked for while a domain is Unavailable.
+func (c *Constraint) Policy() v1alpha1.UnavailablePolicy { return c.policy }
+
 // IsZonal reports whether the constraint is on a zone key.
 func (c *Constraint) IsZonal() bool { return c.tally.zonal }
 

@@ -61,7 +61,7 @@ func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, peers []v1.TopologySp
 // id is equal for scopes that count alike.
 func (s *scope) id() string {
 	_, selects := s.selector.Requirements()
-	id := fmt.Sprintf("%s|%t %v|%v|%q", s.key, selects, s.selector, s.claims, s.keys)
+	id := fmt.Sprintf("%s %t|%t %v|%v|%q", s.key, s.zonal, selects, s.selector, s.claims, s.keys)
 	if s.affinity != nil {
 		for _, term := range zones.PodTerms(s.pod) {
 			id += "|" + term.String()

@@ -22,6 +22,8 @@ type Question struct {
 	Action v1.UnsatisfiableConstraintAction
 	// OtherKeys asks for those on other keys than zones too. The scheduler leaves them to stock; a plan cannot.
 	OtherKeys bool
+	// Stock takes zone keys for any other key, so that only nodes and the pods on them count. It needs OtherKeys.
+	Stock bool
 
 	Volumes volumes.List
 	// Offered are the zones with an eligible NodeGroup, and Unavailable those of them that have failed the pod.
@@ -49,7 +51,7 @@ func (c *Counter) Evaluate(q Question) (*Spread, error) {
 	s := &Spread{view: c.view}
 	for i := range q.Constraints {
 		stated := &q.Constraints[i]
-		zonal := c.view.Keys.Has(stated.TopologyKey)
+		zonal := c.view.Keys.Has(stated.TopologyKey) && !q.Stock
 		if stated.WhenUnsatisfiable != q.Action || !zonal && !q.OtherKeys || IsExempt(c.view, q.Volumes, stated.TopologyKey) {
 			continue
 		}
@@ -86,7 +88,7 @@ func (c *Counter) Evaluate(q Question) (*Spread, error) {
 }
 
 func (c *Constraint) readPod(q Question, scope *scope) (err error) {
-	c.offered, c.unavailable, c.diskless = q.Offered, q.Unavailable, !q.Volumes.CreatesDisk()
+	c.offered, c.unavailable, c.diskless = q.Offered, q.Unavailable, !q.Volumes.CreatesPermanentDisk()
 	if scope.claims, err = replicaClaimsOf(q.Pod); err != nil {
 		return err
 	}

@@ -22,6 +22,8 @@ type Volume struct {
 	Claim *v1.PersistentVolumeClaim
 	PV    *v1.PersistentVolume
 	Class *storagev1.StorageClass
+	// Ephemeral is set if the claim is deleted with the pod.
+	Ephemeral bool
 	// Candidates are the existing PVs that an unbound claim could bind to.
 	Candidates []*v1.PersistentVolume
 
@@ -76,6 +78,7 @@ func Of(view *cluster.View, pod *v1.Pod) List {
 		default:
 			list = append(list, resolve(view, claim, vol.Ephemeral == nil))
 		}
+		list[len(list)-1].Ephemeral = vol.Ephemeral != nil
 	}
 	return list
 }
@@ -106,6 +109,11 @@ func (l List) Enforced() zones.Set {
 // CreatesDisk reports whether placing the pod settles the zone of a disk.
 func (l List) CreatesDisk() bool {
 	return slices.ContainsFunc(l, func(v Volume) bool { return v.PV == nil })
+}
+
+// CreatesPermanentDisk reports whether such a disk will outlive the pod.
+func (l List) CreatesPermanentDisk() bool {
+	return slices.ContainsFunc(l, func(v Volume) bool { return v.PV == nil && !v.Ephemeral })
 }
 
 // resolve takes whether stock reads zone labels on this claim's PV. It does not for a generic ephemeral volume.

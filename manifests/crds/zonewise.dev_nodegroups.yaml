@@ -370,27 +370,37 @@ spec:
                 format: int64
                 type: integer
               refusals:
-                description: Refusals are the waiting pods that a node delivered for
-                  them has refused. An edit of the spec clears them.
+                description: Refusals count the delivered nodes that did not help.
+                  They last an hour, or until a NodeGroup with their zone is edited.
                 items:
-                  description: Refusal counts the delivered nodes that did not take
-                    a pod.
+                  description: Refusal counts the delivered nodes that did not help
+                    with a need.
                   properties:
+                    at:
+                      description: At is when the latest of them was counted, and
+                        Last says why that one did not help.
+                      format: date-time
+                      type: string
                     last:
-                      description: Last says why the latest of them did not.
+                      type: string
+                    need:
+                      description: Need is a digest of what a pod asks of a node,
+                        and of its namespace. A recreated pod has the same.
                       type: string
                     nodes:
                       format: int32
                       type: integer
                     pod:
-                      description: |-
-                        UID is a type that holds unique ID values, including UUIDs.  Because we
-                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                        intent and helps make sure that UIDs and names do not get conflated.
+                      description: Pod stands in place of Need in a status from an
+                        earlier release. The controller replaces it with that pod's
+                        need.
+                      type: string
+                    zone:
+                      description: Zone is where the nodes were ordered. Without it,
+                        they count in every zone.
                       type: string
                   required:
                   - nodes
-                  - pod
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
@@ -401,6 +411,14 @@ spec:
                   description: Request is the order of one node. It is written here
                     before it is made, so that a crash cannot repeat it.
                   properties:
+                    alternatives:
+                      description: Alternatives are the other NodeGroups that the
+                        placeholder admits. While it is outstanding, the request counts
+                        against their caps too.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     id:
                       description: ID is the label of the placeholder, or the cloud's
                         idempotency token.
@@ -412,8 +430,21 @@ spec:
                       description: Namespace is the one whose caps the request counts
                         against.
                       type: string
+                    needs:
+                      description: Needs are those that the node is for. Each is removed
+                        once it is known whether the node helped.
+                      items:
+                        description: Need is a digest of what a pod asks of a node,
+                          and of its namespace. A recreated pod has the same.
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     node:
                       description: Node is the node that answered.
+                      type: string
+                    nodeGroup:
+                      description: NodeGroup is the alternative that answered. The
+                        request then counts against that group's caps only.
                       type: string
                     nodeUID:
                       description: |-
@@ -460,8 +491,9 @@ spec:
                       description: Failures are why the zone is Unavailable, and for
                         which pods.
                       items:
-                        description: Failure marks a zone Unavailable for pods at
-                          least as large and as narrow as the one that failed.
+                        description: |-
+                          Failure marks a zone Unavailable for pods at least as large and as narrow as the one that failed.
+                          With no size, choices or namespace, it holds for all pods.
                         properties:
                           at:
                             format: date-time
@@ -474,6 +506,10 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           message:
+                            type: string
+                          namespace:
+                            description: Namespace limits the failure to the pods
+                              of one namespace.
                             type: string
                           reason:
                             description: FailureReason says how a zone failed to deliver.

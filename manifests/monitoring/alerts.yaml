@@ -14,6 +14,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The zonewise replica {{ $labels.instance }} cannot be scraped.
+      # A standby reports 0.
+      - alert: ZonewiseControllerStalled
+        expr: time() - max(zonewise_last_round_timestamp_seconds{job="zonewise"} > 0) > 90
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The scale-up controller has finished no round, so zonewise orders no nodes.
       - alert: ZonewiseSchedulingErrors
         expr: sum(increase(scheduler_schedule_attempts_total{job="zonewise", result="error"}[5m])) > 0
         for: 15m

@@ -39,8 +39,9 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 	}
 	// This is the first round of a new leader, which also knows only what the API shows.
 	states := map[string]*plan.GroupState{}
-	for _, g := range m.Catalog.Groups {
-		states[g.Name] = book.Open(m, g, book.Memory{}, nil, nil).State()
+	for name, b := range book.OpenAll(m, func(*groups.Group) book.Memory { return book.Memory{} }, book.News{}) {
+		b.JudgeDeliveries(waiting)
+		states[name] = b.State()
 	}
 	d.plan = plan.Make(plan.Input{Model: m, Pods: waiting, Groups: states, Caps: plan.DefaultCaps()})
 	return d.plan.Outcomes[pod.UID]
@@ -51,7 +52,7 @@ func newWaiting(m *fit.Model, pod *v1.Pod, ours bool) *plan.Pod {
 	rules := profile(ours)
 	rules.ZoneDemand = true
 	p := plan.NewPod(m, pod, rules)
-	p.Assisted, p.Covered = !ours, cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
+	p.Assisted, p.Declined, p.Covered = !ours, !ours, cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
 	return p
 }
 
@@ -76,16 +77,17 @@ func (d *Doctor) consultPlan(p *fit.Pod, v *Verdict) {
 		v.State, v.Cure = Waiting, ""
 		v.Why += fmt.Sprintf(" Node %s is booting for it.", outcome.Node.Name)
 	case plan.NotOrdered:
-		if slices.ContainsFunc(GroupsFor(p, d.Zones(p)), func(g *groups.Group) bool {
-			return g.Method == v1alpha1.MethodKarpenter && d.Now.Sub(p.CreationTimestamp.Time) < g.Timeout
-		}) {
-			v.State, v.Cure = Waiting, ""
-			v.Why += " " + screen.Sentence("it is left to Karpenter: "+outcome.Why)
-			return
-		}
 		v.Cure += " " + screen.Sentence("none is on order, because "+outcome.Why)
 	case plan.Left, plan.Fits:
-		v.Cure += " It needs no particular zone, so zonewise leaves that to your autoscaler."
+		switch g := outcome.Group; {
+		case g == nil:
+			v.Cure += " It needs no particular zone, so zonewise leaves that to your autoscaler."
+		case d.Now.Sub(p.CreationTimestamp.Time) < g.Timeout:
+			v.State, v.Cure = Waiting, ""
+			v.Why += fmt.Sprintf(" The autoscaler of NodeGroup %s sees that itself, so zonewise orders no node.", g.Name)
+		default:
+			v.Cure += fmt.Sprintf(" The autoscaler of NodeGroup %s sees the need itself, and has added no node: see its events on the pod.", g.Name)
+		}
 	}
 }
 
@@ -100,7 +102,7 @@ func (d *Doctor) judgeOrder(p *fit.Pod, outcome plan.Outcome, v *Verdict) {
 	order := outcome.Order
 	g, request := order.Group, RequestOf(order)
 	trouble, broken := notReady(g)
-	refused := slices.IndexFunc(g.Status.Refusals, func(r v1alpha1.Refusal) bool { return r.Pod == p.UID })
+	refused := slices.IndexFunc(g.Status.Refusals, func(r v1alpha1.Refusal) bool { return r.Pod == p.UID || slices.Contains(order.Needs(), r.Need) })
 	look := "kubectl describe nodegroup " + g.Name
 	switch {
 	case broken:

@@ -11,7 +11,6 @@ import (
 	"zonewise.dev/zonewise/internal/cli/autoscaler"
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -57,7 +56,7 @@ func (in *inspector) judgeSchedulerNames(a autoscaler.Autoscaler) {
 func (in *inspector) judgeCutoff(a autoscaler.Autoscaler) {
 	const flag = "expendable-pods-priority-cutoff"
 	switch cutoff, err := strconv.Atoi(a.Flag(flag)); {
-	case err != nil, cutoff == int(plan.DefaultCaps().PriorityCutoff):
+	case err != nil, cutoff == groups.DefaultPriorityCutoff:
 	case cutoff > 0:
 		in.say(Fail, fmt.Sprintf("%s ignores pods below priority %d. Placeholders have 0, unless a PriorityClass is the global default.", a.Name, cutoff),
 			fmt.Sprintf("Set --%s to 0 or less.", flag))

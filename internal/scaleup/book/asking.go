@@ -107,14 +107,14 @@ func (b *Book) takeError(r *v1alpha1.Request, e *errand, err error) {
 	text := fmt.Sprintf("%.600s", err)
 	if errors.Is(err, method.ErrRefused) {
 		// The cloud would give the same token the same answer.
+		b.tally(metrics.Refused, r, text)
 		r.ID, e.clean = b.newID(), true
-		b.tally(metrics.Refused)
-		for _, profile := range e.profiles {
-			b.mark(r.Zone, profile, v1alpha1.FailureCloudRefused, text)
+		for _, blame := range e.blames {
+			b.mark(r.Zone, blame.Profile, v1alpha1.FailureCloudRefused, text)
 		}
 		return
 	}
-	b.tally(metrics.Failed)
+	b.tally(metrics.Failed, r, text)
 	cannot := errors.Is(err, method.ErrCannotAsk)
 	if e.failures == 1 || cannot && e.trouble == "" {
 		b.say(v1alpha1.EventOrderFailed, "The request for a node in zone %s failed, and will be tried again: %s.", r.Zone, text)

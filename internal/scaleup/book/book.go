@@ -18,7 +18,9 @@ import (
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/scaleup/method"
+	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -28,6 +30,8 @@ type Memory struct {
 	// seen are the members that have had their chance to answer a request, and usable those that have joined.
 	// They are nil before the first round.
 	seen, usable sets.Set[types.UID]
+	// nodes are all the cluster's that had a zone. All groups share the set.
+	nodes sets.Set[types.UID]
 	// awaited has the Ready nodes that a pod still waits on, for a driver or a device.
 	awaited map[types.UID]awaiting
 	clocks  map[clockKey]time.Time
@@ -50,10 +54,12 @@ type errand struct {
 	faulty bool
 	// trouble says why the request is no longer counted on, or is "".
 	trouble string
-	// suits, pods and profiles are those of the last plan.
-	suits    func(*v1.Node) bool
-	pods     []types.UID
-	profiles []groups.Profile
+	// suits, pods, blames, resources and packed are those of the last plan.
+	suits     func(*v1.Node) bool
+	pods      []types.UID
+	blames    []plan.Blame
+	resources resources.Amounts
+	packed    bool
 	// left are the pods that went elsewhere while it was in trouble, and still have another order.
 	left []types.UID
 }
@@ -76,15 +82,20 @@ type Reply struct {
 	Err     error
 }
 
-// Delivery is a node that came for some pods.
-type Delivery struct {
-	Node *v1.Node
-	Pods []types.UID
+// News is what has been heard of requests, by their IDs.
+type News struct {
+	Replies map[string]Reply
+	// Asking are the requests that a method is working on.
+	Asking sets.Set[string]
+	// Declines returns Cluster Autoscaler's message, if its last word on a placeholder is that it will add no node. It may be nil.
+	Declines func(placeholder *v1.Pod) (message string, declined bool)
 }
 
-// Tally is one step of one request, for the metrics.
+// Tally is one step of one request, for the metrics and the log.
 type Tally struct {
-	Outcome metrics.Outcome
+	Outcome  metrics.Outcome
+	ID, Zone string
+	Why      string
 	// Took is set for a delivered request.
 	Took time.Duration
 }
@@ -96,9 +107,10 @@ type Book struct {
 	Status *v1alpha1.NodeGroupStatus
 	Memory Memory
 
-	Events     []demand.Sentence
-	Tallies    []Tally
-	Deliveries []Delivery
+	Events  []demand.Sentence
+	Tallies []Tally
+	// Marks are the failures that are new, or have a new reason.
+	Marks []Mark
 	// Due is when the book will change by time alone, or zero.
 	Due time.Time
 
@@ -108,9 +120,39 @@ type Book struct {
 	first   bool
 }
 
-// Open starts a round. It takes in the methods' replies, by request, and the
-// nodes that have come. Asking are the requests that a method is working on.
-func Open(m *fit.Model, g *groups.Group, memory Memory, replies map[string]Reply, asking sets.Set[string]) *Book {
+// OpenAll starts a round, and returns each group's Book by its name. It takes in the news, and the nodes that have come.
+func OpenAll(m *fit.Model, memoryOf func(*groups.Group) Memory, news News) map[string]*Book {
+	books := make(map[string]*Book, len(m.Catalog.Groups))
+	edited, answered := sets.New[string](), sets.New[types.UID]()
+	refused, unreachable := lastRefusals(m.Catalog), unreachableZones(m)
+	for _, g := range m.Catalog.Groups {
+		if g.Status.ObservedGeneration != g.Generation {
+			edited.Insert(g.Spec.Zones...).Insert("")
+		}
+		for i := range g.Status.Requests {
+			answered.Insert(g.Status.Requests[i].NodeUID)
+		}
+		books[g.Name] = open(m, g, memoryOf(g))
+	}
+	// A node answers one request only, and one of its own group if it can.
+	for _, g := range m.Catalog.Groups {
+		b := books[g.Name]
+		b.expireRefusals(refused, edited)
+		b.expireMarks(unreachable)
+		b.takeReplies(news.Replies)
+		b.takeMembers(news.Asking, answered)
+	}
+	zoned := zonedNodes(m)
+	for _, g := range m.Catalog.Groups {
+		b := books[g.Name]
+		b.takeOtherNodes(zoned, answered)
+		b.ageRequests()
+		b.takeDeclines(news.Declines, books)
+	}
+	return books
+}
+
+func open(m *fit.Model, g *groups.Group, memory Memory) *Book {
 	b := &Book{Group: g, Status: g.Status.DeepCopy(), Memory: memory, model: m, now: m.Now, members: m.Members(g), first: memory.seen == nil}
 	b.Memory.errands, b.Memory.trouble = cloned(memory.errands), cloned(memory.trouble)
 	if b.Status.ObservedGeneration != g.Generation {
@@ -123,10 +165,6 @@ func Open(m *fit.Model, g *groups.Group, memory Memory, replies map[string]Reply
 		}
 	}
 	b.listZones()
-	b.expireMarks()
-	b.takeReplies(replies)
-	b.takeNodes(asking)
-	b.ageRequests()
 	return b
 }
 
@@ -151,7 +189,13 @@ func (b *Book) say(reason v1alpha1.EventReason, format string, args ...any) {
 	b.Events = append(b.Events, demand.Sentence{Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
-func (b *Book) tally(outcome metrics.Outcome) { b.Tallies = append(b.Tallies, Tally{Outcome: outcome}) }
+func (b *Book) tally(outcome metrics.Outcome, r *v1alpha1.Request, why string) {
+	tally := Tally{Outcome: outcome, ID: r.ID, Zone: r.Zone, Why: why}
+	if outcome == metrics.Delivered {
+		tally.Took = b.now.Sub(r.OrderedAt.Time)
+	}
+	b.Tallies = append(b.Tallies, tally)
+}
 
 func (b *Book) zoneOf(node *v1.Node) string { return b.model.View.Keys.Of(node) }
 

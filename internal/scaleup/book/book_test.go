@@ -55,9 +55,12 @@ func (d *desk) round(after time.Duration, replies ...book.Reply) {
 	}
 	var pods []*plan.Pod
 	for _, pod := range d.view.UnboundPods() {
-		pods = append(pods, plan.NewPod(m, pod, fit.FullProfile()))
+		p := plan.NewPod(m, pod, fit.FullProfile())
+		p.Declined = true // So zonewise steps in.
+		pods = append(pods, p)
 	}
-	b := book.Open(m, g, d.memory, byID, nil)
+	b := book.OpenAll(m, func(*groups.Group) book.Memory { return d.memory }, book.News{Replies: byID})["db"]
+	b.JudgeDeliveries(pods)
 	p := plan.Make(plan.Input{
 		Model: m, Pods: pods, Groups: map[string]*plan.GroupState{"db": b.State()}, Caps: plan.DefaultCaps(),
 	})
@@ -91,6 +94,17 @@ func (d *desk) want(unavailable string, requests ...string) {
 	}
 	if diff := cmp.Diff(requests, got); diff != "" || d.status.UnavailableZones != unavailable {
 		d.t.Fatalf("after %s: Unavailable zones are %q, want %q; requests (-want +got):\n%s", d.now.Sub(fx.Now), d.status.UnavailableZones, unavailable, diff)
+	}
+}
+
+func (d *desk) wantFailures(zone string, want ...v1alpha1.FailureReason) {
+	d.t.Helper()
+	var got []v1alpha1.FailureReason
+	for _, f := range d.status.Zone(zone).Failures {
+		got = append(got, f.Reason)
+	}
+	if !slices.Equal(got, want) {
+		d.t.Fatalf("after %s: zone %s has the failures %v, want %v", d.now.Sub(fx.Now), zone, d.status.Zone(zone).Failures, want)
 	}
 }
 
@@ -269,7 +283,7 @@ func TestANodeJoinsThoughThePodThatWaitedOnItIsLeftOver(t *testing.T) {
 	d.join("b1", "b")
 	d.view.Put(fx.Pod("rival", fx.On("b1"), fx.Requests(v1.ResourceCPU, "8")))
 	d.round(time.Minute)
-	d.want("")
+	d.wantFailures("b", v1alpha1.FailureDeadlinePassed)
 }
 
 func TestAMissingDriverMarksTheZoneOnlyForItsOwnPods(t *testing.T) {
@@ -283,12 +297,12 @@ func TestAMissingDriverMarksTheZoneOnlyForItsOwnPods(t *testing.T) {
 	}
 }
 
-func TestTheClockStandsWhileARequestCannotBeMade(t *testing.T) {
+func TestOnlyThePodsDeadlineRunsWhileARequestCannotBeMade(t *testing.T) {
 	d := newDesk(t, v1alpha1.MethodPinned, waitingIn("b", "db"))
 	d.round(0)
 	d.round(time.Second, book.Reply{Err: errors.New("failed calling webhook")})
 	d.round(time.Hour)
-	d.want("", "b Open")
+	d.wantFailures("b", v1alpha1.FailureDeadlinePassed)
 }
 
 func TestABootingNodeOfNoGroupAnswersNothing(t *testing.T) {

@@ -15,40 +15,10 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-const (
-	// markLasts is how long a zone stays Unavailable after its last failure.
-	markLasts = 30 * time.Minute
-	// maxFailures bounds the failures of one zone.
-	maxFailures = 16
-)
-
 // clockKey gives pods of each profile their own clock, so that an old, oversized pod's wait does not count for a new, small one.
-type clockKey struct{ zone, profile string }
-
-func (b *Book) expireMarks() {
-	for i := range b.Status.Zones {
-		z := &b.Status.Zones[i]
-		z.Failures = slices.DeleteFunc(z.Failures, func(f v1alpha1.Failure) bool { return b.passed(f.At.Add(markLasts)) })
-	}
-}
-
-// mark makes the zone Unavailable for pods of at least the profile.
-func (b *Book) mark(zone string, profile groups.Profile, reason v1alpha1.FailureReason, message string) {
-	z := b.Status.Zone(zone)
-	if z == nil {
-		return
-	}
-	failure := v1alpha1.Failure{At: metav1.NewTime(b.now), Reason: reason, Message: message, Size: profile.Size.List(), Choices: profile.Choices}
-	if i := slices.IndexFunc(z.Failures, func(f v1alpha1.Failure) bool { return groups.ProfileOf(&f).Equal(profile) }); i >= 0 {
-		z.Failures[i] = failure
-		return
-	}
-	if len(z.Failures) == maxFailures {
-		// One that another failure implies can go without any pod's noticing. Else it must be the oldest.
-		implied := slices.IndexFunc(z.Failures, func(f v1alpha1.Failure) bool { return groups.ProfileOf(&f).AtLeast(profile) })
-		z.Failures = slices.Delete(z.Failures, max(implied, 0), max(implied, 0)+1)
-	}
-	z.Failures = append(z.Failures, failure)
+type clockKey struct {
+	zone, profile string
+	reason        v1alpha1.FailureReason
 }
 
 // awaited returns the Ready members that have not joined, because they lack what a pod waits for.
@@ -73,7 +43,7 @@ func (b *Book) awaited(p *plan.Plan) map[types.UID]awaiting {
 	return awaited
 }
 
-// takeJoins clears the marks and clocks of the zones where a node has become usable.
+// takeJoins clears the marks of the zones where a node has become usable.
 func (b *Book) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 	awaited := b.awaited(p)
 	joined = sets.New[string]()
@@ -99,44 +69,44 @@ func (b *Book) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 	for i := range b.Status.Zones {
 		z := &b.Status.Zones[i]
 		if z.UsableNodes = counts[z.Name]; joined.Has(z.Name) {
-			z.Failures, z.WaitingSince, b.Memory.Unsized = nil, nil, false
+			z.Failures, b.Memory.Unsized = nil, false
 		}
 	}
 	b.Memory.usable, b.Memory.awaited = usable, awaited
 	return joined
 }
 
-// runClocks marks the zones in which pods have waited for the timeout.
+// runClocks marks the zones in which pods have waited for the timeout. A node that joins sets back the zone's own clocks, and no pod's deadline.
 func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 	clocks, oldest := map[clockKey]time.Time{}, map[string]time.Time{}
-	faulty, sound, driverless := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, r := range b.Status.Requests {
-		if b.Memory.errands[r.ID].faulty {
-			faulty[r.Zone] = true
-		} else if r.Outstanding() {
-			sound[r.Zone] = true
-		}
-	}
+	faulty, driverless := b.faultyZones(), map[string]bool{}
 	for _, a := range b.Memory.awaited {
 		driverless[b.zoneOf(a.node)] = true
 	}
+	// The zone's clocks go first, since a mark of theirs makes one for a deadline needless.
+	slices.SortStableFunc(waits, func(x, y plan.Wait) int { return rank(y.Reason) - rank(x.Reason) })
 	for _, wait := range waits {
-		if faulty[wait.Zone] && !sound[wait.Zone] {
+		isDeadline := wait.Reason == v1alpha1.FailureDeadlinePassed
+		if faulty[wait.Zone] && !isDeadline {
 			continue
 		}
-		z := b.Status.Zone(wait.Zone)
-		key := clockKey{wait.Zone, fmt.Sprint(wait.Profile)}
+		key := clockKey{wait.Zone, fmt.Sprint(wait.Profile), wait.Reason}
 		since, running := b.Memory.clocks[key]
-		switch {
+		switch z := b.Status.Zone(wait.Zone); {
+		case joined.Has(wait.Zone) && !isDeadline:
+			since = b.now
 		case b.first && z.WaitingSince != nil:
 			// The status has the oldest clock only, rounded down.
-			if since = z.WaitingSince.Add(time.Second); wait.Since.After(since) {
-				since = wait.Since
+			if since = latest(z.WaitingSince.Add(time.Second), wait.Since); !isDeadline {
+				since = latest(since, b.lastJoin(wait.Zone))
 			}
-		case !running || joined.Has(wait.Zone):
+		case !running:
 			since = b.now
 		}
-		clocks[key] = since
+		if clocks[key] = since; isDeadline {
+			// Pods that come and go keep the clock running, but none of them has waited for longer than it has existed.
+			since = latest(since, wait.Since)
+		}
 		if first, known := oldest[wait.Zone]; !known || since.Before(first) {
 			oldest[wait.Zone] = since
 		}
@@ -144,9 +114,8 @@ func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 			// The zone has delivered. It fails only the pods that need the same drivers.
 			wait.Profile = wait.Profile.WithDrivers()
 		}
-		if b.passed(since.Add(b.Group.Timeout)) && b.isStale(z, wait.Profile) {
-			b.mark(wait.Zone, wait.Profile, v1alpha1.FailureTimeout,
-				fmt.Sprintf("pods have waited %s for a usable node in zone %s", b.Group.Timeout, wait.Zone))
+		if b.passed(since.Add(b.Group.Timeout)) {
+			b.keepMarked(wait.Zone, wait.Profile, wait.Reason, b.describe(wait))
 		}
 	}
 	b.Memory.clocks = clocks
@@ -160,20 +129,37 @@ func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 	}
 }
 
-// isStale reports whether a wait that is past its timeout has to be written. Pods that go on waiting
-// go on failing, but not at every round: the mark is renewed once per timeout, and at most once a minute.
-func (b *Book) isStale(z *v1alpha1.ZoneStatus, profile groups.Profile) bool {
-	for i := range z.Failures {
-		f := &z.Failures[i]
-		switch marked := groups.ProfileOf(f); {
-		case marked.Equal(profile):
-			// A walk that gave up is not tried again until its mark has run out.
-			return f.Reason != v1alpha1.FailureWalkGaveUp && b.passed(f.At.Add(min(max(b.Group.Timeout, time.Minute), markLasts/2)))
-		case len(z.Failures) == maxFailures && profile.AtLeast(marked):
-			return false
+func (b *Book) describe(wait plan.Wait) string {
+	if wait.Reason == v1alpha1.FailureDeadlinePassed {
+		return fmt.Sprintf("pods of one namespace have needed zone %s for %s, and have got no node there", wait.Zone, b.Group.Timeout)
+	}
+	return fmt.Sprintf("pods have waited %s for a usable node in zone %s", b.Group.Timeout, wait.Zone)
+}
+
+// faultyZones returns the zones whose requests all fail by no fault of the zone.
+func (b *Book) faultyZones() map[string]bool {
+	faulty := map[string]bool{}
+	for _, r := range b.Status.Requests {
+		if allFail, known := faulty[r.Zone]; r.Outstanding() {
+			faulty[r.Zone] = b.Memory.errands[r.ID].faulty && (allFail || !known)
 		}
 	}
-	// With no room for it, it waits its turn, or each round would push out another.
-	return len(z.Failures) < maxFailures || b.passed(z.Failures[0].At.Add(time.Minute)) ||
-		slices.ContainsFunc(z.Failures, func(f v1alpha1.Failure) bool { return groups.ProfileOf(&f).AtLeast(profile) })
+	return faulty
+}
+
+// lastJoin returns when the zone's newest usable member registered.
+func (b *Book) lastJoin(zone string) (last time.Time) {
+	for _, node := range b.members {
+		if b.zoneOf(node) == zone && b.Memory.usable.Has(node.UID) {
+			last = latest(last, node.CreationTimestamp.Time)
+		}
+	}
+	return last
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

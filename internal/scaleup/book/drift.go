@@ -15,7 +15,7 @@ import (
 )
 
 // Drift says where the group's members differ from its spec, as its status would once a controller runs.
-func Drift(m *fit.Model, g *groups.Group) []string { return Open(m, g, Memory{}, nil, nil).drift() }
+func Drift(m *fit.Model, g *groups.Group) []string { return open(m, g, Memory{}).drift() }
 
 const maxDrift = 8
 

@@ -1,15 +1,12 @@
 package book
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -34,72 +31,6 @@ func (b *Book) isCommitted(r *v1alpha1.Request) bool {
 		r.State == v1alpha1.RequestOpen && b.Group.MethodOf(r) == v1alpha1.MethodAWSLaunch && !b.Memory.errands[r.ID].clean
 }
 
-// takeNodes lets each new member answer one request.
-func (b *Book) takeNodes(asking sets.Set[string]) {
-	seen := make(sets.Set[types.UID], len(b.members))
-	var landed []*v1.Node
-	for _, node := range b.members {
-		if b.Memory.seen.Has(node.UID) && !b.awaitsInstance(node) {
-			seen.Insert(node.UID)
-			continue
-		}
-		// A node gets its zone label a moment after it registers.
-		if b.zoneOf(node) == "" {
-			continue
-		}
-		r := b.answeredBy(node)
-		if r != nil && r.State == v1alpha1.RequestOpen && b.isCommitted(r) && asking.Has(r.ID) {
-			continue // The reply will tell whether this is our machine.
-		}
-		if seen.Insert(node.UID); r == nil {
-			continue
-		}
-		r.State, r.Node, r.NodeUID = v1alpha1.RequestDelivered, node.Name, node.UID
-		b.Tallies = append(b.Tallies, Tally{metrics.Delivered, b.now.Sub(r.OrderedAt.Time)})
-		if b.Group.MethodOf(r) == v1alpha1.MethodWalk || r.Zone == b.zoneOf(node) {
-			landed = append(landed, node)
-		}
-		if r.Zone == b.zoneOf(node) {
-			b.Deliveries = append(b.Deliveries, Delivery{node, b.Memory.errands[r.ID].pods})
-		}
-	}
-	b.Memory.seen = seen
-	b.takeSteps(landed)
-}
-
-func (b *Book) awaitsInstance(node *v1.Node) bool {
-	return b.Group.Method == v1alpha1.MethodAWSLaunch && slices.ContainsFunc(b.Status.Requests, func(r v1alpha1.Request) bool {
-		return r.State == v1alpha1.RequestLaunched && r.Instance == path.Base(node.Spec.ProviderID)
-	})
-}
-
-// answeredBy returns the request that a new member answers, or nil: the oldest that it suits, or else the oldest in its zone.
-func (b *Book) answeredBy(node *v1.Node) *v1alpha1.Request {
-	var suited, inZone, elsewhere *v1alpha1.Request
-	for i := len(b.Status.Requests) - 1; i >= 0; i-- {
-		r := &b.Status.Requests[i]
-		switch {
-		case r.NodeUID == node.UID:
-			return nil
-		case !r.Outstanding() || b.Memory.errands[r.ID].clean && r.Instance == "":
-		case r.Instance != "" && node.Spec.ProviderID != "":
-			if r.Instance == path.Base(node.Spec.ProviderID) {
-				return r
-			}
-		case b.first && !node.CreationTimestamp.After(r.OrderedAt.Time):
-			// To a new leader all members are new. Those from before the request did not come for it.
-		case r.Zone == b.zoneOf(node):
-			if suits := b.Memory.errands[r.ID].suits; suits != nil && suits(node) {
-				suited = r
-			}
-			inZone = r
-		case b.Group.MethodOf(r) == v1alpha1.MethodWalk:
-			elsewhere = r
-		}
-	}
-	return cmp.Or(suited, inZone, elsewhere)
-}
-
 // ageRequests gives up on machines that never joined, and forgets the requests of over an hour ago.
 func (b *Book) ageRequests() {
 	for i := range b.Status.Requests {
@@ -120,9 +51,8 @@ func (b *Book) ageRequests() {
 // lose ends a launched request whose node will not come.
 func (b *Book) lose(r *v1alpha1.Request, what string) {
 	r.State = v1alpha1.RequestLost
-	b.tally(metrics.Lost)
+	b.tally(metrics.Lost, r, "its instance "+what)
 	b.say(v1alpha1.EventOrderFailed, "Instance %s was launched in zone %s and %s.", r.Instance, r.Zone, what)
-	b.Deliveries = append(b.Deliveries, Delivery{Pods: b.Memory.errands[r.ID].pods})
 }
 
 func (b *Book) isOverdue(r *v1alpha1.Request) bool {
@@ -153,7 +83,7 @@ func (b *Book) State() *plan.GroupState {
 // takeOrders makes the requests those of the plan, and gives each new order its ID.
 func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 	_, troubled := b.troubles()
-	wanted, payer := sets.New[string](), map[string]string{}
+	wanted := sets.New[string]()
 	for _, order := range orders {
 		if order.ID == "" {
 			order.ID = b.newID()
@@ -165,15 +95,19 @@ func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 				fresh.trouble = b.Memory.trouble[order.Zone].text
 			}
 			b.Memory.errands[order.ID] = fresh
-			b.tally(metrics.Ordered)
+			b.tally(metrics.Ordered, b.request(order.ID), fmt.Sprintf("pod %s/%s needs it, and the autoscaler %s", order.Pods[0].Namespace, order.Pods[0].Name, order.Why))
 			b.say(v1alpha1.EventNodeOrdered, "A node is on order in zone %s, by the method %s, as request %s.", order.Zone, b.Group.Method, order.ID)
 		}
-		order.Method = b.Group.MethodOf(b.request(order.ID))
+		r := b.request(order.ID)
+		r.Namespace, r.Needs, r.Alternatives = order.Namespace, order.Needs(), nil
+		for _, g := range order.Alternatives {
+			r.Alternatives = append(r.Alternatives, g.Name)
+		}
+		order.Method = b.Group.MethodOf(r)
 		wanted.Insert(order.ID)
-		payer[order.ID] = order.Namespace
 		e := b.Memory.errands[order.ID]
 		e.left = e.leftBy(p, order)
-		e.pods, e.profiles, e.suits = nil, order.Profiles(), order.Suits()
+		e.pods, e.blames, e.suits, e.resources, e.packed = nil, order.Blames, order.Suits(), order.Resources, order.IsPacked()
 		for _, pod := range order.Pods {
 			e.pods = append(e.pods, pod.UID)
 		}
@@ -182,10 +116,9 @@ func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 
 	kept := make([]v1alpha1.Request, 0, len(b.Status.Requests))
 	for _, r := range b.Status.Requests {
-		r.Namespace = cmp.Or(payer[r.ID], r.Namespace)
 		if committed := b.isCommitted(&r); r.State == v1alpha1.RequestOpen && !wanted.Has(r.ID) && (!committed || b.isOverdue(&r)) {
-			r.State = v1alpha1.RequestWithdrawn
-			b.tally(metrics.Withdrawn)
+			r.State, r.Needs = v1alpha1.RequestWithdrawn, nil
+			b.tally(metrics.Withdrawn, &r, whyWithdrawn(p, b.Memory.errands[r.ID].pods))
 			if b.Memory.errands[r.ID].clean || !committed && plan.IsMovable(b.Group, troubled, r.Zone) {
 				continue // It bought nothing, so it does not count against the hour.
 			}
@@ -196,4 +129,22 @@ func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 	}
 	b.Status.Requests = kept
 	maps.DeleteFunc(b.Memory.errands, func(id string, _ errand) bool { return !wanted.Has(id) })
+}
+
+// whyWithdrawn says what the plan has in store for the first pod of a request that it does not continue.
+func whyWithdrawn(p *plan.Plan, pods []types.UID) string {
+	for _, pod := range pods {
+		switch outcome, waits := p.Outcomes[pod]; {
+		case !waits:
+		case outcome.Kind == plan.Ordered:
+			return fmt.Sprintf("its pods have moved to a request of NodeGroup %s in zone %s", outcome.Order.Group.Name, outcome.Order.Zone)
+		case outcome.Kind == plan.NotOrdered:
+			return outcome.Why
+		case outcome.Kind == plan.Left:
+			return "its pods are left to the autoscaler"
+		default:
+			return "its pods have room on other nodes"
+		}
+	}
+	return "no pod waits for it"
 }

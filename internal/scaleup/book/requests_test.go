@@ -33,7 +33,7 @@ func (d *desk) outcomeOf(pod string) plan.Outcome { return d.plan.Outcomes[fx.Po
 
 // twoRequests returns a desk whose zone b has two, of which the first cannot be made.
 func twoRequests(t *testing.T) *desk {
-	d := sizedDesk(t, v1alpha1.MethodPinned, waitingIn("b", "first", cpu(6)), waitingIn("b", "second", cpu(6)))
+	d := sizedDesk(t, v1alpha1.MethodWalk, waitingIn("b", "first", cpu(6)), waitingIn("b", "second", cpu(6)))
 	d.round(0)
 	d.round(time.Second, book.Reply{Err: method.ErrCannotAsk}, book.Reply{})
 	return d

@@ -63,7 +63,9 @@ func (b *Book) giveUp(z *v1alpha1.ZoneStatus, why string) {
 	var profiles []groups.Profile
 	for _, r := range b.Group.Status.Requests {
 		if r.Outstanding() && r.Zone == z.Name {
-			profiles = append(profiles, b.Memory.errands[r.ID].profiles...)
+			for _, blame := range b.Memory.errands[r.ID].blames {
+				profiles = append(profiles, blame.Profile)
+			}
 		}
 	}
 	if len(profiles) == 0 {

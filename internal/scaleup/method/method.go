@@ -37,15 +37,15 @@ type Request struct {
 	Group *v1alpha1.NodeGroup
 	Zone  string
 
-	// Resources, NodeSelector, Terms and Tolerations are those of the pods that
-	// the node is for. The pods' terms on zones are left out.
+	// Resources, NodeSelector, Terms and Tolerations are those of the pods that the node is for, less
+	// their terms on zones. NodeSelector and Terms also keep the node to the groups that may answer.
 	Resources    v1.ResourceList
 	NodeSelector map[string]string
 	Terms        []v1.NodeSelectorTerm
 	Tolerations  []v1.Toleration
 
-	// Refusers are the group's nodes on which an autoscaler would think that the pods fit.
-	// Full are its other nodes. Both are in the zone, or for Walk in any.
+	// Refusers are those groups' nodes on which an autoscaler would think that the pods fit.
+	// Full are their other nodes. Both are in the zone, or for Walk in any.
 	Refusers, Full []*v1.Node
 
 	// PodsHidden is true once autoscalers no longer see the pods. Until then a
@@ -73,10 +73,4 @@ type Receipt struct {
 	MustWalk bool
 	// FullSpeed is the group's condition of that type, if the method has looked at what it depends on.
 	FullSpeed *metav1.Condition
-}
-
-// Leaves reports whether the method makes no request, and leaves a need to whoever watches the pod itself.
-// Unseen is set for a need that even an autoscaler which knows zones, disks and slots would get wrong.
-func Leaves(name v1alpha1.Method, unseen bool) bool {
-	return name == v1alpha1.MethodNone || name == v1alpha1.MethodKarpenter && !unseen
 }

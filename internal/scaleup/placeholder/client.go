@@ -1,6 +1,7 @@
 package placeholder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,13 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/scaleup/method"
@@ -27,6 +30,8 @@ type Client struct {
 	View   *cluster.View
 	Client kubernetes.Interface
 	Image  string
+	// PriorityCutoff is the lowest priority that autoscalers act on.
+	PriorityCutoff int32
 }
 
 // Ensure takes the request's placeholder one step on. The change that it makes is what calls it again.
@@ -36,7 +41,9 @@ type Client struct {
 func (c *Client) Ensure(ctx context.Context, request *method.Request, wish Wish) error {
 	wanted, existing := build(request, wish, c.Image), c.View.PlaceholdersOf(request.ID)
 	slices.SortFunc(existing, func(a, b *v1.Pod) int { return len(b.Status.Conditions) - len(a.Status.Conditions) })
-	keep := slices.IndexFunc(existing, func(pod *v1.Pod) bool { return serves(pod, wanted, wish.MustNot) })
+	keep := slices.IndexFunc(existing, func(pod *v1.Pod) bool {
+		return serves(pod, wanted, wish.MustNot) && corev1.PodPriority(pod) >= c.PriorityCutoff
+	})
 	for i, pod := range existing {
 		if i != keep {
 			if err := c.delete(ctx, pod); err != nil {
@@ -44,12 +51,8 @@ func (c *Client) Ensure(ctx context.Context, request *method.Request, wish Wish)
 			}
 		}
 	}
-	pods := c.Client.CoreV1().Pods(v1alpha1.PlaceholderNamespace)
 	if keep < 0 {
-		if _, err := pods.Create(ctx, wanted, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-			return explain(err)
-		}
-		return nil
+		return c.create(ctx, wanted)
 	}
 	if len(existing) > 1 || len(existing[0].Status.Conditions) > 0 || !request.PodsHidden {
 		return nil
@@ -57,10 +60,43 @@ func (c *Client) Ensure(ctx context.Context, request *method.Request, wish Wish)
 	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":%q,"reason":%q,"lastTransitionTime":%q,"message":%q}]}}`,
 		v1.PodScheduled, v1.ConditionFalse, v1.PodReasonUnschedulable, metav1.Now().UTC().Format(time.RFC3339),
 		fmt.Sprintf("stands for pods that need a node of NodeGroup %s in zone %s", request.Group.Name, request.Zone))
-	if _, err := pods.Patch(ctx, existing[0].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); !apierrors.IsNotFound(err) {
+	if _, err := c.Client.CoreV1().Pods(v1alpha1.PlaceholderNamespace).Patch(ctx, existing[0].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); !apierrors.IsNotFound(err) {
 		return explain(err)
 	}
 	return nil
+}
+
+func (c *Client) create(ctx context.Context, pod *v1.Pod) error {
+	classes, err := c.Client.SchedulingV1().PriorityClasses().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	if pod.Spec.PriorityClassName, err = classFor(classes.Items, c.PriorityCutoff); err != nil {
+		return err
+	}
+	if _, err := c.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		return explain(err)
+	}
+	return nil
+}
+
+// classFor returns "" if a pod with no class reaches the cutoff, and else the lowest class that does.
+func classFor(classes []schedulingv1.PriorityClass, cutoff int32) (string, error) {
+	slices.SortFunc(classes, func(a, b schedulingv1.PriorityClass) int {
+		return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.Name, b.Name))
+	})
+	// Of several defaults, the API server takes the lowest.
+	var byDefault int32
+	if i := slices.IndexFunc(classes, func(class schedulingv1.PriorityClass) bool { return class.GlobalDefault }); i >= 0 {
+		byDefault = classes[i].Value
+	}
+	if byDefault >= cutoff {
+		return "", nil
+	}
+	if i := slices.IndexFunc(classes, func(class schedulingv1.PriorityClass) bool { return class.Value >= cutoff }); i >= 0 {
+		return classes[i].Name, nil
+	}
+	return "", fmt.Errorf("%w: no PriorityClass reaches ZoneDemand's priorityCutoff of %d, so create one for placeholders", method.ErrCannotAsk, cutoff)
 }
 
 func explain(err error) error {
@@ -71,15 +107,27 @@ func explain(err error) error {
 }
 
 // Sweep deletes the placeholders whose request is not wanted. One that stayed would buy a second node.
-func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) error {
+// It returns those that autoscalers may still see: the wanted ones, and those that it could not delete.
+func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) (shown []*v1.Pod, err error) {
 	var errs []error
 	for _, pod := range c.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.Everything()) {
 		id, labelled := pod.Labels[v1alpha1.LabelPlaceholder]
-		if labelled && pod.Spec.SchedulerName == v1alpha1.PlaceholderSchedulerName && !wanted(id) {
-			errs = append(errs, c.delete(ctx, pod))
+		// Autoscalers ignore a pod that is terminating.
+		if !labelled || pod.Spec.SchedulerName != v1alpha1.PlaceholderSchedulerName || pod.DeletionTimestamp != nil {
+			continue
+		}
+		if !wanted(id) {
+			err := c.delete(ctx, pod)
+			if err == nil {
+				continue
+			}
+			errs = append(errs, fmt.Errorf("deleting placeholder %s: %w", pod.Name, err))
+		}
+		if cluster.Says(pod, v1.PodReasonUnschedulable) {
+			shown = append(shown, pod)
 		}
 	}
-	return errors.Join(errs...)
+	return shown, errors.Join(errs...)
 }
 
 func (c *Client) delete(ctx context.Context, pod *v1.Pod) error {

@@ -33,7 +33,7 @@ const maxSpare = 256
 
 func build(request *method.Request, wish Wish, image string) *v1.Pod {
 	group := request.Group
-	selector := v1alpha1.LabelSet(group.Spec.Labels)
+	selector := map[string]string{}
 	maps.Copy(selector, request.NodeSelector)
 	if wish.Zone != "" {
 		selector[v1.LabelTopologyZone] = wish.Zone

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -17,11 +19,14 @@ import (
 // A request that exists counts from the start, whether or not this plan
 // continues it: an autoscaler may be acting on it. The exception is one in a
 // zone that has failed or is disabled. That must be free to move, so it counts only if it stays.
+// Any group that a placeholder admits may answer it, so the request counts against them all until one has.
 type budget struct {
 	caps        Caps
 	outstanding int
 	byNamespace map[string]int
 	groups      map[string]*account
+	// continued are the counted requests that orders have taken over.
+	continued []*v1alpha1.Request
 }
 
 type account struct {
@@ -33,6 +38,14 @@ type account struct {
 	// counted and movable are, by zone, the outstanding requests that no order continues yet, in the order of byWorth.
 	counted, movable map[string][]*v1alpha1.Request
 	committed        sets.Set[string]
+	// asked are the zones that had an outstanding request at the start.
+	asked sets.Set[string]
+}
+
+func (a *account) count(namespace string, nodes int) {
+	a.room -= nodes
+	a.hour += nodes
+	a.hourOf[namespace] += nodes
 }
 
 func newBudget(in Input) *budget {
@@ -42,42 +55,88 @@ func newBudget(in Input) *budget {
 		waiting.Insert(pod.UID)
 	}
 	for _, g := range in.Model.Catalog.Groups {
-		a := &account{room: math.MaxInt32, hourOf: map[string]int{}, counted: map[string][]*v1alpha1.Request{}, movable: map[string][]*v1alpha1.Request{}}
+		a := &account{
+			room: math.MaxInt32, hourOf: map[string]int{}, committed: in.stateOf(g).Committed, asked: sets.New[string](),
+			counted: map[string][]*v1alpha1.Request{}, movable: map[string][]*v1alpha1.Request{},
+		}
 		if g.Spec.MaxNodes != nil {
 			a.room = int(*g.Spec.MaxNodes) - len(in.Model.Members(g))
 		}
 		b.groups[g.Name] = a
-		state := in.stateOf(g)
-		a.committed = state.Committed
+	}
+	for _, g := range in.Model.Catalog.Groups {
+		a, state := b.groups[g.Name], in.stateOf(g)
 		for _, r := range state.byWorth(waiting) {
 			switch {
 			case !r.Outstanding():
-				a.hour++
-				a.hourOf[r.Namespace]++
+				b.countEnded(in.Model, g, r)
+				continue
 			case !state.Committed.Has(r.ID) && (IsMovable(g, state.Trouble, r.Zone) || a.room <= 0):
 				a.movable[r.Zone] = append(a.movable[r.Zone], r)
 			default:
 				b.count(a, r.Namespace, +1)
 				a.counted[r.Zone] = append(a.counted[r.Zone], r)
 			}
+			a.asked.Insert(r.Zone)
+		}
+	}
+	for _, a := range b.groups {
+		for _, counted := range a.counted {
+			b.countAlternatives(counted, +1)
 		}
 	}
 	return b
 }
 
+// countEnded counts a request of the last hour against the group that answered it.
+// A node that came from no such group is no member of one, so it takes up the room of the group that asked.
+func (b *budget) countEnded(m *fit.Model, asker *groups.Group, r *v1alpha1.Request) {
+	payer := cmp.Or(m.Catalog.Get(r.NodeGroup), asker)
+	a := b.groups[payer.Name]
+	a.hour++
+	a.hourOf[r.Namespace]++
+	if node := m.View.Nodes.Get(r.Node); node != nil && node.UID == r.NodeUID && !slices.Contains(m.Catalog.Of(node), payer) {
+		a.room--
+	}
+}
+
+func (b *budget) countAlternatives(requests []*v1alpha1.Request, nodes int) {
+	for _, r := range requests {
+		for _, name := range r.Alternatives {
+			if a := b.groups[name]; a != nil {
+				a.count(r.Namespace, nodes)
+			}
+		}
+	}
+}
+
+// release frees what the continued requests hold of their alternatives' caps, for reserve to deal out again.
+func (b *budget) release() { b.countAlternatives(b.continued, -1) }
+
+// reserve counts a node against a group that is an alternative, and reports whether its caps had room.
+func (b *budget) reserve(g *groups.Group, namespace string) bool {
+	a := b.groups[g.Name]
+	if a.room <= 0 || a.hour >= g.NodesPerHour || a.hourOf[namespace] >= shareOf(g) {
+		return false
+	}
+	a.count(namespace, +1)
+	return true
+}
+
 // IsMovable reports whether a request that leaves the zone is taken never to have bought a node. Trouble is as in GroupState.
 func IsMovable(g *groups.Group, trouble map[string]string, zone string) bool {
 	status := g.Status.Zone(zone)
-	return g.IsDisabled(zone) || trouble[zone] != "" || status != nil && len(status.Failures) > 0
+	return g.IsDisabled(zone) || trouble[zone] != "" ||
+		status != nil && slices.ContainsFunc(status.Failures, func(f v1alpha1.Failure) bool { return groups.BlamesZone(&f) })
 }
 
 func (b *budget) count(a *account, namespace string, requests int) {
 	b.outstanding += requests
 	b.byNamespace[namespace] += requests
-	a.room -= requests
-	a.hour += requests
-	a.hourOf[namespace] += requests
+	a.count(namespace, requests)
 }
+
+func (b *budget) hasRequests(o *option) bool { return b.groups[o.offer.Group.Name].asked.Has(o.zone) }
 
 func (b *budget) canContinue(o *option) bool {
 	a := b.groups[o.offer.Group.Name]
@@ -110,8 +169,7 @@ func (b *budget) refusal(o *option, namespace string) func() string {
 
 // pastShare is refusal by the namespace's own caps alone.
 func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
-	// The last tenth of the hour's orders is kept for other namespaces.
-	switch share := g.NodesPerHour - g.NodesPerHour/10; {
+	switch share := shareOf(g); {
 	case b.groups[g.Name].hourOf[namespace] >= share:
 		return say("this namespace has ordered its share of %d of the maxNodesPerHour of NodeGroup %s: wait, or raise that", share, g.Name)
 	case b.byNamespace[namespace] >= b.caps.RequestsPerNamespace:
@@ -120,6 +178,9 @@ func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
 		return nil
 	}
 }
+
+// shareOf returns how many of the hour's orders one namespace may have. The last tenth is kept for others.
+func shareOf(g *groups.Group) int { return g.NodesPerHour - g.NodesPerHour/10 }
 
 func say(format string, args ...any) func() string {
 	return func() string { return fmt.Sprintf(format, args...) }
@@ -149,24 +210,9 @@ func (b *budget) spend(order *Order) {
 		r := a.counted[order.Zone][i]
 		order.ID, a.counted[order.Zone] = r.ID, slices.Delete(a.counted[order.Zone], i, i+1)
 		b.count(a, r.Namespace, -1)
+		b.continued = append(b.continued, r)
 	} else if movable := a.movable[order.Zone]; len(movable) > 0 {
 		order.ID, a.movable[order.Zone] = movable[0].ID, movable[1:]
 	}
 	b.count(a, order.Namespace, +1)
-}
-
-// mostRefusals is how many delivered nodes may refuse a pod before it orders no more.
-const mostRefusals = 2
-
-// refusedTwice says, for each pod that has had its nodes, what the last of them had against it.
-func refusedTwice(in Input) map[types.UID]string {
-	counts, why := map[types.UID]int32{}, map[types.UID]string{}
-	for _, g := range in.Model.Catalog.Groups {
-		for _, refusal := range in.stateOf(g).Refusals {
-			if counts[refusal.Pod] += refusal.Nodes; counts[refusal.Pod] >= mostRefusals {
-				why[refusal.Pod] = fmt.Sprintf("two nodes were delivered for it and both refused it (%s): correct NodeGroup %s, which lets it order again, or the pod", refusal.Last, g.Name)
-			}
-		}
-	}
-	return why
 }

@@ -13,18 +13,21 @@ import (
 //
 // A request for a node of known size carries all its pods. Any other carries only the smallest, so that
 // one oversized pod does not keep the node from the rest, and the plan is made again when the node joins.
-func (p *planner) board(pod *Pod, order *Order, o *option) {
-	size := pod.SizeOn(order.node)
+func (p *planner) board(pod *Pod, order *Order, options []*option) {
+	o, size := options[0], pod.SizeOn(order.node)
 	if order.sized {
-		order.Carried, order.options = append(order.Carried, pod), append(order.options, o)
+		order.carried = append(order.carried, carried{pod, options})
 		order.Resources.Add(size)
-	} else if size = pod.Need.Size(); len(order.Carried) == 0 || isSmaller(size, order.Resources) && o.doubtful == order.options[0].doubtful {
-		order.Carried, order.options, order.Resources = []*Pod{pod}, []*option{o}, size
+	} else if size = pod.Need.Size(); len(order.carried) == 0 || isSmaller(size, order.Resources) && o.doubtful == order.carried[0].options[0].doubtful {
+		order.carried, order.Resources = []carried{{pod, options}}, size
 	}
 	order.Pods = append(order.Pods, pod)
 	p.Model.Seat(pod.Pod, order.node)
-	p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Covered: true, Why: o.amiss()}
+	p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Covered: o.mark == nil, Why: o.amiss(), Failure: o.mark}
 }
+
+// IsPacked reports whether the request asks for the room of several pods.
+func (o *Order) IsPacked() bool { return len(o.carried) > 1 }
 
 // isSmaller puts a pod with devices last, however little else it needs: the group may have none.
 func isSmaller(a, b resources.Amounts) bool {
@@ -45,7 +48,7 @@ func devicesIn(amounts resources.Amounts) (kinds int) {
 // in another, so the order asks for no more of any than the pods of other namespaces need.
 func (o *Order) trim() {
 	for _, pod := range o.Pods {
-		if pod.Namespace != o.Carried[0].Namespace {
+		if pod.Namespace != o.carried[0].Namespace {
 			o.Resources = o.Resources.Least(pod.Need.Size())
 		}
 	}

@@ -1,11 +1,10 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-
-	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -16,21 +15,21 @@ const mostReasons = 3
 
 // explain says why a pod that found no seat has no node on order.
 func (p *planner) explain(pod *Pod) {
-	if !pod.StepsIn() || len(p.Model.Catalog.Groups) == 0 {
+	if !pod.isParticular() || len(p.Model.Catalog.Groups) == 0 {
 		return
 	}
-	why := p.gaveUp[pod.UID]
-	if !p.Caps.Admits(pod.Pod.Pod) {
-		why = fmt.Sprintf("its priority %d is below the autoscaler's cutoff of %d: give it a higher PriorityClass", corev1.PodPriority(pod.Pod.Pod), p.Caps.PriorityCutoff)
-	}
-	if why == "" {
-		menu := p.menuFor(pod, pod.Demand.Zones)
-		if menu.why == "" {
-			menu.why = p.whyNot(pod, menu)
+	menu := p.menuFor(pod, pod.Demand.Zones)
+	if menu.unseated == nil {
+		if i := slices.IndexFunc(menu.options, (*option).isLeftToAutoscaler); i >= 0 {
+			menu.unseated = &Outcome{Kind: Left, Group: menu.options[i].offer.Group}
+		} else {
+			menu.unseated = &Outcome{Kind: NotOrdered, Why: p.whyNot(pod, menu)}
+			for _, o := range menu.options {
+				menu.unseated.Failure = cmp.Or(menu.unseated.Failure, o.mark)
+			}
 		}
-		why = menu.why
 	}
-	p.plan.Outcomes[pod.UID] = Outcome{Kind: NotOrdered, Why: why}
+	p.plan.Outcomes[pod.UID] = *menu.unseated
 }
 
 func (p *planner) whyNot(pod *Pod, menu *menu) string {
@@ -72,16 +71,16 @@ func (p *planner) whyNotBy(o *option, namespace string) string {
 	switch {
 	case o.disabled:
 		return fmt.Sprintf("zone %s is in the disabledZones of NodeGroup %s", o.zone, g.Name)
-	case !o.permitted:
-		return fmt.Sprintf("the namespaceSelector of NodeGroup %s does not select this namespace", g.Name)
+	case o.offer.Barred != "":
+		return o.offer.Barred
+	case o.refused != "":
+		return o.refused
 	case o.halted != "":
 		return o.halted
-	case o.left && o.mark != nil:
+	case o.mark != nil && (o.why == "" || p.budget.refusal(o, namespace) == nil):
 		return o.amiss()
-	case o.left && g.Method == v1alpha1.MethodNone:
+	case g.Method == v1alpha1.MethodNone:
 		return fmt.Sprintf("NodeGroup %s has the method None, which leaves it to your own automation", g.Name)
-	case o.left:
-		return fmt.Sprintf("the autoscaler of NodeGroup %s sees the need itself", g.Name)
 	}
 	if why := p.budget.refusal(o, namespace); why != nil {
 		return why()
@@ -89,23 +88,40 @@ func (p *planner) whyNotBy(o *option, namespace string) string {
 	return "other waiting pods take what its spread, its affinity or its storage pool allows"
 }
 
-// Sentence says the outcome as an event's message, if there is anything to say.
-func (o *Outcome) Sentence() (demand.Sentence, bool) {
-	waiting := func(format string, args ...any) (demand.Sentence, bool) {
-		return demand.Sentence{Reason: v1alpha1.EventWaitingForNode, Message: fmt.Sprintf(format, args...)}, true
+// Sentences says the outcome as the messages of events.
+func (o *Outcome) Sentences() (all []demand.Sentence) {
+	say := func(reason v1alpha1.EventReason, format string, args ...any) {
+		all = append(all, demand.Sentence{Reason: reason, Message: fmt.Sprintf(format, args...)})
 	}
 	switch {
-	case o.Kind == NotOrdered || o.Kind == Ordered && !o.Covered:
-		return demand.Sentence{Reason: v1alpha1.EventNodeNotOrdered, Message: "No node is on order for the pod: " + o.Why + "."}, true
+	case o.Kind == Left && o.Group != nil:
+		say(v1alpha1.EventLeftToAutoscaler, "The autoscaler sees what the pod needs, so zonewise orders no node. NodeGroup %s could deliver one.", o.Group.Name)
+	case o.Kind == NotOrdered || o.Kind == Ordered && o.Order.Trouble != "":
+		say(v1alpha1.EventNodeNotOrdered, "No node is on order for the pod: %s.", o.Why)
 	case o.Kind == Ordered && o.Why != "":
-		return waiting("A node stays on order from NodeGroup %s, though %s.", o.Order.Group.Name, o.Why)
+		say(v1alpha1.EventWaitingForNode, "A node stays on order from %s, though %s.", o.Order.Source(), o.Why)
 	case o.Kind == Ordered:
-		return waiting("A node is on order from NodeGroup %s in zone %s, by the method %s.", o.Order.Group.Name, o.Order.Zone, o.Order.Method)
+		say(v1alpha1.EventWaitingForNode, "A node is on order from %s in zone %s, by the method %s.", o.Order.Source(), o.Order.Zone, o.Order.Method)
 	case o.Kind == Booting:
-		return waiting("Node %s is booting in zone %s.", o.Node.Name, o.Node.Zone)
+		say(v1alpha1.EventWaitingForNode, "Node %s is booting in zone %s.", o.Node.Name, o.Node.Zone)
 	case o.Kind == Follows && o.Covered:
-		return waiting("The pod can run once other replicas have their nodes, which are on order.")
-	default:
-		return demand.Sentence{}, false
+		say(v1alpha1.EventWaitingForNode, "The pod can run once other replicas have their nodes, which are on order.")
 	}
+	if o.Failure != nil && o.Failure.Reason == v1alpha1.FailureDeclined {
+		say(v1alpha1.EventNotTriggerScaleUp, "%s. Check that a cloud group has the NodeGroup's labels, taints and size, and is below its maximum. "+
+			"If one cloud group spans several zones, spec.scaleUp.method must be Walk or AWSLaunch.", o.Failure.Message)
+	}
+	return all
+}
+
+// Source names the groups that may answer the order.
+func (o *Order) Source() string {
+	var names []string
+	for _, g := range o.Groups() {
+		names = append(names, g.Name)
+	}
+	if len(names) > mostReasons {
+		names = append(names[:mostReasons], "another")
+	}
+	return "NodeGroup " + strings.Join(names, " or ")
 }

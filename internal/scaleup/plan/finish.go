@@ -7,48 +7,42 @@ import (
 	"zonewise.dev/zonewise/internal/groups"
 )
 
-type waitKey struct {
-	offer *groups.Offer
-	zone  string
-}
-
-// wait runs the option's clock, unless the fault is on our side.
-func (p *planner) wait(o *option) {
-	if key := (waitKey{o.offer, o.zone}); o.trouble == "" && !p.waits[key] {
-		p.waits[key] = true
-		p.plan.Waits = append(p.plan.Waits, Wait{o.place(), o.offer.Profile, p.created[o.shape]})
-	}
-}
-
 // finish settles what depends on the whole plan.
 func (p *planner) finish() {
 	p.keepRequests()
+	p.budget.release()
 	for _, order := range p.plan.Orders {
 		p.settle(order)
 	}
-	coming, moving := map[string][]string{}, map[string]bool{}
-	for _, pod := range p.Pods {
-		switch outcome := p.plan.Outcomes[pod.UID]; {
-		case outcome.Kind == Fits:
-			moving[pod.Namespace] = true
-		case outcome.Covered && !slices.Contains(coming[pod.Namespace], outcome.zone()):
-			coming[pod.Namespace] = append(coming[pod.Namespace], outcome.zone())
-		}
+	p.coverFollowers()
+
+	// Pods that wait alike run the same clocks, so the first stands for them all.
+	type deadlines struct {
+		eligibility *groups.Eligibility
+		zones       string
 	}
-	waiting := map[*menu]int{}
+	type unasked struct {
+		menu    *menu
+		stalled bool
+	}
+	waiting, running, waited := map[*menu]int{}, map[deadlines]bool{}, map[unasked]bool{}
 	for _, pod := range p.Pods {
 		outcome := p.plan.Outcomes[pod.UID]
-		if outcome.Kind == Follows {
-			outcome.Covered = p.mayOrder(pod) && slices.ContainsFunc(coming[pod.Namespace], pod.Demand.Zones.Has) || pod.Covered && moving[pod.Namespace]
-			p.plan.Outcomes[pod.UID] = outcome
+		if outcome.Kind == Fits {
+			continue
 		}
-		if outcome.Kind == Fits || !pod.StepsIn() {
+		if key := (deadlines{pod.Eligibility, pod.Demand.Awaited.String()}); !running[key] && (!pod.Demand.Awaited.IsAny() || pod.isParticular()) && !pod.Assisted {
+			running[key] = true
+			p.runDeadlines(pod)
+		}
+		if !pod.isParticular() {
 			continue
 		}
 		menu := p.menuFor(pod, pod.Demand.Zones)
 		waiting[menu]++
-		if outcome.Kind != Booting && p.mayOrder(pod) && (outcome.Kind != Ordered || outcome.Why != "") {
-			p.waitUnasked(menu, outcome.Kind != Follows)
+		if key := (unasked{menu, outcome.Kind != Follows}); !waited[key] && outcome.Kind != Booting && (outcome.Kind != Ordered || outcome.Why != "") {
+			waited[key] = true
+			p.waitUnasked(pod, menu, key.stalled)
 		}
 	}
 	for menu, pods := range waiting {
@@ -61,33 +55,43 @@ func (p *planner) finish() {
 	}
 }
 
-// settle runs the clocks of the order's pods. If its request cannot be made, it shows them to autoscalers instead.
+// settle completes the order, and runs its zone's clocks. If its request cannot be made, it shows its pods to autoscalers instead.
 func (p *planner) settle(order *Order) {
 	if !order.sized {
 		order.trim()
 	}
+	p.admitAlternatives(order)
+	order.Blames = p.blamesOf(order)
 	state := p.stateOf(order.Group)
-	if trouble := cmp.Or(state.Failing[order.ID], state.Trouble[order.Zone]); trouble != "" {
+	if order.Trouble = cmp.Or(state.Failing[order.ID], state.Trouble[order.Zone]); order.Trouble != "" {
 		for _, pod := range order.Pods {
-			p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Why: trouble}
+			p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Why: order.Trouble}
 		}
 		return
 	}
-	for _, o := range order.options {
-		p.wait(o)
+	for _, c := range order.carried {
+		for _, g := range order.Groups() {
+			p.waitForNode(c.Pod, c.optionOf(g))
+		}
 	}
 }
 
-// waitUnasked runs the clocks of the zones that a pod waits for with no request:
-// those that are left to others, and with stalled set, those that cannot be asked.
-func (p *planner) waitUnasked(menu *menu, stalled bool) {
-	if menu.waited[stalled] {
-		return
+// coverFollowers hides the pods that can run once others have the nodes which are coming.
+func (p *planner) coverFollowers() {
+	coming, moving := map[string][]string{}, map[string]bool{}
+	for _, pod := range p.Pods {
+		switch outcome := p.plan.Outcomes[pod.UID]; {
+		case outcome.Kind == Fits:
+			moving[pod.Namespace] = true
+		case outcome.Covered && !slices.Contains(coming[pod.Namespace], outcome.zone()):
+			coming[pod.Namespace] = append(coming[pod.Namespace], outcome.zone())
+		}
 	}
-	menu.waited[stalled] = true
-	for _, o := range menu.options {
-		if o.permitted && !o.disabled && (o.left || stalled && (o.halted != "" || p.budget.isFull(o))) {
-			p.wait(o)
+	for _, pod := range p.Pods {
+		if outcome := p.plan.Outcomes[pod.UID]; outcome.Kind == Follows {
+			outcome.Covered = pod.isParticular() && len(pod.Eligibility.Zones) > 0 && slices.ContainsFunc(coming[pod.Namespace], pod.Demand.Zones.Has) ||
+				pod.Covered && moving[pod.Namespace]
+			p.plan.Outcomes[pod.UID] = outcome
 		}
 	}
 }

@@ -1,11 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -15,15 +18,18 @@ import (
 type option struct {
 	offer *groups.Offer
 	zone  string
-	shape string
-	// permitted is whether the pod's namespace may order from the group.
-	permitted bool
-	// left is set if the group's method asks for nothing.
-	left     bool
-	disabled bool
-	mark     *v1alpha1.Failure
-	// trouble and halted are as in GroupState.
-	trouble, halted string
+	// why says what the group's autoscaler would get wrong. If it is "", zonewise leaves the pod to it, and opens no request.
+	why string
+	// continues is set if a request that hides the pod already may go on, though zonewise would not open it now.
+	// The autoscaler may be acting on it.
+	continues bool
+	disabled  bool
+	// full is set if the group has its maxNodes.
+	full bool
+	// mark is the failure that blames the zone, or nil.
+	mark *v1alpha1.Failure
+	// trouble and halted are as in GroupState. refused says that the zone's nodes have not helped such pods.
+	trouble, halted, refused string
 	// doubtful is set if a request here cannot be counted on.
 	doubtful bool
 	// extras counts what makes the group special: its taints and devices.
@@ -32,7 +38,16 @@ type option struct {
 
 func (o *option) place() Place { return Place{o.offer.Group.Name, o.zone} }
 
-func (o *option) askable() bool { return o.permitted && !o.left && !o.disabled && o.halted == "" }
+func (o *option) isOpen() bool { return o.offer.Barred == "" && !o.disabled }
+
+func (o *option) askable() bool {
+	return o.isOpen() && (o.why != "" || o.continues) && o.halted == "" && o.refused == ""
+}
+
+// isLeftToAutoscaler reports whether the group's autoscaler can be expected to serve the pod by itself.
+func (o *option) isLeftToAutoscaler() bool {
+	return o.isOpen() && o.why == "" && o.mark == nil && !o.full && o.offer.Group.Method != v1alpha1.MethodNone
+}
 
 // amiss says why the zone is Unavailable for the pod, or is "".
 func (o *option) amiss() string {
@@ -45,37 +60,37 @@ func (o *option) amiss() string {
 // menu is the options of all pods that have the same ones.
 type menu struct {
 	namespace string
+	need      v1alpha1.Need
 	// options has those of one group together.
 	options []*option
 	byPlace map[Place]*option
+	byZone  map[string][]*option
 
-	// spent, waited and passed are by whether the options are doubtful. passed counts the plan's first orders, which will take no more such pods.
-	spent, waited map[bool]bool
-	passed        map[bool]int
-	why           string
+	// spent and passed are by whether the options are doubtful. passed counts the plan's first orders, which will take no more such pods.
+	spent  map[bool]bool
+	passed map[bool]int
+	// unseated is the outcome of the pods that find no seat, once it is known.
+	unseated *Outcome
 }
 
 type menuKey struct {
-	shape, namespace, zones, topology string
-	assisted, unseen, orders          bool
+	eligibility               *groups.Eligibility
+	need                      v1alpha1.Need
+	zones                     string
+	misses                    demand.Misses
+	assisted, covered, orders bool
 }
 
 func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
-	key := menuKey{shape: pod.Shape, namespace: pod.Namespace, zones: within.String(), assisted: pod.Assisted, unseen: pod.Demand.Unseen, orders: pod.Profile.ZoneDemand}
-	for i := range pod.Volumes {
-		for _, term := range pod.Volumes[i].Terms {
-			for _, r := range term.MatchExpressions {
-				if !p.Model.View.Keys.Has(r.Key) {
-					key.topology += r.String()
-				}
-			}
-		}
-	}
+	key := menuKey{pod.Eligibility, pod.Digest, within.String(), pod.misses(), pod.Assisted, pod.Covered, pod.Profile.ZoneDemand}
 	if m := p.menus[key]; m != nil {
 		return m
 	}
 
-	m := &menu{namespace: pod.Namespace, byPlace: map[Place]*option{}, spent: map[bool]bool{}, waited: map[bool]bool{}, passed: map[bool]int{}}
+	m := &menu{
+		namespace: pod.Namespace, need: pod.Digest,
+		byPlace: map[Place]*option{}, byZone: map[string][]*option{}, spent: map[bool]bool{}, passed: map[bool]int{},
+	}
 	for i := range pod.Eligibility.Offers {
 		offer := &pod.Eligibility.Offers[i]
 		g, state := offer.Group, p.stateOf(offer.Group)
@@ -83,26 +98,42 @@ func (p *planner) menuFor(pod *Pod, within zones.Set) *menu {
 			slices.ContainsFunc(pod.Volumes, func(v volumes.Volume) bool { return !g.Reaches(v.Terms) }) {
 			continue
 		}
-		permitted, left, extras := g.Permits(p.Model.View, pod.Namespace), !pod.Profile.ZoneDemand || method.Leaves(g.Method, pod.Demand.Unseen), len(g.Taints)+devicesIn(g.Allocatable)
+		full := g.Spec.MaxNodes != nil && len(p.Model.Members(g)) >= int(*g.Spec.MaxNodes)
 		for _, zone := range within.Among(offer.Zones) {
 			o := &option{
-				offer: offer, zone: zone, shape: pod.Shape, permitted: permitted, left: left, extras: extras,
-				disabled: g.IsDisabled(zone), mark: offer.Mark(zone), trouble: state.Trouble[zone], halted: state.Halted[zone],
+				offer: offer, zone: zone, extras: len(g.Taints) + devicesIn(g.Allocatable), disabled: g.IsDisabled(zone), full: full,
+				trouble: state.Trouble[zone], halted: state.Halted[zone], refused: p.refusals.stop(pod.Digest, zone),
 			}
-			o.doubtful = o.mark != nil || o.trouble != ""
-			m.options, m.byPlace[o.place()] = append(m.options, o), o
+			if mark := offer.Mark(zone); groups.BlamesZone(mark) {
+				o.mark = mark
+			}
+			if o.doubtful = o.mark != nil || o.trouble != ""; key.orders && g.Method != v1alpha1.MethodNone {
+				o.why, o.continues = whyStepIn(g, key.misses, within), key.covered && p.budget.hasRequests(o)
+			}
+			m.options, m.byPlace[o.place()], m.byZone[zone] = append(m.options, o), o, append(m.byZone[zone], o)
+		}
+	}
+	// One group whose autoscaler can serve the pod is enough, and it can only while it sees the pod.
+	if slices.ContainsFunc(m.options, (*option).isLeftToAutoscaler) {
+		for _, o := range m.options {
+			o.why = ""
 		}
 	}
 	p.menus[key] = m
 	return m
 }
 
-// of returns the option of one of the groups in the zone, or nil.
-func (m *menu) of(owners []*groups.Group, zone string) *option {
-	for _, g := range owners {
-		if o := m.byPlace[Place{g.Name, zone}]; o != nil {
+// of returns the option that the node would have come by, or nil. That of a group which the node is a member of goes first.
+func (m *menu) of(catalog *groups.Catalog, node *v1.Node, zone string) *option {
+	var selecting *option
+	for _, o := range m.byZone[zone] {
+		if !o.offer.Group.Selects(node) {
+			continue
+		}
+		if slices.Contains(catalog.Of(node), o.offer.Group) {
 			return o
 		}
+		selecting = cmp.Or(selecting, o)
 	}
-	return nil
+	return selecting
 }

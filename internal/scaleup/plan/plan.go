@@ -41,23 +41,18 @@ func (in *Input) stateOf(g *groups.Group) *GroupState {
 // Caps are the bounds that are not a group's own.
 type Caps struct {
 	Requests, RequestsPerNamespace int
-	PriorityCutoff                 int32
 }
 
-// CapsOf reads ZoneDemand's arguments. The default cutoff is Cluster Autoscaler's.
+// CapsOf reads ZoneDemand's arguments.
 func CapsOf(args v1alpha1.ZoneDemandArgs) Caps {
 	return Caps{
 		Requests:             int(ptr.Deref(args.MaxRequests, 100)),
 		RequestsPerNamespace: int(ptr.Deref(args.MaxRequestsPerNamespace, 25)),
-		PriorityCutoff:       ptr.Deref(args.PriorityCutoff, -10),
 	}
 }
 
 // DefaultCaps returns the caps of a controller whose arguments state none.
 func DefaultCaps() Caps { return CapsOf(v1alpha1.ZoneDemandArgs{}) }
-
-// Admits reports whether the pod's priority lets it order nodes.
-func (c Caps) Admits(pod *v1.Pod) bool { return corev1.PodPriority(pod) >= c.PriorityCutoff }
 
 // GroupState is what has happened to a group's requests.
 type GroupState struct {
@@ -101,23 +96,39 @@ type Order struct {
 	// ID is the outstanding request that it continues, or "" for a new one.
 	ID        string
 	Namespace string
-	// Pods are all that the node is for. The request carries the Resources and constraints of those in Carried.
-	Pods, Carried []*Pod
-	Resources     resources.Amounts
+	// Pods are all that the node is for. The request carries the Resources and constraints of some or all of them.
+	Pods      []*Pod
+	Resources resources.Amounts
+	// Alternatives are the other groups that the autoscaler may take the node from.
+	Alternatives []*groups.Group
+	// Why says why zonewise orders the node, and does not leave that to the autoscaler.
+	Why string
+	// Trouble says why the request cannot be made at present, or is "".
+	Trouble string
+	// Blames say whom a failure of the request would affect.
+	Blames []Blame
 
 	node    *fit.Node
 	variety string
 	sized   bool
-	// options are those by which the carried pods came.
+	carried []carried
+}
+
+// carried is a pod whose resources and constraints a request has.
+type carried struct {
+	*Pod
+	// options are those that would serve it in the order's zone. The first is of the order's group.
 	options []*option
 }
 
 // Place returns where the node is ordered.
 func (o *Order) Place() Place { return Place{o.Group.Name, o.Zone} }
 
-// Wait is a pod of some profile that waits for a group's zone.
+// Wait is a pod that waits for a group's zone.
 type Wait struct {
 	Place
+	// Reason and Profile are those of the failure that the zone gets if the wait lasts the group's timeout.
+	Reason  v1alpha1.FailureReason
 	Profile groups.Profile
 	// Since is when the first such pod was created. It cannot have waited for longer.
 	Since time.Time
@@ -128,7 +139,7 @@ type Kind int
 
 // The kinds of outcome.
 const (
-	// Left is the autoscaler's to handle, as usual.
+	// Left is the autoscaler's to handle, as under the stock scheduler.
 	Left Kind = iota
 	// Fits has room on a node that exists, and only has to be tried again.
 	Fits
@@ -150,8 +161,12 @@ type Outcome struct {
 	// Node is set for Fits and Booting, and Order for Ordered.
 	Node  *fit.Node
 	Order *Order
+	// Group is set for Left, if the pod needs a particular node and the autoscaler can take one from that group.
+	Group *groups.Group
 	// Why is a clause that explains NotOrdered, or what is amiss with an Order.
 	Why string
+	// Failure is set if Why is that the zone has failed.
+	Failure *v1alpha1.Failure
 }
 
 // maxPasses bounds how often pods are tried again because others' seats have changed their spread.
@@ -164,20 +179,28 @@ const maxPasses = 4
 // orders a node elsewhere that it could use only afterwards.
 func Make(in Input) *Plan {
 	p := newPlanner(in)
-	rest := inTurn(in.Pods)
-	for _, p.doubting = range []bool{false, true} {
-		for range maxPasses {
-			before := len(rest)
-			if rest = slices.DeleteFunc(rest, p.seat); len(rest) == before {
-				break
-			}
-		}
+	rest := p.seatAll(inTurn(in.Pods))
+	if p.findCrowds(rest) {
+		rest = p.seatAll(rest)
 	}
+	p.doubting = true
+	rest = p.seatAll(rest)
 	for _, pod := range rest {
 		p.explain(pod)
 	}
 	p.finish()
 	return p.plan
+}
+
+// seatAll returns the pods that found no seat.
+func (p *planner) seatAll(pods []*Pod) []*Pod {
+	for range maxPasses {
+		before := len(pods)
+		if pods = slices.DeleteFunc(pods, p.seat); len(pods) == before {
+			break
+		}
+	}
+	return pods
 }
 
 // inTurn sorts the pods so that namespaces take turns, and none starves another.

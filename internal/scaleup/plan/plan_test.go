@@ -31,13 +31,22 @@ var (
 	sized  = fx.Allocatable(size{"cpu": "8", "memory": "32Gi", "attachable-volumes-ebs": "25"})
 	db     = fx.Labels{"pool": "db"}
 	full   = fx.Has(v1.ResourceCPU, "0")
-	caps   = plan.Caps{Requests: 100, RequestsPerNamespace: 25, PriorityCutoff: -10}
+	caps   = plan.Caps{Requests: 100, RequestsPerNamespace: 25}
 	kinds  = map[plan.Kind]string{plan.Left: "left", plan.Fits: "fit", plan.Follows: "follow", plan.Booting: "booting", plan.Ordered: "ordered", plan.NotOrdered: "not ordered"}
 	sixCPU = fx.Requests(v1.ResourceCPU, "6")
 )
 
-// inputOf takes the view's unbound pods as waiting, in the order of their names.
+// inputOf is freshInputOf with pods that Cluster Autoscaler has declined, so that zonewise steps in for them all.
 func inputOf(view *cluster.View, caps plan.Caps, known states) plan.Input {
+	in := freshInputOf(view, caps, known)
+	for _, pod := range in.Pods {
+		pod.Declined = true
+	}
+	return in
+}
+
+// freshInputOf takes the view's unbound pods as waiting, in the order of their names.
+func freshInputOf(view *cluster.View, caps plan.Caps, known states) plan.Input {
 	h := host.New()
 	h.Attach(view)
 	in := plan.Input{Model: fit.NewCluster(view, h.Groups, h.Pools).Model(fx.Now), Caps: caps, Groups: known}
@@ -97,6 +106,8 @@ type planCase struct {
 	objects fx.Objects
 	states  states
 	caps    *plan.Caps
+	// fresh is set if no autoscaler has seen the pods yet.
+	fresh bool
 	// want is as ordersOf gives it. wantRest counts the other pods by their outcome.
 	want, wantRest, wantWhy string
 }
@@ -105,7 +116,11 @@ func (tc planCase) run(t *testing.T) {
 	if tc.caps == nil {
 		tc.caps = &caps
 	}
-	in := inputOf(fx.View(fx.Class(fx.GP3), fx.All(tc.objects...)).View, *tc.caps, tc.states)
+	input := inputOf
+	if tc.fresh {
+		input = freshInputOf
+	}
+	in := input(fx.View(fx.Class(fx.GP3), fx.All(tc.objects...)).View, *tc.caps, tc.states)
 	p := plan.Make(in)
 	counts, why := map[string]int{}, ""
 	for _, pod := range in.Pods {
@@ -184,7 +199,6 @@ func TestWhatIsOrdered(t *testing.T) {
 			},
 			want: "db/a:1",
 		},
-		"Karpenter sees a disk's zone":  {objects: fx.Objects{fx.Group("g", abc, by(v1alpha1.MethodKarpenter)), waking(1, "c")}, wantRest: "1 not ordered", wantWhy: "sees the need itself"},
 		"Karpenter does not see bytes":  {objects: fx.Objects{fx.Group("g", abc, by(v1alpha1.MethodKarpenter)), atByteCap, waking(1, "a")}, want: "g/a:1"},
 		"no node would help, in a zone": {objects: fx.Objects{group, waking(1, "a", fx.Selects(fx.Labels{fx.Zone: "b"}))}, wantRest: "1 left"},
 	} {
@@ -203,8 +217,8 @@ func TestRequestsAreReconciled(t *testing.T) {
 		"a delivered one is not":         {objects: fx.Objects{group, waking(1, "c")}, states: asked(v1alpha1.RequestDelivered, "c"), want: "g/c:1"},
 		"it leaves an Unavailable zone":  {objects: fx.Objects{failed, either}, states: asked(v1alpha1.RequestOpen, "c"), want: "g/b:1"},
 		"it leaves an Unavailable group": {objects: fx.Objects{failed, fx.Group("h", abc), waking(1, "c")}, states: asked(v1alpha1.RequestOpen, "c"), want: "h/c:1"},
-		"it stays if none would serve":   {objects: fx.Objects{failed, waking(1, "c")}, states: asked(v1alpha1.RequestOpen, "c"), want: "g/c:1 r0", wantWhy: "zone c is Unavailable: no capacity"},
-		"the others get a fair share":    {objects: fx.Objects{failed, replicas(9)}, want: "g/a:3, g/b:3, g/c:3", wantWhy: "zone c is Unavailable"},
+		"it ends if none would serve":    {objects: fx.Objects{failed, waking(1, "c")}, states: asked(v1alpha1.RequestOpen, "c"), wantRest: "1 not ordered", wantWhy: "zone c is Unavailable: no capacity"},
+		"the others get a fair share":    {objects: fx.Objects{failed, replicas(9)}, want: "g/a:3, g/b:3", wantRest: "3 not ordered", wantWhy: "zone c is Unavailable"},
 		"another pod took the new node": {
 			objects: fx.Objects{group, fx.Node("n", "c"), fx.Pod("thief", fx.On("n"), sixCPU), waking(1, "c", sixCPU)}, states: asked(v1alpha1.RequestDelivered, "c"), want: "g/c:1",
 		},
@@ -226,15 +240,11 @@ func TestGuards(t *testing.T) {
 		"a namespace's cap":    {objects: fx.Objects{group(), three}, caps: &plan.Caps{Requests: 9, RequestsPerNamespace: 2}, want: "g/c:1, g/c:1", wantRest: none, wantWhy: "this namespace has its cap of 2"},
 		"a disabled zone":      {objects: fx.Objects{group(fx.Disabled("c")), one}, states: asked(v1alpha1.RequestOpen, "c"), wantRest: none, wantWhy: "zone c is in the disabledZones"},
 		"the method None":      {objects: fx.Objects{group(by(v1alpha1.MethodNone)), one}, wantRest: none, wantWhy: "has the method None"},
-		"the priority cutoff":  {objects: fx.Objects{group(), waking(1, "c", lowly)}, wantRest: none, wantWhy: "its priority -11 is below the autoscaler's cutoff of -10"},
+		"the priority cutoff":  {objects: fx.Objects{group(), waking(1, "c", lowly)}, wantRest: none, wantWhy: "its priority is below the autoscaler's cutoff of -10"},
 		"namespaceSelector":    {objects: fx.Objects{group(onlyGold), one}, wantRest: none, wantWhy: "does not select this namespace"},
 		"a selected namespace": {objects: fx.Objects{group(onlyGold), fx.Team(fx.Namespace, fx.Labels{"tier": "gold"}), one}, want: "g/c:1"},
 		"no eligible group":    {objects: fx.Objects{group(fx.GroupTaint("gpu")), one}, wantRest: none, wantWhy: "no NodeGroup is eligible (g: the pod does not tolerate its taint"},
 		"no group in the zone": {objects: fx.Objects{group(), waking(1, "d")}, wantRest: none, wantWhy: "g: it has no zone that the pod can use"},
-		"two nodes have refused it": {
-			objects: fx.Objects{group(), fx.Disk("data", fx.InZone("c")), fx.Pod("db", fx.Mounts("data"))},
-			states:  states{"g": {Refusals: []v1alpha1.Refusal{{Pod: fx.Pod("db").UID, Nodes: 2, Last: "too small"}}}}, wantRest: none, wantWhy: "both refused it (too small)",
-		},
 		"a namespace at its cap takes no other's request": {
 			objects: fx.Objects{group(), three}, caps: &plan.Caps{Requests: 9, RequestsPerNamespace: 1},
 			states: states{"g": {Requests: []v1alpha1.Request{
@@ -248,34 +258,6 @@ func TestGuards(t *testing.T) {
 		},
 	} {
 		t.Run(name, tc.run)
-	}
-}
-
-func TestWhichClocksRun(t *testing.T) {
-	regional := fx.All(fx.Pod("new", fx.Mounts("data")), fx.Disk("data", fx.InZone("b", "c")))
-	for name, tc := range map[string]struct {
-		group   fx.GroupEdit
-		objects fx.Objects
-		states  states
-		want    string
-	}{
-		"in the zone that was asked":      {group: sized, want: "b"},
-		"for None, in each needed zone":   {group: by(v1alpha1.MethodNone), want: "b c"},
-		"at maxNodes":                     {group: atMost(0), want: "b c"},
-		"while a node boots":              {group: sized, objects: fx.Objects{fx.Node("n", "c", fx.Aged(0), fx.Ready(v1.ConditionFalse))}, want: "c"},
-		"not while a cap holds it back":   {group: perHour(0)},
-		"not while it cannot be created":  {group: sized, states: states{"g": {Trouble: map[string]string{"b": "denied", "c": "denied"}}}},
-		"not for a pod that has its node": {group: by(v1alpha1.MethodNone), objects: fx.Objects{fx.Node("n", "c")}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			var running []string
-			for _, wait := range plan.Make(inputOf(fx.View(fx.Group("g", abc, tc.group), regional, fx.All(tc.objects...)).View, caps, tc.states)).Waits {
-				running = append(running, wait.Zone)
-			}
-			if got := strings.Join(slices.Compact(slices.Sorted(slices.Values(running))), " "); got != tc.want {
-				t.Errorf("clocks run in %q, want %q", got, tc.want)
-			}
-		})
 	}
 }
 

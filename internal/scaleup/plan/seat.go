@@ -1,10 +1,9 @@
 package plan
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/internal/demand"
@@ -12,6 +11,7 @@ import (
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/resources"
 	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 type planner struct {
@@ -23,43 +23,40 @@ type planner struct {
 
 	menus map[menuKey]*menu
 	waits map[waitKey]bool
-	// created has the creation time of the oldest pod of each Shape.
-	created map[string]time.Time
+	// created has the creation time of the oldest pod of each Eligibility.
+	created map[*groups.Eligibility]time.Time
 	// members counts each place's nodes, planned ones included.
-	members map[Place]int
-	// gaveUp says why a pod orders no more nodes.
-	gaveUp map[types.UID]string
+	members  map[Place]int
+	refusals refusals
+	// stockFits and stockLoad are how an autoscaler would seat pods on the nodes that exist.
+	stockFits map[*Pod]bool
+	stockLoad map[*fit.Node]resources.Amounts
 }
 
 func newPlanner(in Input) *planner {
 	p := &planner{
-		Input: in,
+		Input: in, budget: newBudget(in), refusals: newRefusals(in),
 		plan:  &Plan{Outcomes: make(map[types.UID]Outcome, len(in.Pods)), Waiting: map[Place]int{}},
-		menus: map[menuKey]*menu{}, waits: map[waitKey]bool{}, members: map[Place]int{},
+		menus: map[menuKey]*menu{}, waits: map[waitKey]bool{}, created: map[*groups.Eligibility]time.Time{}, members: map[Place]int{},
+		stockFits: map[*Pod]bool{}, stockLoad: map[*fit.Node]resources.Amounts{},
 	}
 	for _, g := range in.Model.Catalog.Groups {
 		for _, node := range in.Model.Members(g) {
 			p.members[Place{g.Name, in.Model.View.Keys.Of(node)}]++
 		}
 	}
-	p.created = map[string]time.Time{}
 	for _, pod := range in.Pods {
-		if oldest, known := p.created[pod.Shape]; !known || pod.CreationTimestamp.Time.Before(oldest) {
-			p.created[pod.Shape] = pod.CreationTimestamp.Time
+		if oldest, known := p.created[pod.Eligibility]; !known || pod.CreationTimestamp.Time.Before(oldest) {
+			p.created[pod.Eligibility] = pod.CreationTimestamp.Time
 		}
 	}
-	p.budget, p.gaveUp = newBudget(in), refusedTwice(in)
 	return p
-}
-
-func (p *planner) mayOrder(pod *Pod) bool {
-	return pod.StepsIn() && p.gaveUp[pod.UID] == "" && p.Caps.Admits(pod.Pod.Pod)
 }
 
 // seat finds the pod a place, and reports whether it has.
 func (p *planner) seat(pod *Pod) bool {
 	m := p.Model
-	if pod.Problem != "" || !demand.IsConcerned(pod.Pod) && !pod.StepsIn() {
+	if pod.Problem != "" || !demand.IsConcerned(pod.Pod) && !pod.isParticular() {
 		return false
 	}
 	within, allows := m.Zones(pod.Pod), m.Welcome(pod.Pod)
@@ -75,7 +72,7 @@ func (p *planner) seat(pod *Pod) bool {
 			return true
 		}
 	}
-	if !p.mayOrder(pod) {
+	if !pod.isParticular() {
 		return false
 	}
 	menu := p.menuFor(pod, within)
@@ -83,10 +80,10 @@ func (p *planner) seat(pod *Pod) bool {
 		p.share(pod, menu, welcome) || p.open(pod, menu, welcome)
 }
 
-// seatBooting counts only on members of a group that is eligible. Of any other node, it is not known what it will become.
+// seatBooting counts only on nodes that have the labels of an eligible group. Of any other node, it is not known what it will become.
 func (p *planner) seatBooting(pod *Pod, menu *menu, within zones.Set, allows func(*fit.Node) bool) bool {
 	m := p.Model
-	welcome := func(n *fit.Node) bool { return allows(n) && menu.of(m.Catalog.Of(n.Node), n.Zone) != nil }
+	welcome := func(n *fit.Node) bool { return allows(n) && menu.of(m.Catalog, n.Node, n.Zone) != nil }
 	for survey := range m.Surveys(pod.Pod, within) {
 		n := m.First(pod.Pod, &survey.Coming, welcome)
 		if n == nil {
@@ -98,9 +95,11 @@ func (p *planner) seatBooting(pod *Pod, menu *menu, within zones.Set, allows fun
 		}
 		m.Seat(pod.Pod, n)
 		outcome := Outcome{Kind: Booting, Node: n}
-		if o := menu.of(m.Catalog.Of(n.Node), n.Zone); o.permitted {
-			outcome.Covered = !o.left || pod.Covered
-			p.wait(o)
+		if o := menu.of(m.Catalog, n.Node, n.Zone); o.offer.Barred == "" {
+			// An autoscaler counts on a node that is not Ready. Once it is, and still refuses the pod, the autoscaler would add another.
+			ready := groups.Readiness(m.Node(n.Name).Node).Status == v1.ConditionTrue
+			outcome.Covered = pod.Covered || o.why != "" || ready && o.offer.Group.Method != v1alpha1.MethodNone
+			p.waitForNode(pod, o)
 		}
 		p.plan.Outcomes[pod.UID] = outcome
 		return true
@@ -132,12 +131,17 @@ func (p *planner) share(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool
 			if i == menu.passed[p.doubting] {
 				menu.passed[p.doubting]++
 			}
-		case welcome(order.node) && (p.doubting || !p.stateOf(order.Group).hasLeft(pod, order)):
-			p.board(pod, order, o)
+		case welcome(order.node) && p.mayAsk(pod, o) && (p.doubting || !p.stateOf(order.Group).hasLeft(pod, order)):
+			p.board(pod, order, p.alternativesTo(o, pod, menu, welcome))
 			return true
 		}
 	}
 	return false
+}
+
+// mayAsk reports whether a request by the option would not be seen beside the pod, by an autoscaler that would add a node for both.
+func (p *planner) mayAsk(pod *Pod, o *option) bool {
+	return o.mark == nil || p.isIgnored(pod, o.offer.Group)
 }
 
 // mostTries bounds the options that are tried for one pod, among a thousand groups.
@@ -149,10 +153,15 @@ func (p *planner) draft(pod *Pod, menu *menu, doubtful bool, welcome func(*fit.N
 	var tried []*option
 	for o := p.best(menu, doubtful, nil); o != nil && len(tried) < mostTries; o = p.best(menu, doubtful, tried) {
 		g := o.offer.Group
-		order := &Order{Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{}}
-		order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
-		if welcome(order.node) && m.HasPoolFor(pod.Pod, order.node) {
-			return order, o
+		if p.mayAsk(pod, o) {
+			order := &Order{
+				Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, Why: o.why,
+				variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{},
+			}
+			order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
+			if welcome(order.node) && m.HasPoolFor(pod.Pod, order.node) {
+				return order, o
+			}
 		}
 		tried = append(tried, o)
 	}
@@ -181,7 +190,7 @@ func (p *planner) open(pod *Pod, menu *menu, welcome func(*fit.Node) bool) bool 
 	p.budget.spend(order)
 	p.members[o.place()]++
 	p.plan.Orders = append(p.plan.Orders, order)
-	p.board(pod, order, o)
+	p.board(pod, order, p.alternativesTo(o, pod, menu, welcome))
 	return true
 }
 
@@ -195,38 +204,10 @@ func (p *planner) awaitBoot(pod *Pod) bool {
 		for _, node := range p.Model.Members(o.offer.Group) {
 			if n := p.Model.Node(node.Name); n != nil && n.Phase == groups.Booting && n.Zone == o.zone {
 				p.plan.Outcomes[pod.UID] = Outcome{Kind: Booting, Node: n, Covered: true}
-				p.wait(o)
+				p.waitForNode(pod, o)
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// best returns the option to open a node by, among the doubtful ones or the others. It is nil if none has a budget.
-func (p *planner) best(menu *menu, doubtful bool, tried []*option) *option {
-	// Budgets only shrink, but for what a takeover frees, which the next plan uses.
-	if menu.spent[doubtful] {
-		return nil
-	}
-	rank := func(o *option) int {
-		if p.budget.canContinue(o) {
-			return 0
-		}
-		return 1
-	}
-	var best *option
-	for _, o := range menu.options {
-		if !o.askable() || o.doubtful != doubtful || slices.Contains(tried, o) || p.budget.refusal(o, menu.namespace) != nil {
-			continue
-		}
-		// A pod that tolerates everything must not be the reason for a node with GPUs.
-		if best == nil || cmp.Or(
-			cmp.Compare(rank(o), rank(best)), cmp.Compare(o.extras, best.extras), cmp.Compare(p.members[o.place()], p.members[best.place()]),
-		) < 0 {
-			best = o
-		}
-	}
-	menu.spent[doubtful] = best == nil && len(tried) == 0
-	return best
 }

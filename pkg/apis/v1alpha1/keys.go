@@ -81,6 +81,10 @@ const (
 	EventNoNodeWouldHelp EventReason = "NoNodeWouldHelp"
 	// EventWaitingForNode names the request or booting node that covers the pod.
 	EventWaitingForNode EventReason = "WaitingForNode"
+	// EventWaitingForZone names the setting that makes the pod wait for a zone which is Unavailable.
+	EventWaitingForZone EventReason = "WaitingForZone"
+	// EventLeftToAutoscaler says that the autoscaler sees the pod's need itself, so that zonewise orders nothing.
+	EventLeftToAutoscaler EventReason = "LeftToAutoscaler"
 	// EventNodeNotOrdered says why no node is on order for the pod.
 	EventNodeNotOrdered EventReason = "NodeNotOrdered"
 	// EventNotTriggerScaleUp passes on Cluster Autoscaler's refusal of the pod's placeholder.

@@ -31,7 +31,7 @@ type NodeGroupStatus struct {
 	// +optional
 	// +listType=atomic
 	Requests []Request `json:"requests,omitempty"`
-	// Refusals are the waiting pods that a node delivered for them has refused. An edit of the spec clears them.
+	// Refusals count the delivered nodes that did not help. They last an hour, or until a NodeGroup with their zone is edited.
 	// +optional
 	// +listType=atomic
 	Refusals []Refusal `json:"refusals,omitempty"`
@@ -97,12 +97,23 @@ type FailureReason string
 
 // The reasons of a Failure.
 const (
-	FailureTimeout      FailureReason = "Timeout"
+	// FailureTimeout is a zone that was asked for a node, and has delivered none within the timeout.
+	FailureTimeout FailureReason = "Timeout"
+	// FailureDeadlinePassed is a zone that one namespace's pods have needed for the timeout, whatever the obstacle was.
+	// Their spread stops waiting for it. It says nothing against the zone, so a request there is still counted on.
+	FailureDeadlinePassed FailureReason = "DeadlinePassed"
+	// FailureDeclined is a request that Cluster Autoscaler has answered with NotTriggerScaleUp.
+	FailureDeclined FailureReason = "Declined"
+	// FailureNodesUnreachable is a zone that has nodes, all of them unreachable. It lasts as long as that does.
+	FailureNodesUnreachable FailureReason = "NodesUnreachable"
+	// FailureCloudRefused is a launch that the cloud has turned down.
 	FailureCloudRefused FailureReason = "CloudRefused"
-	FailureWalkGaveUp   FailureReason = "WalkGaveUp"
+	// FailureWalkGaveUp is a walk that the cloud's balancing did not bring to its zone.
+	FailureWalkGaveUp FailureReason = "WalkGaveUp"
 )
 
 // Failure marks a zone Unavailable for pods at least as large and as narrow as the one that failed.
+// With no size, choices or namespace, it holds for all pods.
 type Failure struct {
 	At     metav1.Time   `json:"at"`
 	Reason FailureReason `json:"reason"`
@@ -115,6 +126,9 @@ type Failure struct {
 	// +optional
 	// +listType=atomic
 	Choices []string `json:"choices,omitempty"`
+	// Namespace limits the failure to the pods of one namespace.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
 }
 
 // Walk is the progress of the Walk method towards one zone.
@@ -153,6 +167,17 @@ type Request struct {
 	// Namespace is the one whose caps the request counts against.
 	Namespace string      `json:"namespace"`
 	OrderedAt metav1.Time `json:"orderedAt"`
+	// Alternatives are the other NodeGroups that the placeholder admits. While it is outstanding, the request counts against their caps too.
+	// +optional
+	// +listType=atomic
+	Alternatives []string `json:"alternatives,omitempty"`
+	// NodeGroup is the alternative that answered. The request then counts against that group's caps only.
+	// +optional
+	NodeGroup string `json:"nodeGroup,omitempty"`
+	// Needs are those that the node is for. Each is removed once it is known whether the node helped.
+	// +optional
+	// +listType=atomic
+	Needs []Need `json:"needs,omitempty"`
 	// Walks is set if the method is AWSLaunch, and a launch was not safe. The request is then made as the method Walk makes it.
 	// +optional
 	Walks bool `json:"walks,omitempty"`
@@ -171,13 +196,25 @@ func (r *Request) Outstanding() bool {
 	return r.State == RequestOpen || r.State == RequestLaunched
 }
 
-// Refusal counts the delivered nodes that did not take a pod.
+// Need is a digest of what a pod asks of a node, and of its namespace. A recreated pod has the same.
+type Need string
+
+// Refusal counts the delivered nodes that did not help with a need.
 type Refusal struct {
-	Pod   types.UID `json:"pod"`
-	Nodes int32     `json:"nodes"`
-	// Last says why the latest of them did not.
+	// +optional
+	Need Need `json:"need,omitempty"`
+	// Zone is where the nodes were ordered. Without it, they count in every zone.
+	// +optional
+	Zone  string `json:"zone,omitempty"`
+	Nodes int32  `json:"nodes"`
+	// At is when the latest of them was counted, and Last says why that one did not help.
+	// +optional
+	At *metav1.Time `json:"at,omitempty"`
 	// +optional
 	Last string `json:"last,omitempty"`
+	// Pod stands in place of Need in a status from an earlier release. The controller replaces it with that pod's need.
+	// +optional
+	Pod types.UID `json:"pod,omitempty"`
 }
 
 // Zone returns the status of the named zone, or nil.

@@ -24,7 +24,7 @@ import (
 // Name is the plugin's name in a profile.
 const Name = v1alpha1.PluginZoneDemand
 
-type plugin struct{ host *host.Host }
+type plugin struct{}
 
 var _ fwk.PostFilterPlugin = (*plugin)(nil)
 
@@ -36,7 +36,7 @@ func Factory(h *host.Host) frameworkruntime.PluginFactory {
 			return nil, err
 		}
 		h.Profile(handle.ProfileName()).ZoneDemand = true
-		return &plugin{h}, errors.Join(validate(args),
+		return &plugin{}, errors.Join(validate(args),
 			merge("maxRequests", &h.Demand.MaxRequests, args.MaxRequests),
 			merge("maxRequestsPerNamespace", &h.Demand.MaxRequestsPerNamespace, args.MaxRequestsPerNamespace),
 			merge("priorityCutoff", &h.Demand.PriorityCutoff, args.PriorityCutoff),
@@ -71,10 +71,8 @@ func merge[T comparable](field string, merged **T, stated *T) error {
 
 func (*plugin) Name() string { return Name }
 
-// PostFilter adds the known need to the FailedScheduling event. It never ends the chain, so preemption runs whatever the order.
-func (pl *plugin) PostFilter(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	if need := pl.host.NeedOf(pod); need != "" {
-		return nil, fwk.NewStatus(fwk.Unschedulable, need)
-	}
+// PostFilter does nothing. It is there because a profile can enable a plugin only at an extension point.
+// It never ends the chain, so preemption runs whatever the order.
+func (*plugin) PostFilter(context.Context, fwk.CycleState, *v1.Pod, fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }

@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// mostRefusals is how many delivered nodes may fail to help before the ordering for a need ends.
+const mostRefusals = 2
+
+// refusals has, by need, the nodes that did not help, whichever group they were ordered from.
+type refusals map[v1alpha1.Need]*refused
+
+type refused struct {
+	// pods counts the waiting pods that have the need.
+	pods int32
+	// byZone has under "" the nodes that count in every zone.
+	byZone map[string]int32
+	total  int32
+	// group and last are those of the latest.
+	group string
+	last  *v1alpha1.Refusal
+}
+
+func newRefusals(in Input) refusals {
+	all := refusals{}
+	for _, g := range in.Model.Catalog.Groups {
+		for i, refusal := range in.stateOf(g).Refusals {
+			r := all[refusal.Need]
+			if r == nil {
+				r = &refused{byZone: map[string]int32{}}
+				all[refusal.Need] = r
+			}
+			r.byZone[refusal.Zone] += refusal.Nodes
+			if r.total += refusal.Nodes; r.last == nil || r.last.At.Before(refusal.At) {
+				r.group, r.last = g.Name, &in.stateOf(g).Refusals[i]
+			}
+		}
+	}
+	for _, pod := range in.Pods {
+		if r := all[pod.Digest]; r != nil {
+			r.pods++
+		}
+	}
+	return all
+}
+
+func (all refusals) in(need v1alpha1.Need, zone string) int32 {
+	if r := all[need]; r != nil {
+		return r.byZone[zone] + r.byZone[""]
+	}
+	return 0
+}
+
+// stop says why no more nodes are ordered for the need in the zone, or is "".
+// Pods that may run in several zones do not get two nodes in each: they get two apiece.
+func (all refusals) stop(need v1alpha1.Need, zone string) string {
+	r := all[need]
+	if r == nil || all.in(need, zone) < mostRefusals && r.total < mostRefusals*r.pods {
+		return ""
+	}
+	return fmt.Sprintf("two nodes were delivered for it, or for pods like it, and did not help (%s): correct NodeGroup %s or the pod. "+
+		"An edit of the NodeGroup lets it order again, as does an hour's wait", r.last.Last, r.group)
+}
+
+// mostNeeds bounds what one request adds to its group's status.
+const mostNeeds = 16
+
+// Needs returns those of the pods that the request carries, sorted.
+func (o *Order) Needs() []v1alpha1.Need {
+	needs := make([]v1alpha1.Need, len(o.carried))
+	for i, c := range o.carried {
+		needs[i] = c.Digest
+	}
+	slices.Sort(needs)
+	needs = slices.Compact(needs)
+	return needs[:min(len(needs), mostNeeds)]
+}

@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"slices"
+
+	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Two clocks run for a zone that a pod needs, each for the group's timeout.
+//
+// The pod's deadline runs from when it first needs the zone, whatever the obstacle. When it has passed, the pod's spread stops
+// waiting for the zone. The obstacle may be the namespace's own, such as a cap, so this holds for that namespace only.
+//
+// The zone's clock runs while a node is expected there. When it has run out, the zone is at fault.
+
+type waitKey struct {
+	offer  *groups.Offer
+	zone   string
+	reason v1alpha1.FailureReason
+}
+
+func (p *planner) wait(pod *Pod, key waitKey, profile func() groups.Profile) {
+	if !p.waits[key] {
+		p.waits[key] = true
+		p.plan.Waits = append(p.plan.Waits, Wait{Place{key.offer.Group.Name, key.zone}, key.reason, profile(), p.created[pod.Eligibility]})
+	}
+}
+
+// runDeadlines runs the pod's deadline in each zone that it waits for.
+func (p *planner) runDeadlines(pod *Pod) {
+	for i := range pod.Eligibility.Offers {
+		offer := &pod.Eligibility.Offers[i]
+		for _, zone := range pod.Demand.Awaited.Among(offer.Zones) {
+			if offer.Barred == "" && !offer.Group.IsDisabled(zone) {
+				p.wait(pod, waitKey{offer, zone, v1alpha1.FailureDeadlinePassed}, func() groups.Profile { return offer.Profile })
+			}
+		}
+	}
+}
+
+// waitForNode runs the zone's clock, unless the fault is on our side.
+func (p *planner) waitForNode(pod *Pod, o *option) {
+	if o.trouble == "" {
+		p.wait(pod, waitKey{o.offer, o.zone, v1alpha1.FailureTimeout}, func() groups.Profile { return p.blamed(pod, o) })
+	}
+}
+
+// waitUnasked runs the clocks of the zones where a node is expected with no request. That is the one zone of a pod which
+// is left to others, and with stalled set, any zone where the group can add no node.
+func (p *planner) waitUnasked(pod *Pod, menu *menu, stalled bool) {
+	for _, o := range menu.options {
+		if o.isOpen() && (o.why == "" && len(menu.byZone) == 1 || o.why != "" && stalled && (o.halted != "" || p.budget.isFull(o))) {
+			p.waitForNode(pod, o)
+		}
+	}
+}
+
+// blamed returns the pods for which the option's zone turns Unavailable if it fails this one.
+//
+// That is all pods, if this one fits the group's known nodes and asks for nothing unusual. Otherwise the pod may
+// be at fault, and it is only those that are at least as large and as narrow.
+func (p *planner) blamed(pod *Pod, o *option) groups.Profile {
+	profile := o.offer.Profile
+	if pod.topology != "" || pod.Refuses != nil {
+		return profile // No profile says what is odd about it, so it speaks for its own namespace only.
+	}
+	profile.Namespace = ""
+	node, sized := p.Model.Planned(o.offer.Group, o.zone, "", false)
+	// An autoscaler that has declined the pod for its size knows the group's nodes better.
+	tooLarge := o.mark != nil && o.mark.Reason == v1alpha1.FailureDeclined && len(o.mark.Size) > 0
+	if len(profile.Choices) > 0 || !sized || tooLarge || p.Model.Carries(pod.Pod, node).Refuses() {
+		return profile
+	}
+	return groups.Profile{Drivers: profile.Drivers}
+}
+
+// Blame is who is affected if a group fails a request in its zone.
+type Blame struct {
+	Group string
+	// Profile is as a Wait's. Sized is the same, if the autoscaler says that the pod is too large.
+	Profile, Sized groups.Profile
+}
+
+// blamesOf returns those of all the order's groups, for each kind of pod that it carries.
+func (p *planner) blamesOf(order *Order) (blames []Blame) {
+	var seen []*groups.Offer
+	for _, c := range order.carried {
+		if first := c.options[0].offer; !slices.Contains(seen, first) {
+			seen = append(seen, first)
+			for _, g := range order.Groups() {
+				o := c.optionOf(g)
+				blame := Blame{Group: g.Name, Profile: p.blamed(c.Pod, o), Sized: o.offer.Profile}
+				blame.Sized.Namespace = blame.Profile.Namespace
+				blames = append(blames, blame)
+			}
+		}
+	}
+	return blames
+}

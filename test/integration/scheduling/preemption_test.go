@@ -77,9 +77,9 @@ func TestPreemptionEvictsNobodyInVain(t *testing.T) {
 		is("evicted", nil, func() []string { return c.evicted([]string{"on-a", "on-b", "on-c"}) })))
 }
 
-// leftBehind is a disk that is still attached to the node, though its pod has gone.
-func leftBehind(disk, node string) fixtures {
-	return fixtures{rig.Disk(disk, node[:1]), rig.Attachment(disk, node)}
+// leftBehind is the disk "old", which is still attached to the node, though its pod has gone.
+func leftBehind(node string) fixtures {
+	return fixtures{rig.Disk("old", node[:1]), rig.Attachment("old", node)}
 }
 
 func TestNobodyIsEvictedForASlotThatIsComingFree(t *testing.T) {
@@ -88,10 +88,10 @@ func TestNobodyIsEvictedForASlotThatIsComingFree(t *testing.T) {
 		preemptor *rig.PodBuilder
 		evictions int
 	}{
-		"on the same node":  {fixtures{node("a1").WithSlots(3), leftBehind("old", "a1")}, rig.Pod("db", "data"), 0},
-		"on another node":   {fixtures{node("a1").WithSlots(2), node("a2").WithSlots(1), leftBehind("old", "a2")}, rig.Pod("db", "data"), 0},
-		"as one of two":     {fixtures{node("a1").WithSlots(3), leftBehind("old", "a1")}, rig.Pod("db", "data", "log"), 1},
-		"when CPU is short": {fixtures{node("a1").WithSlots(3), leftBehind("old", "a1")}, rig.Pod("db", "data").WithRequest(v1.ResourceCPU, "5"), 1},
+		"on the same node":  {fixtures{node("a1").WithSlots(3), leftBehind("a1")}, rig.Pod("db", "data"), 0},
+		"on another node":   {fixtures{node("a1").WithSlots(2), node("a2").WithSlots(1), leftBehind("a2")}, rig.Pod("db", "data"), 0},
+		"as one of two":     {fixtures{node("a1").WithSlots(3), leftBehind("a1")}, rig.Pod("db", "data", "log"), 1},
+		"when CPU is short": {fixtures{node("a1").WithSlots(3), leftBehind("a1")}, rig.Pod("db", "data").WithRequest(v1.ResourceCPU, "5"), 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t)
@@ -121,7 +121,7 @@ func TestAPreemptorWaitsAMinuteForAStuckDetach(t *testing.T) {
 		// In b, only a new node is left.
 		node("b1").WithSlots(1), attached(rig.Disk("b-only", "b"), "b1"),
 		// In c, the disk that stays is no victim's. The victim's disk was never attached.
-		node("c1").WithSlots(2), leftBehind("old", "c1"), mounting(rig.Disk("c-only", "c"), on("c1")))
+		node("c1").WithSlots(2), leftBehind("c1"), mounting(rig.Disk("c-only", "c"), on("c1")))
 	began := time.Now()
 	c.Create(mounting(rig.Disk("db-a", "a"), urgent, withCPU("1")), mounting(rig.Disk("db-b", "b"), urgent), mounting(rig.Disk("db-c", "c"), urgent))
 

@@ -127,7 +127,7 @@ spec:
                     in self)'
               maxNodes:
                 description: MaxNodes is the size at which zonewise stops asking the
-                  group for nodes.
+                  group for nodes. It does not bind the autoscaler.
                 format: int32
                 minimum: 0
                 type: integer
@@ -161,7 +161,8 @@ spec:
                     type: string
                   namespaceSelector:
                     description: NamespaceSelector picks the namespaces whose pods
-                      may order nodes. Unset means all.
+                      may order nodes, and count the group's empty zones in their
+                      spread. Unset means all.
                     properties:
                       matchExpressions:
                         items:
@@ -214,8 +215,8 @@ spec:
                     x-kubernetes-map-type: atomic
                   timeout:
                     default: 15m
-                    description: Timeout is how long pods wait for a usable node before
-                      the zone turns Unavailable.
+                    description: Timeout is how long pods wait for a zone, whatever
+                      the obstacle, before it turns Unavailable for them.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

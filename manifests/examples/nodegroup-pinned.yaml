@@ -1,7 +1,8 @@
 # For Cluster Autoscaler with one cloud group per zone.
 #
-# A pod of this pool whose disk is in a zone with no node gets a placeholder pod that
-# requires that zone. The autoscaler then grows the cloud group of that zone.
+# The autoscaler itself serves a pod of this pool whose disk is in a zone with no node.
+# For a need that it cannot see, such as a spread over an empty zone, zonewise makes a
+# placeholder pod that requires the zone. The autoscaler then grows that zone's cloud group.
 # The group's last node in us-east-1a is marked against scale-down.
 apiVersion: zonewise.dev/v1alpha1
 kind: NodeGroup

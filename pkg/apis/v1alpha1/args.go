@@ -44,7 +44,7 @@ type ZoneDemandArgs struct {
 	MaxRequests *int32 `json:"maxRequests,omitempty"`
 	// MaxRequestsPerNamespace caps those that one namespace's pods opened. The default is 25.
 	MaxRequestsPerNamespace *int32 `json:"maxRequestsPerNamespace,omitempty"`
-	// PriorityCutoff is the autoscaler's: pods of a lower priority order no node. The default is -10.
+	// PriorityCutoff is the autoscaler's: pods of a lower priority order no node, and placeholders have at least this one. The default is -10.
 	PriorityCutoff *int32 `json:"priorityCutoff,omitempty"`
 	// PlaceholderImage is the image that placeholders name, for clusters that admit only some. It is never pulled.
 	PlaceholderImage *string `json:"placeholderImage,omitempty"`

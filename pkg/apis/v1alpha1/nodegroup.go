@@ -76,7 +76,7 @@ type NodeGroupSpec struct {
 	// +kubebuilder:validation:MaxProperties=32
 	Allocatable map[v1.ResourceName]Quantity `json:"allocatable,omitempty"`
 
-	// MaxNodes is the size at which zonewise stops asking the group for nodes.
+	// MaxNodes is the size at which zonewise stops asking the group for nodes. It does not bind the autoscaler.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MaxNodes *int32 `json:"maxNodes,omitempty"`
@@ -157,7 +157,7 @@ type ScaleUp struct {
 	// +kubebuilder:default=Pinned
 	Method Method `json:"method,omitempty"`
 
-	// Timeout is how long pods wait for a usable node before the zone turns Unavailable.
+	// Timeout is how long pods wait for a zone, whatever the obstacle, before it turns Unavailable for them.
 	// +optional
 	// +kubebuilder:default="15m"
 	// +kubebuilder:validation:Type=string
@@ -172,7 +172,7 @@ type ScaleUp struct {
 	// +kubebuilder:validation:Maximum=1000
 	MaxNodesPerHour *int32 `json:"maxNodesPerHour,omitempty"`
 
-	// NamespaceSelector picks the namespaces whose pods may order nodes. Unset means all.
+	// NamespaceSelector picks the namespaces whose pods may order nodes, and count the group's empty zones in their spread. Unset means all.
 	// +optional
 	NamespaceSelector *Selector `json:"namespaceSelector,omitempty"`
 

@@ -5,6 +5,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/spread"
+	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/internal/zones"
 )
 
@@ -24,6 +27,13 @@ func FullProfile() Profile {
 func (p *Profile) SpreadsOverZones(keys zones.Keys, pod *v1.Pod) bool {
 	return p.ZoneSpread && slices.ContainsFunc(p.constraintsOf(pod), func(c v1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == v1.DoNotSchedule && keys.Has(c.TopologyKey)
+	})
+}
+
+// IsHeldBySpread reports whether a hard constraint on zones applies to the pod, with its disks as they are.
+func (p *Profile) IsHeldBySpread(view *cluster.View, pod *v1.Pod) bool {
+	return p.ZoneSpread && slices.ContainsFunc(p.constraintsOf(pod), func(c v1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == v1.DoNotSchedule && view.Keys.Has(c.TopologyKey) && !spread.IsExempt(view, volumes.Of(view, pod), c.TopologyKey)
 	})
 }
 

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
@@ -124,7 +123,8 @@ func New(config Config) *Controller {
 		v1alpha1.MethodKarpenter: c.karpenter,
 		v1alpha1.MethodNone:      none.Method{},
 	}
-	c.guard, c.asker = protect.NewGuard(config.Client.CoreV1().Nodes(), config.Clock, c.ordering), newAsker(c.Wake)
+	c.guard = protect.NewGuard(config.Client.CoreV1().Nodes(), fit.NewCluster(config.Host.View, config.Host.Groups, config.Host.Pools), config.Clock, c.ordering)
+	c.asker = newAsker(c.Wake)
 	return c
 }
 
@@ -164,6 +164,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer c.asker.wait()
+	wg.Go(func() { c.guard.Run(ctx) })
 
 	// due is when a round must run though nothing has changed. None starts before rested.
 	var due, rested time.Time
@@ -171,9 +172,6 @@ func (c *Controller) Run(ctx context.Context) error {
 		next := due
 		if c.wakeRound.Load() {
 			next = later(rested, c.Clock.Now().Add(gatherFor))
-		}
-		if guardAt, busy := c.guard.Due(); busy && !c.wakeRound.Load() {
-			next = earlier(next, later(guardAt, c.Clock.Now()))
 		}
 		if !c.sleep(ctx, next) {
 			if ctx.Err() != nil {
@@ -186,7 +184,6 @@ func (c *Controller) Run(ctx context.Context) error {
 			rested = c.Clock.Now().Add(min(restFactor*r.computed, longestRest))
 			due = later(earlier(r.due, now.Add(heartbeat)), rested)
 		}
-		c.stepGuard(ctx)
 	}
 }
 
@@ -203,14 +200,6 @@ func (c *Controller) sleep(ctx context.Context, until time.Time) bool {
 	case <-ctx.Done():
 	}
 	return false
-}
-
-func (c *Controller) stepGuard(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if err := c.guard.Step(ctx, func() *fit.Model { return c.cluster.Model(c.Clock.Now()) }); err != nil {
-		klog.FromContext(ctx).Error(err, "Could not update scale-down marks; retrying")
-	}
 }
 
 // earlier takes the zero time for never.

@@ -58,9 +58,6 @@ func (c *Controller) inputChanged(evenIfIdle bool) {
 func (c *Controller) podChanged(before, after *v1.Pod) {
 	pod := cmp.Or(after, before)
 	profile := c.Host.Profiles[pod.Spec.SchedulerName]
-	if profile != nil && before != nil && before.Spec.NodeName == "" && pod.Spec.NodeName != "" {
-		c.guard.Bound(pod.Spec.NodeName)
-	}
 	switch {
 	case pod.Namespace == v1alpha1.PlaceholderNamespace:
 		c.Wake()

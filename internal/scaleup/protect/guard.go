@@ -2,138 +2,114 @@ package protect
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"zonewise.dev/zonewise/internal/fit"
 )
 
-// One Step judges up to mostFresh nodes that have just got a pod, and then goes on with the queue for stepTime, but at least leastNodes.
-// At one Step a second, a pass over 5,000 nodes takes some minutes, which is less than Cluster Autoscaler waits.
+// The Guard takes a step at most every stepEvery. After a simulation it waits restFactor times as long as that
+// took before the next, which leaves the CPU to scheduling. longestRest is well within Cluster Autoscaler's ten minutes.
 const (
-	mostFresh  = 16
-	stepTime   = 8 * time.Millisecond
-	leastNodes = 16
+	stepEvery   = time.Second
+	restFactor  = 49
+	longestRest = 2 * time.Minute
 )
 
-// Guard goes round the groups' nodes in small steps, until it has judged each since the last change.
-// Changed and Bound may be called from any goroutine, and the other methods from one only.
+// resyncEvery brings a step though nothing has changed, because the end of a node's driverGrace is no event.
+const resyncEvery = 5 * time.Minute
+
+// Guard keeps the nodes' marks in line with the cluster. Changed and Await may be called from any goroutine.
 type Guard struct {
 	nodes     NodePatcher
-	clock     clock.PassiveClock
+	cluster   *fit.Cluster
+	clock     clock.Clock
 	profileOf ProfileOf
-	pace      pace
-	changed   atomic.Bool
-	fresh     freshNodes
 
-	// queue has the nodes that have yet to be judged, in their turn.
-	queue []string
-	// needed has the nodes that have been judged. Any other keeps its mark for now.
-	needed map[string]bool
-	// awaited are the nodes that pods wait for to boot.
+	// changed holds one signal.
+	changed chan struct{}
+	mu      sync.Mutex
 	awaited sets.Set[string]
-	// unsettled is set while marks differ from what they should be.
-	unsettled bool
+
+	// needed is the result of the last simulation, and rested is when the next may start. Both belong to Run.
+	needed reasons
+	rested time.Time
 }
 
-// NewGuard returns a Guard that starts with a pass over all nodes.
-func NewGuard(nodes NodePatcher, clock clock.PassiveClock, profileOf ProfileOf) *Guard {
-	g := &Guard{nodes: nodes, clock: clock, profileOf: profileOf, needed: map[string]bool{}}
-	g.Changed()
-	return g
+// NewGuard returns a Guard that does nothing until Run. Nothing else may use the Cluster.
+func NewGuard(nodes NodePatcher, cluster *fit.Cluster, clock clock.Clock, profileOf ProfileOf) *Guard {
+	return &Guard{nodes: nodes, cluster: cluster, clock: clock, profileOf: profileOf, changed: make(chan struct{}, 1)}
 }
 
-// Changed has every node judged again.
-func (g *Guard) Changed() { g.changed.Store(true) }
-
-// Bound says that the scheduler has put a pod on the node, which is how most nodes come to be needed.
-func (g *Guard) Bound(node string) {
-	g.pace.bindings.Add(1)
-	g.fresh.add(node)
-	g.Changed()
+// Changed has the marks worked out again. It never blocks.
+func (g *Guard) Changed() {
+	select {
+	case g.changed <- struct{}{}:
+	default:
+	}
 }
-
-// Hurry puts a node at the head of the queue, as one that was just bought.
-func (g *Guard) Hurry(node string) { g.queue = slices.Insert(g.queue, 0, node) }
 
 // Await keeps the nodes that pods wait for. One that is Ready before its CSI driver looks empty to an autoscaler.
+// No mark is removed before the first call, because a new leader does not know these nodes yet.
 func (g *Guard) Await(nodes sets.Set[string]) {
-	if !nodes.Equal(g.awaited) {
-		g.awaited = nodes
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.awaited == nil || !nodes.Equal(g.awaited) {
+		g.awaited = nodes.Clone()
 		g.Changed()
 	}
 }
 
-// Due returns when to call Step, or false if there is no work.
-func (g *Guard) Due() (time.Time, bool) {
-	return g.pace.next, len(g.queue) > 0 || g.unsettled || g.changed.Load()
-}
-
-// Step judges some nodes, and sets or takes off marks, unless it is too early. It calls model for the cluster as it is.
-func (g *Guard) Step(ctx context.Context, model func() *fit.Model) error {
-	if _, busy := g.Due(); !busy || !g.pace.allows(g.clock.Now()) {
-		return nil
-	}
-	defer func() { g.pace.rest(g.clock.Now()) }()
-
-	// News is taken before the model is, so that the model shows all of it.
-	changed, fresh := g.changed.Swap(false), g.fresh.take()
-	m := model()
-	if changed {
-		g.requeue(m.Layout.Nodes)
-	}
-	for _, name := range fresh {
-		g.judge(m, name)
-	}
-	for start, judged := g.clock.Now(), 0; len(g.queue) > 0 && (judged < leastNodes || g.clock.Since(start) < stepTime); judged++ {
-		g.judge(m, g.queue[0])
-		g.queue = g.queue[1:]
-	}
-	return g.apply(ctx, m)
-}
-
-// requeue puts the nodes behind those that wait already, so that each is judged within one pass of any change. It forgets nodes that have gone.
-func (g *Guard) requeue(nodes []*v1.Node) {
-	waiting, known := sets.New(g.queue...), g.needed
-	g.needed = make(map[string]bool, len(known))
-	for _, node := range nodes {
-		if !waiting.Has(node.Name) {
-			g.queue = append(g.queue, node.Name)
+// Run works until the context ends. Only the leader may call it, once its informers have synced.
+func (g *Guard) Run(ctx context.Context) {
+	for g.Changed(); ; {
+		select {
+		case <-g.changed:
+		case <-g.clock.After(resyncEvery):
+		case <-ctx.Done():
+			return
 		}
-		if needed, judged := known[node.Name]; judged {
-			g.needed[node.Name] = needed
+		if !g.step(ctx) {
+			g.Changed()
+		}
+		select {
+		case <-g.clock.After(stepEvery):
+		case <-ctx.Done():
+			return
 		}
 	}
 }
 
-func (g *Guard) judge(m *fit.Model, name string) {
-	node := m.View.Nodes.Get(name)
-	g.needed[name] = node != nil && len(m.Catalog.Of(node)) > 0 && isNeeded(m, name, g.profileOf)
-}
+// step reports whether it has left nothing to do. While the Guard rests from a simulation,
+// it still adds the marks that need none, but it removes no mark on the strength of an old result.
+func (g *Guard) step(ctx context.Context) (done bool) {
+	g.mu.Lock()
+	awaited := g.awaited
+	g.mu.Unlock()
 
-// freshNodes are the first mostFresh nodes that have got a pod since the last Step. Others wait for their turn in the queue.
-type freshNodes struct {
-	mu    sync.Mutex
-	names []string
-}
-
-func (f *freshNodes) add(name string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if len(f.names) < mostFresh && !slices.Contains(f.names, name) {
-		f.names = append(f.names, name)
+	start := g.clock.Now()
+	m := g.cluster.Model(start)
+	keepers, current := keepersOf(m), !start.Before(g.rested)
+	if current {
+		g.needed = neededNodes(m, g.profileOf, keepers)
+		g.rested = g.clock.Now().Add(min(restFactor*g.clock.Since(start), longestRest))
 	}
-}
+	wanted := walkedNodes(m)
+	for name := range awaited {
+		wanted[name] = "a pod waits for its CSI driver"
+	}
+	maps.Copy(wanted, g.needed)
+	maps.Copy(wanted, keepers)
 
-func (f *freshNodes) take() (names []string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	names, f.names = f.names, nil
-	return names
+	err := g.apply(ctx, m, wanted, current && awaited != nil)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, errStale) {
+		klog.FromContext(ctx).Error(err, "Could not update scale-down marks; retrying")
+	}
+	return current && err == nil
 }

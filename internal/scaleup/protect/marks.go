@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
@@ -22,84 +24,71 @@ const (
 	karpenterMark         = "karpenter.sh/do-not-disrupt"
 )
 
-// mostPatches bounds the writes of one Step.
-const mostPatches = 32
+const patchTimeout = 30 * time.Second
+
+// errStale says that a node has changed or gone since it was read. The next step reads it again.
+var errStale = errors.New("the node has changed")
 
 // NodePatcher is the part of a client that writes marks.
 type NodePatcher interface {
 	Patch(ctx context.Context, name string, kind types.PatchType, body []byte, options metav1.PatchOptions, subresources ...string) (*v1.Node, error)
 }
 
-// apply brings the marks into line with what has been judged so far.
-func (g *Guard) apply(ctx context.Context, m *fit.Model) error {
-	kept := keptBy(m)
+// markOf returns the annotation that the group's autoscaler heeds.
+func markOf(g *groups.Group) string {
+	if g.Method == v1alpha1.MethodKarpenter {
+		return karpenterMark
+	}
+	return clusterAutoscalerMark
+}
+
+// apply marks the wanted nodes. It then removes the other marks, if it may and every new one is in place:
+// a node is often free to go only because its pods now count on another.
+func (g *Guard) apply(ctx context.Context, m *fit.Model, wanted reasons, mayRemove bool) error {
+	logger := klog.FromContext(ctx)
 	var errs []error
+	var unwanted []*v1.Node
 	marked := 0
 	for _, node := range m.View.Nodes.List() {
-		have := node.Annotations[v1alpha1.AnnotationScaleDownMark]
+		have, group := node.Annotations[v1alpha1.AnnotationScaleDownMark], m.Catalog.First(node)
 		if have != "" {
 			marked++
 		}
-		needed, judged := g.needed[node.Name]
-		want := ""
-		if group := m.Catalog.First(node); (needed || kept[node.Name] || g.awaited.Has(node.Name)) && group != nil {
-			if want = clusterAutoscalerMark; group.Method == v1alpha1.MethodKarpenter {
-				want = karpenterMark
+		if wanted[node.Name] == "" || group == nil {
+			if have != "" {
+				unwanted = append(unwanted, node)
 			}
-		} else if !judged {
-			continue
-		}
-		if changes := changesFor(node, have, want); changes != nil && len(errs) < mostPatches {
-			errs = append(errs, g.patch(ctx, node, changes))
+		} else if changes := changesFor(node, have, markOf(group)); changes != nil {
+			if err := g.patch(ctx, node, changes); err != nil {
+				errs = append(errs, err)
+			} else {
+				logger.Info("Marked a node against scale-down", "node", klog.KObj(node), "annotation", markOf(group), "reason", wanted[node.Name])
+			}
 		}
 	}
 	metrics.ProtectedNodes.Set(float64(marked))
-	g.unsettled = len(errs) > 0
+	if !mayRemove || len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+	for _, node := range unwanted {
+		if err := g.patch(ctx, node, changesFor(node, node.Annotations[v1alpha1.AnnotationScaleDownMark], "")); err != nil {
+			errs = append(errs, err)
+		} else {
+			logger.Info("Removed a node's scale-down mark", "node", klog.KObj(node), "reason", whyUnwanted(m, node))
+		}
+	}
 	return errors.Join(errs...)
 }
 
-// keptBy returns one node in each of the groups' keepZones, and the nodes that a walk in progress has bought:
-// were those removed, the cloud's balancing would start over.
-func keptBy(m *fit.Model) map[string]bool {
-	kept := map[string]bool{}
-	for _, g := range m.Catalog.Groups {
-		for _, z := range g.Status.Zones {
-			for _, r := range g.Status.Requests {
-				if z.Walk != nil && r.Node != "" && r.Zone == z.Name && !r.OrderedAt.Before(&z.Walk.StartedAt) {
-					kept[r.Node] = true
-				}
-			}
-		}
-		for _, zone := range g.Spec.KeepZones {
-			if node := keeper(m, g, zone); node != nil {
-				kept[node.Name] = true
-			}
-		}
+func whyUnwanted(m *fit.Model, node *v1.Node) string {
+	switch group := m.Catalog.First(node); {
+	case group == nil:
+		return "it is in no NodeGroup"
+	case group.PhaseOf(node, m.Now) != groups.Usable:
+		return "it takes no pods"
+	default:
+		return "no pod counts on it for a need that the autoscaler cannot see"
 	}
-	return kept
-}
-
-// keeper prefers a usable node, then one that is marked already, then the first by name.
-func keeper(m *fit.Model, g *groups.Group, zone string) *v1.Node {
-	var best *v1.Node
-	bestRank := 0
-	for _, node := range m.Members(g) {
-		phase := g.PhaseOf(node, m.Now)
-		if m.View.Keys.Of(node) != zone || phase == groups.Unusable {
-			continue
-		}
-		rank := 1
-		if phase == groups.Usable {
-			rank += 2
-		}
-		if metav1.HasAnnotation(node.ObjectMeta, v1alpha1.AnnotationScaleDownMark) {
-			rank++
-		}
-		if rank > bestRank {
-			best, bestRank = node, rank
-		}
-	}
-	return best
 }
 
 // changesFor returns the annotations to change, with nil for one to remove. A mark that another has set is left alone.
@@ -129,9 +118,11 @@ func (g *Guard) patch(ctx context.Context, node *v1.Node, annotations map[string
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
+	defer cancel()
 	_, err = g.nodes.Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil
+		return errStale
 	}
 	return err
 }

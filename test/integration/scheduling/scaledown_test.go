@@ -26,15 +26,52 @@ func keep(zones ...string) func(*v1alpha1.NodeGroupSpec) {
 	return func(spec *v1alpha1.NodeGroupSpec) { spec.KeepZones = zones }
 }
 
-func TestANodeThatWouldBeOrderedAgainIsMarked(t *testing.T) {
+// marksAre checks which of the nodes have zonewise's mark for Cluster Autoscaler. The others must have no annotation.
+func (c *scene) marksAre(want map[string]bool) rig.Condition {
+	var each []rig.Condition
+	for name, marked := range want {
+		if marked {
+			each = append(each, c.annotationsAre(name, markedBy(scaleDownDisabled)))
+		} else {
+			each = append(each, c.annotationsAre(name, nil))
+		}
+	}
+	return all(each...)
+}
+
+func TestASpreadKeepsOneNodeInEachOfItsZones(t *testing.T) {
 	c := start(t)
-	// With b1 gone, stock rules would move its replica to a1. zonewise would order b1 again.
+	// With b1 and b2 gone, stock rules would move b's replica to a1. zonewise would order a node in b again.
 	replica := member("web", "web-1").OnNode("b1")
-	c.given(rig.Group("all", "a", "b"), node("a1"), node("a2"), node("b1"), member("web", "web-0").OnNode("a1"), rig.Pod("plain").OnNode("a2"), replica)
-	c.Eventually(all(c.annotationsAre("b1", markedBy(scaleDownDisabled)), c.annotationsAre("a1", nil), c.annotationsAre("a2", nil)))
+	c.given(rig.Group("all", "a", "b"), node("a1"), node("a2"), node("b1"), node("b2"), member("web", "web-0").OnNode("a1"), rig.Pod("plain").OnNode("a2"), replica)
+	c.Eventually(c.marksAre(map[string]bool{"a1": true, "a2": false, "b1": true, "b2": false}))
 
 	c.whileDown(func() { c.Delete(replica) })
-	c.Eventually(c.annotationsAre("b1", nil))
+	c.Eventually(c.marksAre(map[string]bool{"a1": false, "b1": false}))
+}
+
+func TestAnotherNodeCountsOnlyIfItStaysAndOnlyOnce(t *testing.T) {
+	c := start(t)
+	c.given(atByteCap(v1alpha1.MethodPinned), node("a2"), attached(rig.Disk("db", "a"), "a2"), node("a3"))
+	// Each pod fits a3, but an autoscaler removes that in the same loop in which it drains another node.
+	bothMarked := c.marksAre(map[string]bool{"a1": true, "a2": true, "a3": false})
+	c.Eventually(bothMarked)
+	c.Stays(bothMarked)
+
+	rig.Edit(c.Case, "a3", func(n *v1.Node) { n.Annotations = map[string]string{scaleDownDisabled: "true"} })
+	c.Eventually(c.marksAre(map[string]bool{"a1": true, "a2": false}))
+}
+
+func TestAMarkForANeedThatStockSeesIsRemoved(t *testing.T) {
+	c := start(t)
+	// Earlier versions marked the last node of a disk's zone. The limit binds in zone a only.
+	last := node("b1")
+	last.Annotations = markedBy(scaleDownDisabled)
+	c.whileDown(func() {
+		c.Create(rig.Group("all", "a", "b"), rig.Limit("bytes").WithMaxBytes("15Gi"), node("a1"), node("a2"), last,
+			attached(rig.Disk("one", "a"), "a1"), attached(rig.Disk("two", "a"), "a2"), attached(rig.Disk("zonal", "b"), "b1"))
+	})
+	c.Eventually(c.marksAre(map[string]bool{"a1": true, "a2": true, "b1": false}))
 }
 
 func TestANodeThatALimitMakesNecessaryIsMarked(t *testing.T) {

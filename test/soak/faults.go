@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/sim/aws"
 	"zonewise.dev/zonewise/test/soak/history"
+	"zonewise.dev/zonewise/test/soak/proxy"
 )
 
 // FaultKind is one way in which a soak spoils things.
@@ -35,6 +35,9 @@ const (
 	DeletePlaceholders FaultKind = "delete the placeholders"
 	DeleteGroup        FaultKind = "delete a NodeGroup"
 	SpoilAWS           FaultKind = "spoil calls to AWS"
+	FillGroups         FaultKind = "put cloud groups at their maximum"
+	Quota              FaultKind = "refuse placeholders by a quota"
+	DenyWrites         FaultKind = "deny writes"
 )
 
 var (
@@ -42,8 +45,12 @@ var (
 	deck = []FaultKind{
 		KillLeader, PauseLeader, DropWatches, DelayWatches, Throttle, LoseReplies, NoCapacity,
 		NeverReady, LateDrivers, StuckDetach, FailProvisioning, DeletePlaceholders, DeleteGroup, SpoilAWS,
+		FillGroups, Quota, DenyWrites,
 	}
-	extras  = []FaultKind{KillLeader, DropWatches, DropWatches, DelayWatches, DelayWatches, DelayWatches, LoseReplies, LoseReplies, LoseReplies, NoCapacity, DeletePlaceholders}
+	extras = []FaultKind{
+		KillLeader, DenyWrites, DropWatches, DropWatches, DelayWatches, DelayWatches, DelayWatches, DenyWrites,
+		LoseReplies, LoseReplies, LoseReplies, NoCapacity, DeletePlaceholders,
+	}
 	watched = []history.Resource{
 		history.Pods, history.Pods, history.Pods, history.Nodes, history.Nodes, history.NodeGroups, history.NodeGroups,
 		history.Claims, history.Volumes, history.Attachments, history.CSINodes, history.VolumeLimits, history.StatefulSets,
@@ -69,9 +76,9 @@ func (r *run) drawFaults() []FaultKind {
 // inject starts a fault. All but the API server's restart go on while the work does.
 func (r *run) inject(ctx context.Context, kind FaultKind) error {
 	d := time.Duration(1000+r.random.IntN(3000)) * time.Millisecond
-	resource, zone, p, count := pick(r.random, watched...), pick(r.random, zones...), pick(r.random, pools...), 1+r.random.IntN(6)
+	resource, zone, g, count := pick(r.random, watched...), pick(r.random, zones...), pick(r.random, groups...), 1+r.random.IntN(6)
 	note := func(format string, args ...any) { r.log.Note(history.Fault, string(kind)+fmt.Sprintf(format, args...)) }
-	spoil := func(d time.Duration, apply func(*sim.Faults)) {
+	spoil := func(d time.Duration, apply func(*troubles)) {
 		note(" for %s", d)
 		r.world.spoil(d, apply)
 	}
@@ -103,27 +110,37 @@ func (r *run) inject(ctx context.Context, kind FaultKind) error {
 		r.proxy.LoseReplies(2 * count)
 	case NoCapacity:
 		note(", %s, for %s", zone, groupTimeout+d)
-		r.world.spoil(groupTimeout+d, func(f *sim.Faults) { f.NoCapacity = append(f.NoCapacity, zone) })
+		r.world.spoil(groupTimeout+d, func(f *troubles) { f.NoCapacity = append(f.NoCapacity, zone) })
 	case NeverReady:
-		spoil(d, func(f *sim.Faults) { f.NeverReady = true })
+		spoil(d, func(f *troubles) { f.NeverReady = true })
 	case LateDrivers:
-		spoil(d, func(f *sim.Faults) { f.DriverDelay = d })
+		spoil(d, func(f *troubles) { f.DriverDelay = d })
 	case StuckDetach:
-		spoil(2*d, func(f *sim.Faults) { f.StuckDetach = true })
+		spoil(2*d, func(f *troubles) { f.StuckDetach = true })
 	case FailProvisioning:
-		spoil(d, func(f *sim.Faults) { f.FailProvisioning = true })
+		spoil(d, func(f *troubles) { f.FailProvisioning = true })
 	case DeletePlaceholders:
 		note("")
 		return persist(ctx, func() error {
 			return r.cluster.Client.DeleteAllOf(ctx, &v1.Pod{}, client.InNamespace(v1alpha1.PlaceholderNamespace))
 		})
 	case DeleteGroup:
-		note(", %s, for %s", p.name, d)
-		return r.deleteGroup(ctx, p.name, d)
+		note(", %s, for %s", g.name, d)
+		return r.deleteGroup(ctx, g.name, d)
 	case SpoilAWS:
 		fault := pick(r.random, aws.ReplyLost, aws.ReplyLost, aws.Throttled, aws.InProgress, aws.Unfinished)
 		note(", %s %d times", fault, count)
 		r.world.aws.Inject(aws.Launch, fault, count)
+	case FillGroups:
+		full := r.drawCloudGroups(zone)
+		note(", %v, for %s", full, groupTimeout+d)
+		r.world.spoil(groupTimeout+d, func(f *troubles) { f.full = append(f.full, full...) })
+	case Quota:
+		spoil(2*d, func(f *troubles) { f.quota = true })
+	case DenyWrites:
+		target := pick(r.random, proxy.Placeholders, proxy.GroupStatus, proxy.PodStatus, proxy.Nodes)
+		note(" to %s for %s", target, d)
+		r.proxy.Deny(target, d)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 // Small nodes, short clocks and low caps, so that a short run meets every limit.
 const (
 	nodeCPU                 = "4"
+	largeNodeCPU            = "6"
 	nodeSlots               = 4
 	bootDelay               = 300 * time.Millisecond
 	groupTimeout            = 4 * time.Second
@@ -24,7 +25,8 @@ const (
 )
 
 const (
-	poolLabel = "pool"
+	poolLabel  = "pool"
+	groupLabel = "group"
 	// pooledDriver publishes CSIStorageCapacity, so that zonewise holds its claims against a pool.
 	pooledDriver = "pooled.csi.example.com"
 	heavyClass   = "heavy"
@@ -40,55 +42,83 @@ var (
 	namespaces = []string{"blue", "green"}
 )
 
-// A pool is a kind of node: one NodeGroup and one VolumeLimit, both of its name.
+// A pool is the nodes that a pod selects. It has one VolumeLimit, of its name, and one or more groups.
 type pool struct {
 	name    string
-	method  v1alpha1.Method
 	driver  string
 	classes []string
+}
+
+// A group is one NodeGroup of a pool.
+type group struct {
+	name   string
+	pool   *pool
+	method v1alpha1.Method
+	zones  []string
+	cpu    string
 	// seeds are the zones of the nodes that it starts with.
 	seeds []string
 }
 
 var (
 	ebsClasses = []string{rig.DefaultClass, rig.DefaultClass, heavyClass}
-	karpenter  = pool{"karpenter", v1alpha1.MethodKarpenter, pooledDriver, []string{pooledClass}, []string{"b"}}
-	pools      = []pool{
-		{"pinned", v1alpha1.MethodPinned, rig.EBS, ebsClasses, []string{"a"}},
-		{"walk", v1alpha1.MethodWalk, rig.EBS, ebsClasses, nil},
-		{"aws", v1alpha1.MethodAWSLaunch, rig.EBS, ebsClasses, nil},
-		{"fixed", v1alpha1.MethodNone, rig.EBS, ebsClasses, []string{"a", "a", "b"}},
+
+	pinnedPool    = &pool{"pinned", rig.EBS, ebsClasses}
+	walkPool      = &pool{"walk", rig.EBS, ebsClasses}
+	awsPool       = &pool{"aws", rig.EBS, ebsClasses}
+	fixedPool     = &pool{"fixed", rig.EBS, ebsClasses}
+	karpenterPool = &pool{"karpenter", pooledDriver, []string{pooledClass}}
+	pools         = []*pool{pinnedPool, walkPool, awsPool, fixedPool, karpenterPool}
+
+	karpenter = group{"karpenter", karpenterPool, v1alpha1.MethodKarpenter, zones, nodeCPU, []string{"b"}}
+	// A pod of the pool "pinned" has up to three eligible groups in a zone. One of the pool "walk" has two in zone c, of different methods.
+	groups = []group{
+		{"pinned", pinnedPool, v1alpha1.MethodPinned, zones, nodeCPU, []string{"a"}},
+		{"pinned-spot", pinnedPool, v1alpha1.MethodPinned, zones, nodeCPU, nil},
+		{"pinned-large", pinnedPool, v1alpha1.MethodPinned, zones[1:], largeNodeCPU, nil},
+		{"walk", walkPool, v1alpha1.MethodWalk, zones, nodeCPU, nil},
+		{"walk-zonal", walkPool, v1alpha1.MethodPinned, zones[2:], nodeCPU, nil},
+		{"aws", awsPool, v1alpha1.MethodAWSLaunch, zones, nodeCPU, nil},
+		{"fixed", fixedPool, v1alpha1.MethodNone, zones, nodeCPU, []string{"a", "a", "b"}},
 		karpenter,
 	}
 )
 
 func (p *pool) labels() rig.Labels { return rig.Labels{poolLabel: p.name} }
 
-func (p *pool) machines() *sim.Group {
-	return &sim.Group{Name: p.name, Zones: zones, BootDelay: bootDelay, Labels: p.labels(), CPU: nodeCPU, Driver: p.driver, Slots: nodeSlots}
+func (g *group) labels() rig.Labels { return rig.Labels{poolLabel: g.pool.name, groupLabel: g.name} }
+
+func (g *group) machines() *sim.Group {
+	return &sim.Group{Name: g.name, Zones: g.zones, BootDelay: bootDelay, Labels: g.labels(), CPU: g.cpu, Driver: g.pool.driver, Slots: nodeSlots}
+}
+
+// machinesByZone splits the group into one cloud group for each zone.
+func (g *group) machinesByZone() (split []sim.Group) {
+	for _, zone := range g.zones {
+		machines := g.machines()
+		machines.Name, machines.Zones = g.name+"-"+zone, []string{zone}
+		split = append(split, *machines)
+	}
+	return split
 }
 
 // cloudGroups are those that Cluster Autoscaler knows of.
-func (p *pool) cloudGroups() (groups []sim.Group) {
-	switch p.method {
+func (g *group) cloudGroups() []sim.Group {
+	switch g.method {
 	case v1alpha1.MethodPinned:
-		for _, zone := range zones {
-			group := p.machines()
-			group.Name, group.Zones = p.name+"-"+zone, []string{zone}
-			groups = append(groups, *group)
-		}
+		return g.machinesByZone()
 	case v1alpha1.MethodWalk, v1alpha1.MethodAWSLaunch:
-		groups = append(groups, *p.machines())
+		return []sim.Group{*g.machines()}
 	}
-	return groups
+	return nil
 }
 
-func (p *pool) nodeGroup() *rig.GroupBuilder {
-	return rig.Group(p.name, zones...).WithLabels(p.labels()).WithMethod(p.method).WithTimeout(groupTimeout).WithResource(v1.ResourceCPU, nodeCPU).
+func (g *group) nodeGroup() *rig.GroupBuilder {
+	return rig.Group(g.name, g.zones...).WithLabels(g.labels()).WithMethod(g.method).WithTimeout(groupTimeout).WithResource(v1.ResourceCPU, g.cpu).
 		With(func(spec *v1alpha1.NodeGroupSpec) {
 			spec.ScaleUp.MaxNodesPerHour = new(int32(60))
-			if p.method == v1alpha1.MethodAWSLaunch {
-				spec.ScaleUp.AutoScalingGroup = p.name
+			if g.method == v1alpha1.MethodAWSLaunch {
+				spec.ScaleUp.AutoScalingGroup = g.name
 			}
 		})
 }
@@ -115,7 +145,10 @@ func furniture() []rig.Fixture {
 		all = append(all, rig.Raw{capacity(zone, 0)})
 	}
 	for _, p := range pools {
-		all = append(all, p.nodeGroup(), p.limit(nodeSlots, "80Gi"))
+		all = append(all, p.limit(nodeSlots, "80Gi"))
+	}
+	for _, g := range groups {
+		all = append(all, g.nodeGroup())
 	}
 	return all
 }

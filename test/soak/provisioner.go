@@ -59,7 +59,7 @@ func wantedZones(pod *v1.Pod) []string {
 		return nil
 	case pod.Namespace == v1alpha1.PlaceholderNamespace && pod.OwnerReferences[0].Name == karpenter.name:
 		return []string{pod.Spec.NodeSelector[rig.ZoneKey]}
-	case pod.Spec.NodeSelector[poolLabel] != karpenter.name || pod.Spec.SchedulerName != v1alpha1.SchedulerName:
+	case pod.Spec.NodeSelector[poolLabel] != karpenterPool.name || pod.Spec.SchedulerName != v1alpha1.SchedulerName:
 		return nil
 	case needed != "":
 		return strings.Split(needed, ",")

@@ -20,36 +20,70 @@ import (
 // stillness is how long no pod or node must have changed for the cluster to be at rest.
 const stillness = 1500 * time.Millisecond
 
-// calm ends the faults.
-func (r *run) calm(ctx context.Context) error {
+// endure ends the faults, and leaves the obstacles standing. Rule 6 has a deadline, so its verdict does not wait for Patience to run out.
+func (r *run) endure(ctx context.Context) error {
 	r.proxy.Heal()
 	if err := errors.Join(r.restoreGroups(ctx, true), r.world.heal(ctx)); err != nil {
 		return err
 	}
 	r.result.Hits = r.proxy.Hits()
-	err := r.settle(ctx, stillness, (*check.Checker).AtRest)
+	// zonewise has one Lag to start a pod's clock, and another to act when it has run out.
+	deadline := groupTimeout + 2*r.Lag
+	var found []check.Violation
+	healthySince := time.Now()
+	err := rig.Within(ctx, r.Patience, func() error {
+		found = nil
+		_, err := r.replicas.vitals(ctx)
+		if err = errors.Join(err, r.controllersDone(), r.world.atRest()); err != nil {
+			healthySince = time.Now()
+			return err
+		}
+		c := r.checker()
+		still, worse := min(time.Since(healthySince), c.StillFor(time.Now())), c.AgainstStock(r.world.offers())
+		switch found = append(worse, c.Reasons()...); {
+		case len(worse) > 0 && still > deadline:
+			return rig.Final(errors.New(worse[0].Message))
+		case len(found) > 0:
+			return errors.New(found[0].Message)
+		case still < stillness:
+			return errors.New("the cluster still changes")
+		}
+		r.result.Blocked = c.Waiting()
+		return nil
+	})
+	return r.verdict(ctx, found, err)
+}
+
+// calm removes the obstacles too.
+func (r *run) calm(ctx context.Context) error {
+	r.world.setObstacles(nil)
+	err := r.settle(ctx, stillness, r.atRest)
 	r.result.Waiting = r.checker().Waiting()
 	return err
 }
 
-// scaleDown lets the autoscaler remove what it likes, one node at a time, as if hours went by.
+func (r *run) atRest(c *check.Checker, vitals history.Vitals) []check.Violation {
+	return append(c.AtRest(vitals), c.AgainstStock(r.world.offers())...)
+}
+
+// scaleDown lets the autoscaler remove what it likes, one loop at a time, as if hours went by.
 // Of those hours, Lag really passes before each removal: it is the time that zonewise has to set its marks.
 func (r *run) scaleDown(ctx context.Context) error {
 	for range r.ScaleDowns {
-		if err := r.settle(ctx, r.Lag, (*check.Checker).AtRest); err != nil || len(r.result.Violations) > 0 {
+		if err := r.settle(ctx, r.Lag, r.atRest); err != nil || len(r.result.Violations) > 0 {
 			return err
 		}
 		if removed, err := r.world.removeUnneeded(ctx); err != nil || !removed {
 			return err
 		}
 	}
-	return r.settle(ctx, stillness, (*check.Checker).AtRest)
+	return r.settle(ctx, stillness, r.atRest)
 }
 
 // empty deletes every pod, and with them every reason for zonewise to hold anything.
 func (r *run) empty(ctx context.Context) error {
-	for _, p := range pools {
-		if err := r.editGroup(ctx, p.name, func(spec *v1alpha1.NodeGroupSpec) { spec.KeepZones = nil }); err != nil {
+	for _, g := range groups {
+		if err := r.editGroup(ctx, g.name, func(spec *v1alpha1.NodeGroupSpec) { spec.KeepZones = nil }); err != nil {
 			return err
 		}
 	}
@@ -97,6 +131,11 @@ func (r *run) settle(ctx context.Context, still time.Duration, judge func(*check
 		}
 		return nil
 	})
+	return r.verdict(ctx, found, err)
+}
+
+// verdict records what a wait last found. The wait's error matters only if that is nothing.
+func (r *run) verdict(ctx context.Context, found []check.Violation, err error) error {
 	if len(found) > 0 && ctx.Err() == nil {
 		r.result.Violations = append(r.result.Violations, found...)
 		return nil

@@ -21,6 +21,8 @@ type Result struct {
 	check.Counts
 	// Waiting counts the pods that rightly still waited once the faults had stopped.
 	Waiting int
+	// Blocked counts those that rightly waited while the obstacles stood.
+	Blocked int
 	History *history.History
 }
 
@@ -31,8 +33,9 @@ func (r *Result) Add(other *Result) {
 	}
 	r.Hits = proxy.Hits{
 		Throttled: r.Hits.Throttled + other.Hits.Throttled, Lost: r.Hits.Lost + other.Hits.Lost,
-		Dropped: r.Hits.Dropped + other.Hits.Dropped, Delayed: r.Hits.Delayed + other.Hits.Delayed,
+		Dropped: r.Hits.Dropped + other.Hits.Dropped, Delayed: r.Hits.Delayed + other.Hits.Delayed, Denied: r.Hits.Denied + other.Hits.Denied,
 	}
+	r.Declines, r.Blocked = r.Declines+other.Declines, r.Blocked+other.Blocked
 	r.Bindings, r.Spreads, r.Requests, r.Waiting = r.Bindings+other.Bindings, r.Spreads+other.Spreads, r.Requests+other.Requests, r.Waiting+other.Waiting
 }
 
@@ -42,8 +45,10 @@ func (r *Result) Figures() string {
 	for _, count := range r.Faults {
 		faults += count
 	}
-	return fmt.Sprintf("%s, %d faults (%d requests throttled, %d replies lost, %d watches dropped, %d delayed); judged %d bindings, %d spread choices, %d requests, %d waiting pods",
-		r.Took.Round(time.Second), faults, r.Hits.Throttled, r.Hits.Lost, r.Hits.Dropped, r.Hits.Delayed, r.Bindings, r.Spreads, r.Requests, r.Waiting)
+	return fmt.Sprintf("%s, %d faults (%d requests throttled, %d denied, %d replies lost, %d watches dropped, %d delayed, %d placeholders declined); "+
+		"judged %d bindings, %d spread choices, %d requests, %d waiting pods behind obstacles and %d at rest",
+		r.Took.Round(time.Second), faults, r.Hits.Throttled, r.Hits.Denied, r.Hits.Lost, r.Hits.Dropped, r.Hits.Delayed, r.Declines,
+		r.Bindings, r.Spreads, r.Requests, r.Blocked, r.Waiting)
 }
 
 // Report names each violation, and tells the events that led to the first of each rule.

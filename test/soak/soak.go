@@ -49,7 +49,7 @@ type Options struct {
 	Pace time.Duration
 	// APIServerRestarts is how many of the faults are one. Each takes many seconds.
 	APIServerRestarts int
-	// ScaleDowns is how many times the autoscaler may remove a node once all is at rest.
+	// ScaleDowns is how many times the autoscaler may remove nodes once all is at rest.
 	ScaleDowns int
 	// Lag is as in check.Config.
 	Lag time.Duration
@@ -60,7 +60,7 @@ type Options struct {
 }
 
 // Defaults make a seed of about a minute.
-var Defaults = Options{Seed: 1, Faults: 26, StepsPerFault: 3, Pace: 900 * time.Millisecond, APIServerRestarts: 1, ScaleDowns: 2, Lag: 4 * time.Second, Patience: time.Minute}
+var Defaults = Options{Seed: 1, Faults: 30, StepsPerFault: 3, Pace: 900 * time.Millisecond, APIServerRestarts: 1, ScaleDowns: 2, Lag: 4 * time.Second, Patience: time.Minute}
 
 // A run is one seed.
 type run struct {
@@ -117,7 +117,7 @@ func (r *run) play(ctx context.Context) error {
 		play func(context.Context) error
 	}{
 		{"record", r.record}, {"world", r.startWorld}, {"schedulers", r.startSchedulers},
-		{"faults", r.storm}, {"calm", r.calm}, {"scale-down", r.scaleDown}, {"empty", r.empty},
+		{"faults", r.storm}, {"obstacles", r.endure}, {"calm", r.calm}, {"scale-down", r.scaleDown}, {"empty", r.empty},
 	} {
 		r.log.Note(history.Phase, phase.name)
 		if err := phase.play(ctx); err != nil {
@@ -133,13 +133,15 @@ func (r *run) play(ctx context.Context) error {
 // storm interleaves work and faults. It ends with work alone: a new leader tries every pod afresh, which would hide a missing wake-up.
 func (r *run) storm(ctx context.Context) error {
 	const quietBeats = 3
-	for range firstWorkloads {
-		if err := r.addWorkload(ctx); err != nil {
-			return err
-		}
-	}
 	faults := r.drawFaults()
+	obstacles := r.drawObstacles(len(faults))
 	for beat := range len(faults) + quietBeats {
+		r.raise(obstacles, beat)
+		if beat == 0 || beat == len(faults) {
+			if err := r.addWorkloadToEachPool(ctx); err != nil {
+				return err
+			}
+		}
 		if beat < len(faults) {
 			r.result.Faults[faults[beat]]++
 			if err := r.inject(ctx, faults[beat]); err != nil {

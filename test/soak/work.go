@@ -21,10 +21,9 @@ import (
 )
 
 const (
-	firstWorkloads = 5
-	mostWorkloads  = 9
-	mostLonePods   = 8
-	mostReplicas   = 6
+	mostWorkloads = 9
+	mostLonePods  = 8
+	mostReplicas  = 6
 )
 
 // work is what the generator has made.
@@ -78,7 +77,7 @@ func (r *run) patch(ctx context.Context, object client.Object, format string, ar
 // drawPod takes the pools in turn, so that every seed uses every method.
 func (r *run) drawPod(kind string) (*rig.PodBuilder, *pool) {
 	r.work.serial++
-	p := &pools[(r.work.serial+int(r.Seed%uint64(len(pools))))%len(pools)]
+	p := pools[(r.work.serial+int(r.Seed%uint64(len(pools))))%len(pools)]
 	pod := rig.Pod(fmt.Sprintf("%s%d-%s", kind, r.work.serial, p.name)).InNamespace(pick(r.random, namespaces...)).WithNodeSelector(p.labels()).
 		WithRequest(v1.ResourceCPU, pick(r.random, "250m", "500m", "1", "1500m")).
 		WithPriority(pick(r.random, "", "", "", "", "", highPriority, highPriority, lowPriority))
@@ -91,6 +90,16 @@ func (r *run) drawPod(kind string) (*rig.PodBuilder, *pool) {
 
 func (r *run) drawClaim(claim *rig.ClaimBuilder, p *pool) *rig.ClaimBuilder {
 	return claim.WithClass(pick(r.random, p.classes...)).WithSize(pick(r.random, "10Gi", "20Gi", "30Gi"))
+}
+
+// addWorkloadToEachPool relies on drawPod to take the pools in turn.
+func (r *run) addWorkloadToEachPool(ctx context.Context) error {
+	for range pools {
+		if err := r.addWorkload(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *run) addWorkload(ctx context.Context) error {
@@ -143,7 +152,7 @@ func (r *run) addLonePod(ctx context.Context) error {
 	pod, p := r.drawPod("lone")
 	in := []string{pick(r.random, zones...)}
 	switch flaw := r.random.IntN(8); {
-	case p.name == karpenter.name: // Its stand-in would buy nodes for them without end.
+	case p == karpenterPool: // Its stand-in would buy nodes for them without end.
 	case flaw == 0:
 		pod.WithRequest(v1.ResourceCPU, "64")
 	case flaw == 1:
@@ -208,8 +217,8 @@ func (r *run) changeLimit(ctx context.Context) error {
 
 // changeGroup sets one of a group's guards, and lifts the others.
 func (r *run) changeGroup(ctx context.Context) error {
-	p := pick(r.random, pools...)
-	spec, zone := p.nodeGroup().Spec, pick(r.random, zones...)
+	g := pick(r.random, groups...)
+	spec, zone := g.nodeGroup().Spec, pick(r.random, g.zones...)
 	change := pick(r.random, "nothing", "maxNodes", "maxNodesPerHour", "disabledZones", "keepZones", "namespaceSelector")
 	switch change {
 	case "maxNodes":
@@ -223,8 +232,8 @@ func (r *run) changeGroup(ctx context.Context) error {
 	case "namespaceSelector":
 		spec.ScaleUp.NamespaceSelector = &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{v1.LabelMetadataName: v1alpha1.LabelValue(pick(r.random, namespaces...))}}
 	}
-	r.did("restrict %s by %s", p.name, strings.Replace(change, "Zones", "Zones "+zone, 1))
-	return r.editGroup(ctx, p.name, func(s *v1alpha1.NodeGroupSpec) { *s = spec })
+	r.did("restrict %s by %s", g.name, strings.Replace(change, "Zones", "Zones "+zone, 1))
+	return r.editGroup(ctx, g.name, func(s *v1alpha1.NodeGroupSpec) { *s = spec })
 }
 
 func (r *run) editGroup(ctx context.Context, name string, edit func(*v1alpha1.NodeGroupSpec)) error {
@@ -257,7 +266,7 @@ func (r *run) restoreGroups(ctx context.Context, all bool) error {
 		}
 		delete(r.work.deleted, name)
 		r.did("restore %s", name)
-		if err := r.create(ctx, pools[slices.IndexFunc(pools, func(p pool) bool { return p.name == name })].nodeGroup()); err != nil {
+		if err := r.create(ctx, groups[slices.IndexFunc(groups, func(g group) bool { return g.name == name })].nodeGroup()); err != nil {
 			return err
 		}
 	}

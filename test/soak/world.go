@@ -11,7 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/sim/autoscaler"
@@ -37,16 +36,18 @@ type world struct {
 
 	mu      sync.Mutex
 	spoilts []spoilt
-}
-
-// A spoilt is a fault of the cloud, and when it ends.
-type spoilt struct {
-	until time.Time
-	apply func(*sim.Faults)
+	// obstacles are the troubles that outlast the faults.
+	obstacles []func(*troubles)
+	// troubles are the sum of both.
+	troubles troubles
+	// maxSizes are those of the cloud groups, by name.
+	maxSizes map[string]int
+	// hasQuota is set while the ResourceQuota exists.
+	hasQuota bool
 }
 
 func (r *run) startWorld(ctx context.Context) (err error) {
-	w := &world{cluster: r.cluster, log: r.log}
+	w := &world{cluster: r.cluster, log: r.log, maxSizes: map[string]int{}}
 	r.world = w
 	if err = r.cluster.Create(ctx, furniture()...); err != nil {
 		return err
@@ -57,11 +58,12 @@ func (r *run) startWorld(ctx context.Context) (err error) {
 	w.aws = aws.Start(w.launched)
 	r.atEnd(ctx, w.Stop)
 	r.atEnd(ctx, w.aws.Close)
-	for _, p := range pools {
-		if err = w.addPool(ctx, &p); err != nil {
+	for _, g := range groups {
+		if err = w.addGroup(ctx, &g); err != nil {
 			return err
 		}
 	}
+	w.spoil(0, nil) // With no troubles, this sets up the Auto Scaling group.
 	if w.model, err = autoscaler.New(ctx, r.cluster.Kube, w.Cloud); err != nil {
 		return err
 	}
@@ -71,26 +73,27 @@ func (r *run) startWorld(ctx context.Context) (err error) {
 		defer w.scanning.Unlock()
 		_, _ = w.model.Scan(ctx, scanElapse)
 	})
-	r.every(ctx, scanPeriod, func() { w.spoil(0, nil) })
+	r.every(ctx, scanPeriod, func() {
+		w.spoil(0, nil)
+		w.reportTerminations()
+	})
+	r.every(ctx, scanPeriod, func() { _ = w.syncQuota(ctx) })
 	provisioner, published := newProvisioner(w), map[string]int64{}
 	r.every(ctx, scanPeriod, func() { _, _ = provisioner.scan(ctx), w.publishCapacity(ctx, published) })
 	return nil
 }
 
-func (w *world) addPool(ctx context.Context, p *pool) error {
-	groups := p.cloudGroups()
-	for _, group := range groups {
-		w.Cloud.SetGroup(group)
+func (w *world) addGroup(ctx context.Context, g *group) error {
+	cloudGroups := g.cloudGroups()
+	for _, cloudGroup := range cloudGroups {
+		w.Cloud.SetGroup(cloudGroup)
 	}
-	if p.method == v1alpha1.MethodAWSLaunch {
-		w.aws.SetGroup(aws.Group{Name: p.name, Zones: zones, MaxSize: 1000})
-	}
-	for i, zone := range p.seeds {
+	for i, zone := range g.seeds {
 		var err error
-		if len(groups) > 0 {
-			_, err = w.Cloud.Seed(p.name+"-"+zone, zone)
+		if len(cloudGroups) > 0 {
+			_, err = w.Cloud.Seed(g.name+"-"+zone, zone)
 		} else {
-			err = w.cluster.Create(ctx, p.machines().Node(fmt.Sprintf("%s-seed-%d", p.name, i), zone))
+			err = w.cluster.Create(ctx, g.machines().Node(fmt.Sprintf("%s-seed-%d", g.name, i), zone))
 		}
 		if err != nil {
 			return err
@@ -107,23 +110,18 @@ func (w *world) launched(instance aws.Instance) {
 	_, _ = w.Cloud.LaunchAs(instance.ID, instance.Group, instance.Zone)
 }
 
-// spoil adds a fault for a while, and ends those whose time is up.
-func (w *world) spoil(d time.Duration, apply func(*sim.Faults)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	now := time.Now()
-	w.spoilts = slices.DeleteFunc(append(w.spoilts, spoilt{now.Add(d), apply}), func(s spoilt) bool { return !s.until.After(now) })
-	var faults sim.Faults
-	for _, s := range w.spoilts {
-		s.apply(&faults)
-	}
-	w.SetFaults(faults)
-	for _, zone := range zones {
-		w.aws.SetCapacity(zone, !slices.Contains(faults.NoCapacity, zone))
+// reportTerminations tells AWS of the machines that the autoscaler, or a health check, has removed.
+func (w *world) reportTerminations() {
+	removed := w.Cloud.Removed()
+	for _, instance := range w.aws.Instances() {
+		if slices.ContainsFunc(removed, func(m sim.Machine) bool { return m.ID == instance.ID }) {
+			w.aws.Terminate(instance.ID)
+			w.log.Note(history.Termination, instance.ID)
+		}
 	}
 }
 
-// heal ends the faults and the scale-down. It terminates the machines that will never boot, as a cloud's health check would.
+// heal ends the faults and the scale-down, but not the obstacles. It terminates the machines that will never boot, as a cloud's health check would.
 func (w *world) heal(ctx context.Context) error {
 	w.mu.Lock()
 	w.spoilts = nil
@@ -144,13 +142,18 @@ func (w *world) heal(ctx context.Context) error {
 }
 
 func (w *world) atRest() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.hasQuota != w.troubles.quota {
+		return errors.New("the quota is still coming or going")
+	}
 	if w.Cloud.Busy() {
 		return errors.Join(errors.New("a node is still coming or going"), w.Err())
 	}
 	return nil
 }
 
-// removeUnneeded lets the autoscaler's patience run out, for one node.
+// removeUnneeded lets the autoscaler's patience run out, for one loop that removes nodes.
 func (w *world) removeUnneeded(ctx context.Context) (removed bool, err error) {
 	w.scanning.Lock()
 	defer w.scanning.Unlock()
@@ -167,11 +170,14 @@ func (w *world) removeUnneeded(ctx context.Context) (removed bool, err error) {
 				w.log.Edit(func(h *history.History) {
 					h.Notes = append(h.Notes, history.Note{At: began, Kind: history.ScaleDown, Text: machine.Node})
 				})
-				return true, nil
+				removed = true
 			}
 		}
+		if removed {
+			break
+		}
 	}
-	return false, nil
+	return removed, nil
 }
 
 // publishCapacity plays the pooled driver, which states what is left after it has made disks.

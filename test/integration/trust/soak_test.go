@@ -11,7 +11,7 @@ import (
 // TestShortSoak has each kind of fault once, but for the API server's restart. `make soak` runs longer seeds.
 func TestShortSoak(t *testing.T) {
 	opts := soak.Defaults
-	opts.Faults, opts.APIServerRestarts, opts.ScaleDowns = 14, 0, 0
+	opts.Faults, opts.APIServerRestarts, opts.ScaleDowns = 17, 0, 0
 	// Allow for a machine that is busy with other things.
 	opts.Lag, opts.Patience = 10*time.Second, rig.Patience
 	result, err := soak.Run(t.Context(), cluster, opts)

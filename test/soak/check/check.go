@@ -1,4 +1,4 @@
-// Package check judges a history by the five rules of docs/guarantees.md.
+// Package check judges a history by the six rules of docs/guarantees.md.
 //
 // It is a second reading of the design: it imports only history and the API
 // types from this module, and none of Kubernetes' scheduling code. It knows just
@@ -8,6 +8,8 @@ package check
 import (
 	"fmt"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/test/soak/history"
 )
@@ -22,6 +24,7 @@ const (
 	TrueReasons  Rule = "3 (every waiting pod has a true reason)"
 	NoWaste      Rule = "4 (no need is served twice, and the caps hold)"
 	NoLitter     Rule = "5 (nothing is left behind)"
+	NoWorse      Rule = "6 (never worse than stock)"
 )
 
 // Violation is one breach of a rule.
@@ -48,6 +51,8 @@ type Counts struct {
 	// Bindings were judged against the limits, and Spreads are the choices of a zone that were judged against a hard spread.
 	Bindings, Spreads int
 	Requests          int
+	// Declines counts the placeholders that the autoscaler declined.
+	Declines int
 }
 
 // Checker is a history, indexed. Each of its methods returns the violations of one stage of a soak.
@@ -77,6 +82,7 @@ func (c *Checker) Always() ([]Violation, Counts) {
 	c.findChoices()
 	counts.Bindings, counts.Spreads = c.checkChoices()
 	counts.Requests = c.checkRequests()
+	counts.Declines = c.declines()
 	c.checkPlaceholders()
 	c.checkLaunches()
 	c.checkLoops()
@@ -85,11 +91,25 @@ func (c *Checker) Always() ([]Violation, Counts) {
 
 // AtRest checks what must come to hold once faults and work have stopped: rules 2 and 3, and part of 5.
 func (c *Checker) AtRest(vitals history.Vitals) []Violation {
-	c.checkWaiting()
+	c.checkStranding()
+	c.checkReasons()
 	c.checkAnnotations()
 	if vitals.Flushed > 0 {
 		c.report(NoStranding, time.Time{}, nil, "%d pods were bound only after the queue's periodic flush", vitals.Flushed)
 	}
+	return c.take()
+}
+
+// Reasons checks rule 3 alone, which holds also while something stands in the way of new nodes.
+func (c *Checker) Reasons() []Violation {
+	c.checkReasons()
+	return c.take()
+}
+
+// AgainstStock checks rule 6, which holds once faults have stopped and the cluster has been still for one timeout.
+func (c *Checker) AgainstStock(offers []history.Offer) []Violation {
+	v := c.now()
+	c.checkWaiting(NoWorse, func(pod *v1.Pod) string { return v.worseThanStock(pod, offers) })
 	return c.take()
 }
 

@@ -47,6 +47,10 @@ func (c *Checker) permits(group *v1alpha1.NodeGroup, namespace string) bool {
 	return matches(group.Spec.ScaleUp.NamespaceSelector, c.namespaces.get("", namespace).first().Labels)
 }
 
+func (c *Checker) mayOrder(group *v1alpha1.NodeGroup, pod *v1.Pod) bool {
+	return !isExpendable(pod) && c.permits(group, pod.Namespace)
+}
+
 func outstanding(group *v1alpha1.NodeGroup) []v1alpha1.Request {
 	return slices.DeleteFunc(slices.Clone(group.Status.Requests), func(r v1alpha1.Request) bool { return !r.Outstanding() })
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -23,6 +24,9 @@ func isPlaceholder(pod *v1.Pod) bool { return pod.Namespace == v1alpha1.Placehol
 func isOurs(pod *v1.Pod) bool { return pod.Spec.SchedulerName == v1alpha1.SchedulerName }
 
 func isWaiting(pod *v1.Pod) bool { return pod.Spec.NodeName == "" && staying(pod) }
+
+// isExpendable reports whether the pod is below the priority at which an autoscaler buys nodes.
+func isExpendable(pod *v1.Pod) bool { return ptr.Deref(pod.Spec.Priority, 0) < priorityCutoff }
 
 // reasonOf returns the reason of a PodScheduled condition that is False, or "".
 func reasonOf(pod *v1.Pod) string {

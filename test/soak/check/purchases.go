@@ -36,6 +36,16 @@ func (c *Checker) checkPlaceholders() {
 	}
 }
 
+// declines counts the placeholders to which the autoscaler said no.
+func (c *Checker) declines() (count int) {
+	for _, pod := range c.pods.all {
+		if isPlaceholder(pod.first()) && c.wasTold(pod.first(), v1alpha1.EventNotTriggerScaleUp) {
+			count++
+		}
+	}
+	return count
+}
+
 // shownAt returns when a placeholder got the condition that autoscalers act on.
 func shownAt(pod *life[*v1.Pod]) history.Revision {
 	if i := slices.IndexFunc(pod.versions, func(p *v1.Pod) bool { return reasonOf(p) == v1.PodReasonUnschedulable }); i >= 0 {

@@ -74,13 +74,19 @@ func (s *spread) String() string {
 	return fmt.Sprintf("maxSkew is %d, and %s (policy %q, size %d, Available %v)", s.maxSkew, strings.Join(counts, "; "), s.policy, s.size, sets.List(s.live))
 }
 
-func (v *view) spreadOf(pod *v1.Pod) *spread {
+// An availability says whether a group's zone is Unavailable for a pod.
+type availability func(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) (unavailable bool)
+
+// spreadOf takes the groups' statuses at their word.
+func (v *view) spreadOf(pod *v1.Pod) *spread { return v.spreadGiven(pod, v.unavailable) }
+
+func (v *view) spreadGiven(pod *v1.Pod, unavailable availability) *spread {
 	constraint := hardSpreadOf(pod)
 	s := &spread{
 		maxSkew: int(constraint.MaxSkew), policy: v1alpha1.UnavailablePolicy(pod.Annotations[v1alpha1.AnnotationWhenZoneUnavailable]),
 		least: map[string]sets.Set[string]{}, most: map[string]sets.Set[string]{}, domains: sets.New[string](), live: sets.New[string](),
 	}
-	v.findDomains(s, pod)
+	v.findDomains(s, pod, unavailable)
 	selector := labels.SelectorFromSet(constraint.LabelSelector.MatchLabels)
 	isPeer := func(namespace string, set labels.Set) bool {
 		return namespace == pod.Namespace && selector.Matches(set)
@@ -110,7 +116,7 @@ func (v *view) spreadOf(pod *v1.Pod) *spread {
 	return s
 }
 
-func (v *view) findDomains(s *spread, pod *v1.Pod) {
+func (v *view) findDomains(s *spread, pod *v1.Pod, unavailable availability) {
 	for _, node := range v.nodes.all {
 		if node.must(v.of(history.Nodes), exists) && selects(pod, node.first().Labels) {
 			s.domains.Insert(node.first().Labels[zoneKey])
@@ -120,14 +126,14 @@ func (v *view) findDomains(s *spread, pod *v1.Pod) {
 	doubted := sets.New[string]()
 	for _, group := range v.groups.all {
 		for _, zone := range group.first().Spec.Zones {
-			eligible := func(g *v1alpha1.NodeGroup) bool { return v.eligible(g, zone, pod) }
+			eligible := func(g *v1alpha1.NodeGroup) bool { return v.eligible(g, zone, pod) && v.mayOrder(g, pod) }
 			if group.must(groups, eligible) {
 				s.domains.Insert(zone)
 			}
-			if group.must(groups, func(g *v1alpha1.NodeGroup) bool { return eligible(g) && !v.unavailable(g, zone, pod) }) {
+			if group.must(groups, func(g *v1alpha1.NodeGroup) bool { return eligible(g) && !unavailable(g, zone, pod) }) {
 				s.live.Insert(zone)
 			}
-			if group.may(groups, func(g *v1alpha1.NodeGroup) bool { return eligible(g) && v.unavailable(g, zone, pod) }) {
+			if group.may(groups, func(g *v1alpha1.NodeGroup) bool { return eligible(g) && unavailable(g, zone, pod) }) {
 				doubted.Insert(zone)
 			}
 		}

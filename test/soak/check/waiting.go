@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -28,26 +27,39 @@ type need struct {
 	why    string
 }
 
-// checkWaiting holds rules 2 and 3.
-func (c *Checker) checkWaiting() {
-	v := c.now()
+// checkWaiting reports each of zonewise's waiting pods of which the judge has something to say.
+func (c *Checker) checkWaiting(rule Rule, judge func(*v1.Pod) string) {
 	for _, pod := range c.pods.at(latest) {
 		if !isOurs(pod) || !isWaiting(pod) {
 			continue
 		}
-		n, subjects := v.needOf(pod), []string{pod.Name}
+		subjects := []string{pod.Name}
 		for _, group := range c.groups.at(latest) {
 			if selects(pod, labelsIn(group, "")) {
 				subjects = append(subjects, group.Name)
 			}
 		}
-		if way := v.wayToRun(pod, n); way != "" {
-			c.report(NoStranding, time.Time{}, subjects, "%s/%s still waits, although %s", pod.Namespace, pod.Name, way)
-		}
-		if lie := v.untruth(pod, n); lie != "" {
-			c.report(TrueReasons, time.Time{}, subjects, "%s/%s %s", pod.Namespace, pod.Name, lie)
+		if wrong := judge(pod); wrong != "" {
+			c.report(rule, time.Time{}, subjects, "%s/%s %s", pod.Namespace, pod.Name, wrong)
 		}
 	}
+}
+
+// checkStranding holds rule 2.
+func (c *Checker) checkStranding() {
+	v := c.now()
+	c.checkWaiting(NoStranding, func(pod *v1.Pod) string {
+		if way := v.wayToRun(pod, v.needOf(pod)); way != "" {
+			return "still waits, although " + way
+		}
+		return ""
+	})
+}
+
+// checkReasons holds rule 3.
+func (c *Checker) checkReasons() {
+	v := c.now()
+	c.checkWaiting(TrueReasons, func(pod *v1.Pod) string { return v.untruth(pod, v.needOf(pod)) })
 }
 
 func (v *view) needOf(pod *v1.Pod) need {
@@ -77,13 +89,10 @@ func (v *view) needOf(pod *v1.Pod) need {
 
 // wayToRun names a node that takes the pod, or a group that should have given it one. Otherwise it is "".
 func (v *view) wayToRun(pod *v1.Pod, n need) string {
-	for _, node := range v.nodes.at(latest) {
-		if isUsable(node) && selects(pod, node.Labels) && slices.Contains(n.zones, node.Labels[zoneKey]) && v.overcommit(v.pods.byUID[pod.UID], node.Name) == "" {
-			return fmt.Sprintf("node %s would take it", node.Name)
+	for _, zone := range n.zones {
+		if node := v.nodeFor(pod, zone); node != "" {
+			return fmt.Sprintf("node %s would take it", node)
 		}
-	}
-	if ptr.Deref(pod.Spec.Priority, 0) < priorityCutoff {
-		return ""
 	}
 	for _, group := range v.groups.at(latest) {
 		for _, zone := range n.zones {
@@ -95,11 +104,21 @@ func (v *view) wayToRun(pod *v1.Pod, n need) string {
 	return ""
 }
 
+// nodeFor names a node in the zone that has room for the pod and its disks, or is "".
+func (v *view) nodeFor(pod *v1.Pod, zone string) string {
+	for _, node := range v.nodes.at(latest) {
+		if isUsable(node) && selects(pod, node.Labels) && node.Labels[zoneKey] == zone && v.overcommit(v.pods.byUID[pod.UID], node.Name) == "" {
+			return node.Name
+		}
+	}
+	return ""
+}
+
 // wouldOrder reports whether none of the design's guards stands between the pod and a node of the group.
 func (v *view) wouldOrder(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) bool {
 	spec, status := &group.Spec, &group.Status
 	perHour := int(*spec.ScaleUp.MaxNodesPerHour)
-	return spec.ScaleUp.Method != v1alpha1.MethodNone && !slices.Contains(spec.DisabledZones, zone) && v.permits(group, pod.Namespace) &&
+	return spec.ScaleUp.Method != v1alpha1.MethodNone && !slices.Contains(spec.DisabledZones, zone) && v.mayOrder(group, pod) &&
 		v.hasRoom(group, zone) && !v.awaitsLaunches(group, zone, pod.Namespace) &&
 		// One namespace gets nine tenths of the hour's orders.
 		len(status.Requests) < perHour-perHour/10 &&

@@ -48,7 +48,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&t.opts.Faults, "faults", t.opts.Faults, "faults in each seed; more make it longer")
 	flags.IntVar(&t.opts.APIServerRestarts, "restarts", t.opts.APIServerRestarts, "how many of the faults restart the API server")
 	flags.DurationVar(&t.opts.Pace, "pace", t.opts.Pace, "time between faults")
-	flags.IntVar(&t.opts.ScaleDowns, "scale-downs", t.opts.ScaleDowns, "nodes that the autoscaler may remove once all is at rest")
+	flags.IntVar(&t.opts.ScaleDowns, "scale-downs", t.opts.ScaleDowns, "times that the autoscaler may remove nodes once all is at rest")
 	flags.DurationVar(&t.opts.Lag, "lag", t.opts.Lag, "time within which a running scheduler is assumed to act on what it was sent")
 	flags.DurationVar(&t.opts.Patience, "patience", t.opts.Patience, "time within which the cluster must come to rest")
 	flags.StringVar(&t.opts.Scheduler, "scheduler", "", "the program to test, in place of bin/zonewise-scheduler")

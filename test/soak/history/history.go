@@ -118,6 +118,10 @@ const (
 	Phase NoteKind = "phase"
 	// ScaleDown is the autoscaler's removal of the node in Text, once all else is at rest.
 	ScaleDown NoteKind = "scale-down"
+	// Obstacle is something that stands in the way of new nodes, and outlasts the faults.
+	Obstacle NoteKind = "obstacle"
+	// Termination is the end of the instance in Text, which AWSLaunch had launched.
+	Termination NoteKind = "termination"
 )
 
 // Note is something that the soak did.
@@ -135,6 +139,15 @@ type Vitals struct {
 	Holds int
 	// Goroutines counts those that run scheduler code, and IdleGoroutines the same before there was any work.
 	Goroutines, IdleGoroutines int
+}
+
+// Offer is a cloud group that an autoscaler can grow now.
+type Offer struct {
+	Name   string
+	Labels map[string]string
+	// Zones are those in which the autoscaler may expect its next node.
+	Zones    []string
+	MilliCPU int64
 }
 
 // Log collects a History. It is safe for concurrent use.

@@ -1,6 +1,6 @@
 // Package proxy stands between scheduler replicas and the API server, on loopback.
 // It records what each replica is sent and asks for, and spoils some of both.
-// It imports only history from this module.
+// It imports only history and the API types from this module.
 package proxy
 
 import (
@@ -41,16 +41,20 @@ type Proxy struct {
 	throttledUntil time.Time
 	toLose         int
 	delayedUntil   map[history.Resource]time.Time
+	deniedUntil    map[Target]time.Time
 	watches        map[*watch]struct{}
 	hits           Hits
 }
 
 // Hits counts the requests that met a fault.
-type Hits struct{ Throttled, Lost, Dropped, Delayed int }
+type Hits struct{ Throttled, Lost, Dropped, Delayed, Denied int }
 
 // New returns a proxy to the API server at upstream. The transport must add no credentials: each replica sends its own token.
 func New(upstream *url.URL, transport http.RoundTripper, log *history.Log) *Proxy {
-	return &Proxy{upstream: upstream, transport: transport, log: log, delayedUntil: map[history.Resource]time.Time{}, watches: map[*watch]struct{}{}}
+	return &Proxy{
+		upstream: upstream, transport: transport, log: log,
+		delayedUntil: map[history.Resource]time.Time{}, deniedUntil: map[Target]time.Time{}, watches: map[*watch]struct{}{},
+	}
 }
 
 // Serve opens a port for one replica. The caller closes it.
@@ -92,6 +96,7 @@ func (p *Proxy) Heal() {
 	p.locked(func() {
 		p.throttledUntil, p.toLose = time.Time{}, 0
 		clear(p.delayedUntil)
+		clear(p.deniedUntil)
 	})
 }
 
@@ -134,11 +139,12 @@ func (p *Proxy) serve(replica history.Replica, w http.ResponseWriter, r *http.Re
 		r = r.WithContext(ctx)
 	}
 	if e.throttled() {
-		e.finishCall(http.StatusTooManyRequests, 0, false)
 		w.Header().Set("Retry-After", "1")
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusTooManyRequests)
-		_ = json.NewEncoder(w).Encode(failure(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)) // The replica may have gone.
+		e.refuse(w, http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
+		return
+	}
+	if r.Method != http.MethodGet && e.denied() {
+		e.refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 		return
 	}
 	(&httputil.ReverseProxy{
@@ -150,6 +156,14 @@ func (p *Proxy) serve(replica history.Replica, w http.ResponseWriter, r *http.Re
 		ModifyResponse: e.answered,
 		ErrorHandler:   func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 	}).ServeHTTP(w, r)
+}
+
+// refuse answers in the API server's place.
+func (e *exchange) refuse(w http.ResponseWriter, code int32, reason metav1.StatusReason) {
+	e.finishCall(int(code), 0, false)
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(int(code))
+	_ = json.NewEncoder(w).Encode(failure(code, reason)) // The replica may have gone.
 }
 
 func failure(code int32, reason metav1.StatusReason) *metav1.Status {

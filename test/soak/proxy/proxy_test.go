@@ -72,6 +72,30 @@ func TestWrites(t *testing.T) {
 	}
 }
 
+func TestDeny(t *testing.T) {
+	var arrived atomic.Int32
+	p, log, pods := start(t, func(w http.ResponseWriter, _ *http.Request) {
+		arrived.Add(1)
+		fmt.Fprint(w, `{"kind":"Pod","apiVersion":"v1"}`)
+	})
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}}
+	p.Deny(proxy.PodStatus, time.Hour)
+	p.Deny(proxy.Placeholders, time.Hour)
+	if _, err := pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}); !apierrors.IsForbidden(err) || arrived.Load() != 0 {
+		t.Errorf("a write of the status: want Forbidden before it arrives, got %v after %d arrivals", err, arrived.Load())
+	}
+	if call := log.Snapshot().Calls[0]; call.Status != http.StatusForbidden || p.Hits().Denied != 1 {
+		t.Errorf("want one denied call on record, got %+v and %+v", call, p.Hits())
+	}
+	if _, err := pods.Update(t.Context(), pod, metav1.UpdateOptions{}); err != nil {
+		t.Errorf("another write of a pod that is no placeholder: %v", err)
+	}
+	p.Heal()
+	if _, err := pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}); err != nil {
+		t.Errorf("a write of the status, once healed: %v", err)
+	}
+}
+
 func TestWatch(t *testing.T) {
 	p, log, pods := start(t, func(w http.ResponseWriter, r *http.Request) {
 		const event = `{"type":%q,"object":{"kind":"Pod","apiVersion":"v1","metadata":{"resourceVersion":"%d","annotations":{%q:"true"}}}}`

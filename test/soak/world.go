@@ -106,8 +106,15 @@ func (w *world) launched(instance aws.Instance) {
 	w.log.Edit(func(h *history.History) {
 		h.Launches = append(h.Launches, history.Launch{At: time.Now(), AutoScalingGroup: instance.Group, Zone: instance.Zone, ID: instance.ID})
 	})
-	// If the zone has just run out, this is an instance that never joins.
-	_, _ = w.Cloud.LaunchAs(instance.ID, instance.Group, instance.Zone)
+	// The zone may just have run out, or the group have filled up.
+	if _, err := w.Cloud.LaunchAs(instance.ID, instance.Group, instance.Zone); err != nil {
+		w.terminate(instance)
+	}
+}
+
+func (w *world) terminate(instance aws.Instance) {
+	w.aws.Terminate(instance.ID)
+	w.log.Note(history.Termination, instance.ID)
 }
 
 // reportTerminations tells AWS of the machines that the autoscaler, or a health check, has removed.
@@ -115,8 +122,7 @@ func (w *world) reportTerminations() {
 	removed := w.Cloud.Removed()
 	for _, instance := range w.aws.Instances() {
 		if slices.ContainsFunc(removed, func(m sim.Machine) bool { return m.ID == instance.ID }) {
-			w.aws.Terminate(instance.ID)
-			w.log.Note(history.Termination, instance.ID)
+			w.terminate(instance)
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (c *Checker) checkLitter(vitals history.Vitals) {
 	for _, group := range c.groups.at(latest) {
 		for _, request := range outstanding(group) {
 			// An instance may be on its way that no reply told of. Such a request is given up only after ten minutes.
-			if group.Spec.ScaleUp.Method != v1alpha1.MethodAWSLaunch || c.hasJoined(request) {
+			if !c.mayStillJoin(group, request) {
 				c.litter(group.Name, "request %s of NodeGroup %s is still %s", request.ID, group.Name, request.State)
 			}
 		}

@@ -1,11 +1,13 @@
 package check
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/soak/history"
@@ -72,38 +74,48 @@ func (c *Checker) checkLaunches() {
 	}
 }
 
-// checkLoops requires that a node which the autoscaler removes from a cluster at rest is not ordered again.
+// checkLoops requires that a node which the autoscaler removes from a cluster at rest is not bought again, at zonewise's request or without one.
 // Where it held several pods, once is allowed: the scheduler may pack them less well than the autoscaler foresaw.
 func (c *Checker) checkLoops() {
 	removals := slices.DeleteFunc(slices.Clone(c.h.Notes), func(n history.Note) bool { return n.Kind != history.ScaleDown })
-	reordered := map[string]int{}
+	// The nodes that go in one loop of the autoscaler have notes of the same time.
+	rebought := map[string]sets.Set[time.Time]{}
 	for _, removal := range removals {
-		node, until := c.nodes.get("", removal.Text).first(), c.nextNote(removal.At)
-		zone := node.Labels[zoneKey]
+		node := c.nodes.get("", removal.Text).first()
 		var evicted []string
+		var group, key string
 		for _, pod := range c.pods.all {
 			if p := pod.versions[len(pod.versions)-1]; p.Spec.NodeName == node.Name && pod.endedAt.After(removal.At) {
 				evicted = append(evicted, p.Name)
+				if isOurs(p) && group == "" {
+					group, key = c.boughtFor(p, node.Labels[zoneKey], removal.At), fmt.Sprint(p.Spec.NodeSelector, node.Labels[zoneKey])
+				}
 			}
 		}
-		i := slices.IndexFunc(c.openings(), func(o opening) bool {
-			return o.at.After(removal.At) && (until.IsZero() || o.at.Before(until)) && o.request.Zone == zone && isMember(o.status, node)
-		})
-		if i < 0 || len(evicted) == 0 {
+		if group == "" {
 			continue
 		}
-		o := c.openings()[i]
-		if reordered[o.status.Name+"/"+zone]++; len(evicted) == 1 || reordered[o.status.Name+"/"+zone] > 1 {
-			c.report(NoWaste, o.at, append(evicted, node.Name, o.status.Name), "the autoscaler removed %s with %s, and NodeGroup %s ordered a node in %s again",
-				node.Name, strings.Join(evicted, " and "), o.status.Name, zone)
+		rebought[key] = rebought[key].Union(sets.New(removal.At))
+		if len(evicted) == 1 || len(rebought[key]) > 1 {
+			c.report(NoWaste, time.Time{}, append(evicted, node.Name, group), "the autoscaler removed %s with %s, and a node of NodeGroup %s was bought in %s again",
+				node.Name, strings.Join(evicted, " and "), group, node.Labels[zoneKey])
 		}
 	}
 }
 
-// nextNote returns when the soak next did something, or zero.
-func (c *Checker) nextNote(after time.Time) time.Time {
-	if i := slices.IndexFunc(c.h.Notes, func(n history.Note) bool { return n.At.After(after) }); i >= 0 {
-		return c.h.Notes[i].At
+// boughtFor names a group that the pod could use, and that got a request or a node in the zone after the time, before the soak next did something. Otherwise it is "".
+func (c *Checker) boughtFor(pod *v1.Pod, zone string, after time.Time) string {
+	next := slices.IndexFunc(c.h.Notes, func(n history.Note) bool { return n.At.After(after) && n.Kind != history.Termination })
+	meanwhile := func(at time.Time) bool { return at.After(after) && (next < 0 || at.Before(c.h.Notes[next].At)) }
+	openings := c.openings()
+	for _, group := range c.groups.all {
+		ordered := slices.ContainsFunc(openings, func(o opening) bool { return o.group == group && o.request.Zone == zone && meanwhile(o.at) })
+		came := slices.ContainsFunc(c.nodes.all, func(node *life[*v1.Node]) bool {
+			return isMember(group.first(), node.first()) && node.first().Labels[zoneKey] == zone && meanwhile(node.times[0])
+		})
+		if group.endedAt.IsZero() && (ordered || came) && selects(pod, labelsIn(group.first(), zone)) {
+			return group.first().Name
+		}
 	}
-	return time.Time{}
+	return ""
 }

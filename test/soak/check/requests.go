@@ -119,11 +119,24 @@ func (v *view) pastCaps(o opening) string {
 		return fmt.Sprintf("it has %d nodes and %d outstanding requests, and maxNodes is %d", members, len(requests), *most)
 	}
 
-	// Groups are written one by one, so another's request counts only if the writer knew it, and the next write keeps it.
+	requests = append(requests, v.requestsBeside(o, exists)...)
+	if len(requests) > v.config.MaxRequests {
+		return fmt.Sprintf("that makes %d outstanding, and maxRequests is %d", len(requests), v.config.MaxRequests)
+	}
+	own := slices.DeleteFunc(requests, func(r v1alpha1.Request) bool { return r.Namespace != o.request.Namespace })
+	if len(own) > v.config.MaxRequestsPerNamespace {
+		return fmt.Sprintf("that makes %d outstanding for %s, and maxRequestsPerNamespace is %d", len(own), o.request.Namespace, v.config.MaxRequestsPerNamespace)
+	}
+	return ""
+}
+
+// requestsBeside returns the outstanding requests of those other groups that pass the test.
+// Groups are written one by one, so another's request counts only if the writer knew it, and the next write keeps it.
+func (v *view) requestsBeside(o opening, test func(*v1alpha1.NodeGroup) bool) (requests []v1alpha1.Request) {
 	s := v.of(history.NodeGroups)
 	for _, other := range v.groups.all {
 		next, _ := slices.BinarySearch(other.revisions, o.revision)
-		if other == o.group || next == 0 || next == len(other.versions) {
+		if other == o.group || next == 0 || next == len(other.versions) || !test(other.versions[next]) {
 			continue
 		}
 		for _, request := range outstanding(other.versions[next]) {
@@ -136,14 +149,7 @@ func (v *view) pastCaps(o opening) string {
 			}
 		}
 	}
-	if len(requests) > v.config.MaxRequests {
-		return fmt.Sprintf("that makes %d outstanding, and maxRequests is %d", len(requests), v.config.MaxRequests)
-	}
-	own := slices.DeleteFunc(requests, func(r v1alpha1.Request) bool { return r.Namespace != o.request.Namespace })
-	if len(own) > v.config.MaxRequestsPerNamespace {
-		return fmt.Sprintf("that makes %d outstanding for %s, and maxRequestsPerNamespace is %d", len(own), o.request.Namespace, v.config.MaxRequestsPerNamespace)
-	}
-	return ""
+	return requests
 }
 
 // wrote reports whether the replica had been told that it made that write.
@@ -156,7 +162,13 @@ func (v *view) wrote(revision history.Revision) bool {
 // surplus says that more nodes are on their way to the zone than pods wait for one, or is "".
 func (v *view) surplus(o opening) string {
 	zone := o.request.Zone
-	requests := slices.DeleteFunc(outstanding(o.status), func(r v1alpha1.Request) bool { return r.Zone != zone })
+	waiting := v.waitingFor(o.status, zone)
+	// Another group's requests are for the same pods if no other pod waits for that group.
+	others := v.requestsBeside(o, func(other *v1alpha1.NodeGroup) bool {
+		theirs := v.waitingFor(other, zone)
+		return len(theirs) > 0 && waiting.IsSuperset(theirs)
+	})
+	requests := slices.DeleteFunc(append(outstanding(o.status), others...), func(r v1alpha1.Request) bool { return r.Zone != zone })
 	booting := 0
 	for _, node := range v.nodes.all {
 		n := node.first()
@@ -169,8 +181,8 @@ func (v *view) surplus(o opening) string {
 			booting++
 		}
 	}
-	if waiting := v.waitingFor(o.status, zone, v.of(history.Pods)); len(requests)+booting > waiting {
-		return fmt.Sprintf("that makes %d requests and %d booting nodes there, for at most %d waiting pods", len(requests), booting, waiting)
+	if len(requests)+booting > len(waiting) {
+		return fmt.Sprintf("that makes %d requests and %d booting nodes there, for at most %d waiting pods", len(requests), booting, len(waiting))
 	}
 	return ""
 }
@@ -189,13 +201,13 @@ func isBooting(node *v1.Node) bool {
 	return len(node.Spec.Taints) == 1 && node.Spec.Taints[0].Key == v1.TaintNodeNotReady
 }
 
-// waitingFor counts the pods that may have waited for a node of the group in the zone.
-func (v *view) waitingFor(group *v1alpha1.NodeGroup, zone string, s span) int {
-	names := sets.New[string]()
+// waitingFor names the pods that may have waited for a node of the group in the zone.
+func (v *view) waitingFor(group *v1alpha1.NodeGroup, zone string) sets.Set[string] {
+	names, s := sets.New[string](), v.of(history.Pods)
 	for _, pod := range v.pods.all {
 		if p := pod.first(); !isPlaceholder(p) && pod.may(s, isWaiting) && v.eligible(group, zone, p) && v.reaches(p, zone) {
 			names.Insert(p.Namespace + "/" + p.Name)
 		}
 	}
-	return len(names)
+	return names
 }

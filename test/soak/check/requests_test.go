@@ -46,6 +46,19 @@ func TestRequests(t *testing.T) {
 			}
 		}
 	}
+	// The autoscaler removes a node with one pod, and then this happens.
+	removed := func(next func(*script, *rig.GroupBuilder)) func(*script) {
+		return func(s *script) {
+			g, node, pod := group("g"), rig.Node("n", "a"), rig.Pod("p", "d").OnNode("n")
+			s.put(g, node, rig.Disk("d", "a"), pod)
+			s.Notes = append(s.Notes, history.Note{At: s.tick(), Kind: history.ScaleDown, Text: "n"})
+			s.delete(pod.Pod)
+			s.delete(node.Node)
+			s.put(rig.Pod("p", "d"))
+			s.sync()
+			next(s, g)
+		}
+	}
 	cases{
 		"one each":                 {orders(2, 2, plain), nil},
 		"two for one":              {orders(1, 2, plain), waste},
@@ -95,15 +108,18 @@ func TestRequests(t *testing.T) {
 		"one instance":  {then(launches(1)), nil},
 		"two instances": {then(launches(2)), waste},
 
-		"a node is removed and ordered again": {func(s *script) {
-			g, node, pod := group("g"), rig.Node("n", "a"), rig.Pod("p", "d").OnNode("n")
-			s.put(g, node, rig.Disk("d", "a"), pod)
-			s.Notes = append(s.Notes, history.Note{At: s.tick(), Kind: history.ScaleDown, Text: "n"})
-			s.delete(pod.Pod)
-			s.delete(node.Node)
-			s.put(rig.Pod("p", "d"))
+		"a node is removed and ordered again":                 {removed(func(s *script, g *rig.GroupBuilder) { s.request(g) }), waste},
+		"a node is removed, and bought again with no request": {removed(func(s *script, _ *rig.GroupBuilder) { s.put(rig.Node("m", "a")) }), waste},
+		"a node is removed, and one comes in another zone":    {removed(func(s *script, _ *rig.GroupBuilder) { s.put(rig.Node("m", "b")) }), nil},
+
+		"two groups serve one pod": {func(s *script) {
+			g, h := group("g"), group("h")
+			s.put(g, h)
+			s.withDisk("p")
 			s.sync()
 			s.request(g)
+			s.request(h)
+			s.put(g)
 		}, waste},
 	}.run(t, always)
 }

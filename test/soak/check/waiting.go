@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/test/soak/history"
 )
 
 // The design's numbers.
@@ -154,7 +155,7 @@ func (v *view) awaitsLaunches(group *v1alpha1.NodeGroup, zone, namespace string)
 	all, own := 0, 0
 	for _, g := range v.groups.at(latest) {
 		for _, request := range outstanding(g) {
-			if g.Spec.ScaleUp.Method != v1alpha1.MethodAWSLaunch || v.hasJoined(request) {
+			if !v.mayStillJoin(g, request) {
 				continue
 			}
 			if g == group && request.Zone == zone && request.State == v1alpha1.RequestLaunched {
@@ -168,10 +169,14 @@ func (v *view) awaitsLaunches(group *v1alpha1.NodeGroup, zone, namespace string)
 	return all >= v.config.MaxRequests || own >= v.config.MaxRequestsPerNamespace
 }
 
-func (c *Checker) hasJoined(request v1alpha1.Request) bool {
-	return request.Instance != "" && slices.ContainsFunc(c.nodes.at(latest), func(node *v1.Node) bool {
-		return strings.HasSuffix(node.Spec.ProviderID, "/"+request.Instance)
-	})
+// mayStillJoin reports whether the request may have an instance that has neither joined nor been terminated.
+func (c *Checker) mayStillJoin(group *v1alpha1.NodeGroup, request v1alpha1.Request) bool {
+	if group.Spec.ScaleUp.Method != v1alpha1.MethodAWSLaunch || request.Walks {
+		return false
+	}
+	joined := func(node *v1.Node) bool { return strings.HasSuffix(node.Spec.ProviderID, "/"+request.Instance) }
+	terminated := func(n history.Note) bool { return n.Kind == history.Termination && n.Text == request.Instance }
+	return request.Instance == "" || !slices.ContainsFunc(c.nodes.at(latest), joined) && !slices.ContainsFunc(c.h.Notes, terminated)
 }
 
 // untruth says what the pod gets wrong about its wait, or is "".

@@ -10,6 +10,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/soak/check"
+	"zonewise.dev/zonewise/test/soak/history"
 )
 
 func TestAtRest(t *testing.T) {
@@ -55,6 +56,14 @@ func TestAtRest(t *testing.T) {
 
 func TestEmptied(t *testing.T) {
 	litter := []check.Rule{check.NoLitter}
+	launched := func(notes ...history.Note) func(*script) {
+		return func(s *script) {
+			g := group("g").WithMethod(v1alpha1.MethodAWSLaunch)
+			g.Status.Requests = []v1alpha1.Request{{ID: "r", Zone: "a", State: v1alpha1.RequestLaunched, Instance: "i-1"}}
+			s.put(g)
+			s.Notes = notes
+		}
+	}
 	cases{
 		"nothing":       {func(s *script) { s.put(group("g"), rig.Node("n", "a")) }, nil},
 		"a placeholder": {func(s *script) { s.put(placeholder("p", "r")) }, litter},
@@ -65,6 +74,9 @@ func TestEmptied(t *testing.T) {
 			node.Annotations = map[string]string{v1alpha1.AnnotationScaleDownMark: "x"}
 			s.put(node)
 		}, litter},
+		"an instance that may yet join":           {launched(), nil},
+		"a request whose instance was terminated": {launched(history.Note{Kind: history.Termination, Text: "i-1"}), litter},
+
 		"a hold":     {func(s *script) { s.vitals.Holds = 1 }, litter},
 		"goroutines": {func(s *script) { s.vitals.IdleGoroutines, s.vitals.Goroutines = 20, 30 }, litter},
 	}.run(t, (*check.Checker).Emptied)

@@ -88,7 +88,8 @@ func (r *run) inject(ctx context.Context, kind FaultKind) error {
 		note(", %s", name)
 		return err
 	case PauseLeader:
-		d += cutLease + 2*retryPeriod
+		// The leader does not know that its lease has been cut. It must be past its own deadline when it resumes, as after any pause that loses a lease.
+		d = renewDeadline + d/4
 		name, err := r.replicas.pause(ctx, d)
 		note(", %s, for %s", name, d)
 		return err

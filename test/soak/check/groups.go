@@ -17,13 +17,19 @@ func (v *view) eligible(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) boo
 		(!stated || requestOf(pod, v1.ResourceCPU)+sum(v.disksOf(pod), "").cpu <= cpu.MilliValue())
 }
 
-// unavailable reports whether the group's zone is disabled, or marked by the failure of a pod that is no larger.
+// unavailable reports whether the group's zone is disabled, or marked by a failure that holds for the pod.
 func (v *view) unavailable(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) bool {
 	if slices.Contains(group.Spec.DisabledZones, zone) {
 		return true
 	}
 	status, disks := group.Status.Zone(zone), sum(v.disksOf(pod), "")
 	return status != nil && slices.ContainsFunc(status.Failures, func(f v1alpha1.Failure) bool {
+		// A disk's driver is the only choice that the soak's pods have.
+		if f.Namespace != "" && f.Namespace != pod.Namespace || slices.ContainsFunc(f.Choices, func(choice string) bool {
+			return !slices.ContainsFunc(v.disksOf(pod), func(d disk) bool { return strings.Contains(choice, d.driver) })
+		}) {
+			return false
+		}
 		for name, failed := range f.Size {
 			own := requestOf(pod, name)
 			switch {
@@ -53,6 +59,23 @@ func (c *Checker) mayOrder(group *v1alpha1.NodeGroup, pod *v1.Pod) bool {
 
 func outstanding(group *v1alpha1.NodeGroup) []v1alpha1.Request {
 	return slices.DeleteFunc(slices.Clone(group.Status.Requests), func(r v1alpha1.Request) bool { return !r.Outstanding() })
+}
+
+// chargedTo returns the requests that count against the group's caps now: those that it may yet answer, and those that it has.
+func (c *Checker) chargedTo(group *v1alpha1.NodeGroup) (requests []v1alpha1.Request) {
+	all := c.groups.at(latest)
+	for _, g := range all {
+		for _, r := range g.Status.Requests {
+			payer := g.Name
+			if slices.ContainsFunc(all, func(other *v1alpha1.NodeGroup) bool { return other.Name == r.NodeGroup }) {
+				payer = r.NodeGroup
+			}
+			if payer == group.Name || r.Outstanding() && slices.Contains(r.Alternatives, group.Name) {
+				requests = append(requests, r)
+			}
+		}
+	}
+	return requests
 }
 
 func requestIn(group *v1alpha1.NodeGroup, id string) *v1alpha1.Request {

@@ -37,8 +37,9 @@ func (c *Checker) checkLitter(vitals history.Vitals) {
 				c.litter(group.Name, "request %s of NodeGroup %s is still %s", request.ID, group.Name, request.State)
 			}
 		}
-		if group.Status.WaitingPods > 0 || len(group.Status.Refusals) > 0 {
-			c.litter(group.Name, "NodeGroup %s still reports %d waiting pods and %d refusals", group.Name, group.Status.WaitingPods, len(group.Status.Refusals))
+		// Refusals are meant to outlast their pods, by an hour.
+		if group.Status.WaitingPods > 0 {
+			c.litter(group.Name, "NodeGroup %s still reports %d waiting pods", group.Name, group.Status.WaitingPods)
 		}
 	}
 	for _, node := range c.nodes.at(latest) {

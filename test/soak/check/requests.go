@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -21,6 +22,7 @@ type opening struct {
 	at       time.Time
 	request  v1alpha1.Request
 	// hour counts the group's requests so far: those in its status, and those that bought a node and have left it.
+	// One that another group has answered counts against that group.
 	hour int
 	// renewed is set if it is a request that the cloud refused, under a new token.
 	renewed bool
@@ -32,6 +34,9 @@ func (c *Checker) openings() (all []opening) {
 		for i, version := range group.versions {
 			hour := bought.Clone()
 			for _, request := range version.Status.Requests {
+				if request.NodeGroup != "" {
+					continue
+				}
 				if hour.Insert(request.ID); request.Instance != "" || request.Node != "" {
 					bought.Insert(request.ID)
 				}
@@ -60,9 +65,7 @@ func (c *Checker) checkRequests() int {
 			return call.Resource == history.NodeGroups && call.Revision == o.revision
 		}); why == "" && i >= 0 {
 			v := c.viewOfWrite(i)
-			if why = v.pastCaps(o); why == "" {
-				why = v.surplus(o)
-			}
+			why = cmp.Or(v.pastCaps(o), v.barredAlternative(o), v.surplus(o))
 		}
 		if why != "" {
 			var groups []string
@@ -103,18 +106,57 @@ func (c *Checker) againstSpec(o opening) string {
 		return "its namespaceSelector does not select " + o.request.Namespace
 	case o.hour > int(*spec.ScaleUp.MaxNodesPerHour):
 		return fmt.Sprintf("that makes %d in the hour, and maxNodesPerHour is %d", o.hour, *spec.ScaleUp.MaxNodesPerHour)
+	case slices.ContainsFunc(o.status.Status.Refusals, func(r v1alpha1.Refusal) bool {
+		return r.Zone == o.request.Zone && r.Nodes >= mostRefusals && slices.Contains(o.request.Needs, r.Need)
+	}):
+		return "two nodes there have not helped with the same need"
 	}
 	return ""
 }
 
-func (v *view) pastCaps(o opening) string {
-	requests := outstanding(o.status)
-	members := 0
-	for _, node := range v.nodes.all {
-		if node.must(v.of(history.Nodes), exists) && isMember(o.status, node.first()) {
-			members++
+// barredAlternative names a group that the request admits, and that the replica knew could not be asked. Otherwise it is "".
+func (v *view) barredAlternative(o opening) string {
+	for _, group := range v.groups.all {
+		if name := group.first().Name; slices.Contains(o.request.Alternatives, name) && group.must(v.of(history.NodeGroups), func(g *v1alpha1.NodeGroup) bool {
+			return slices.Contains(g.Spec.DisabledZones, o.request.Zone) || !v.permits(g, o.request.Namespace) ||
+				g.Spec.MaxNodes != nil && v.members(g) >= int(*g.Spec.MaxNodes) || v.answeredBy(name) >= int(*g.Spec.ScaleUp.MaxNodesPerHour)
+		}) {
+			return fmt.Sprintf("it admits NodeGroup %s, whose spec or caps rule that out", name)
 		}
 	}
+	return ""
+}
+
+// members counts the nodes that the view certainly has in the group.
+func (v *view) members(group *v1alpha1.NodeGroup) (count int) {
+	for _, node := range v.nodes.all {
+		if node.must(v.of(history.Nodes), exists) && isMember(group, node.first()) {
+			count++
+		}
+	}
+	return count
+}
+
+// answeredBy counts the requests in other groups' statuses that the view certainly knows the named group to have answered.
+func (v *view) answeredBy(name string) (count int) {
+	for _, other := range v.groups.all {
+		for _, request := range other.versions[len(other.versions)-1].Status.Requests {
+			if other.must(v.of(history.NodeGroups), func(g *v1alpha1.NodeGroup) bool {
+				r := requestIn(g, request.ID)
+				return r != nil && r.NodeGroup == name
+			}) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func (v *view) pastCaps(o opening) string {
+	if hour, most := o.hour+v.answeredBy(o.status.Name), *o.status.Spec.ScaleUp.MaxNodesPerHour; hour > int(most) {
+		return fmt.Sprintf("that makes %d in the hour with those that it answered for other groups, and maxNodesPerHour is %d", hour, most)
+	}
+	requests, members := outstanding(o.status), v.members(o.status)
 	if most := o.status.Spec.MaxNodes; most != nil && members+len(requests) > int(*most) {
 		return fmt.Sprintf("it has %d nodes and %d outstanding requests, and maxNodes is %d", members, len(requests), *most)
 	}

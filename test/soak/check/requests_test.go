@@ -46,6 +46,16 @@ func TestRequests(t *testing.T) {
 			}
 		}
 	}
+	// One pod has a request that also admits the group h.
+	admits := func(edit func(*spec)) func(*script) {
+		return func(s *script) {
+			g := group("g")
+			s.put(g, group("h").With(edit))
+			s.withDisk("p")
+			s.sync()
+			s.request(g, "h")
+		}
+	}
 	// The autoscaler removes a node with one pod, and then this happens.
 	removed := func(next func(*script, *rig.GroupBuilder)) func(*script) {
 		return func(s *script) {
@@ -112,6 +122,22 @@ func TestRequests(t *testing.T) {
 		"a node is removed, and bought again with no request": {removed(func(s *script, _ *rig.GroupBuilder) { s.put(rig.Node("m", "a")) }), waste},
 		"a node is removed, and one comes in another zone":    {removed(func(s *script, _ *rig.GroupBuilder) { s.put(rig.Node("m", "b")) }), nil},
 
+		"an alternative":                 {admits(plain), nil},
+		"an alternative that is full":    {admits(func(s *spec) { s.MaxNodes = new(int32(0)) }), waste},
+		"an alternative's disabled zone": {admits(func(s *spec) { s.DisabledZones = []string{"a"} }), waste},
+		"past maxNodesPerHour, by answering for another group": {func(s *script) {
+			h := group("h")
+			h.Status.Requests = []v1alpha1.Request{{ID: "r", Zone: "b", State: v1alpha1.RequestDelivered, Namespace: "default", NodeGroup: "g"}}
+			orders(1, 1, func(s *spec) { *s.ScaleUp.MaxNodesPerHour = 1 }, h)(s)
+		}, waste},
+		"a third node for a need": {func(s *script) {
+			g := group("g")
+			g.Status.Refusals = []v1alpha1.Refusal{{Need: "need", Zone: "a", Nodes: 2}}
+			s.put(g)
+			s.withDisk("p")
+			s.sync()
+			s.request(g)
+		}, waste},
 		"two groups serve one pod": {func(s *script) {
 			g, h := group("g"), group("h")
 			s.put(g, h)

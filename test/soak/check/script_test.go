@@ -96,9 +96,11 @@ func (s *script) selectNode(claim *rig.ClaimBuilder, node string) {
 }
 
 // request has the leader write one more request for zone a into the group's status.
-func (s *script) request(group *rig.GroupBuilder) string {
+func (s *script) request(group *rig.GroupBuilder, alternatives ...string) string {
 	id := fmt.Sprint("request-", s.revision)
-	group.Status.Requests = append(group.Status.Requests, v1alpha1.Request{ID: id, Zone: "a", State: v1alpha1.RequestOpen, Namespace: "default"})
+	group.Status.Requests = append(group.Status.Requests, v1alpha1.Request{
+		ID: id, Zone: "a", State: v1alpha1.RequestOpen, Namespace: "default", Alternatives: alternatives, Needs: []v1alpha1.Need{"need"},
+	})
 	s.call(history.Call{Resource: history.NodeGroups, Subresource: "status"}, group.NodeGroup)
 	return id
 }

@@ -117,18 +117,52 @@ func (v *view) nodeFor(pod *v1.Pod, zone string) string {
 
 // wouldOrder reports whether none of the design's guards stands between the pod and a node of the group.
 func (v *view) wouldOrder(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) bool {
-	spec, status := &group.Spec, &group.Status
+	spec := &group.Spec
 	perHour := int(*spec.ScaleUp.MaxNodesPerHour)
 	return spec.ScaleUp.Method != v1alpha1.MethodNone && !slices.Contains(spec.DisabledZones, zone) && v.mayOrder(group, pod) &&
 		v.hasRoom(group, zone) && !v.awaitsLaunches(group, zone, pod.Namespace) &&
 		// One namespace gets nine tenths of the hour's orders.
-		len(status.Requests) < perHour-perHour/10 &&
-		!slices.ContainsFunc(status.Refusals, func(r v1alpha1.Refusal) bool { return r.Pod == pod.UID && r.Nodes >= mostRefusals })
+		len(v.chargedTo(group)) < perHour-perHour/10 && !v.mayBeRefused(pod)
+}
+
+// mayBeRefused reports whether two nodes have not helped with a need that may be the pod's.
+// A need is a digest, so the checker goes by the requests that carried it: there must have been two, from groups that the pod could use.
+func (v *view) mayBeRefused(pod *v1.Pod) bool {
+	refused, carried := map[v1alpha1.Need]int32{}, map[v1alpha1.Need]sets.Set[string]{}
+	for _, group := range v.groups.all {
+		if !selects(pod, labelsIn(group.first(), "")) {
+			continue
+		}
+		for _, now := range group.during(v.of(history.NodeGroups)) {
+			for _, r := range now.Status.Refusals {
+				if v.reaches(pod, r.Zone) {
+					refused[r.Need] += r.Nodes
+				}
+			}
+		}
+		last := group.versions[len(group.versions)-1]
+		for _, version := range group.versions {
+			for _, r := range version.Status.Requests {
+				if end := requestIn(last, r.ID); end != nil && (end.State == v1alpha1.RequestDelivered || end.State == v1alpha1.RequestLost) {
+					for _, need := range r.Needs {
+						carried[need] = carried[need].Union(sets.New(r.ID))
+					}
+				}
+			}
+		}
+	}
+	for need, nodes := range refused {
+		if nodes >= mostRefusals && len(carried[need]) >= mostRefusals {
+			return true
+		}
+	}
+	return false
 }
 
 // hasRoom reports whether maxNodes leaves a node for the zone, after those that a walk must buy on its way.
 func (v *view) hasRoom(group *v1alpha1.NodeGroup, zone string) bool {
-	nodes, in := len(outstanding(group)), map[string]int{}
+	nodes := len(slices.DeleteFunc(v.chargedTo(group), func(r v1alpha1.Request) bool { return !r.Outstanding() }))
+	in := map[string]int{}
 	for _, node := range v.nodes.at(latest) {
 		if isMember(group, node) {
 			nodes++

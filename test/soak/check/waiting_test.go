@@ -1,6 +1,7 @@
 package check_test
 
 import (
+	"fmt"
 	"go/build"
 	"strings"
 	"testing"
@@ -28,6 +29,34 @@ func TestAtRest(t *testing.T) {
 	says := func(key, value string) func(*rig.PodBuilder) {
 		return func(pod *rig.PodBuilder) { pod.WithAnnotation(key, value) }
 	}
+	// The group says that two nodes did not help with a need, and has had so many requests for it.
+	refusedIn := func(zone string, requests int) rig.Fixture {
+		g := group("g")
+		g.Status.Refusals = []v1alpha1.Refusal{{Need: "need", Zone: zone, Nodes: 2}}
+		for i := range requests {
+			g.Status.Requests = append(g.Status.Requests, v1alpha1.Request{ID: fmt.Sprint(i), State: v1alpha1.RequestDelivered, Needs: []v1alpha1.Need{"need"}})
+		}
+		return g
+	}
+	// The group g may order one node an hour, and another has a request that the named group answered.
+	answeredBy := func(name string) func(*script) {
+		h := group("h").WithMethod(v1alpha1.MethodNone)
+		h.Status.Requests = []v1alpha1.Request{{ID: "r", State: v1alpha1.RequestDelivered, Alternatives: []string{"g"}, NodeGroup: name}}
+		return waits(truly, h, group("g").With(func(s *spec) { *s.ScaleUp.MaxNodesPerHour = 1 }))
+	}
+	// One replica runs in zone a, which is full, and the second names no zones.
+	second := func(g *rig.GroupBuilder, priority int32) func(*script) {
+		return func(s *script) {
+			pod := refused(rig.Pod("second").WithSpread(rig.HardSpread("web")).WithRequest(v1.ResourceCPU, "1000"), v1.PodReasonUnschedulable)
+			pod.Spec.Priority = &priority
+			s.put(g.WithMethod(v1alpha1.MethodNone), rig.Node("n", "a"), rig.Pod("first").WithLabels(rig.App("web")).OnNode("n"), pod)
+		}
+	}
+	failed := func(failure v1alpha1.Failure) *rig.GroupBuilder {
+		g := group("g")
+		g.Status.Zones = []v1alpha1.ZoneStatus{{Name: "b", Failures: []v1alpha1.Failure{failure}}, {Name: "c", Failures: []v1alpha1.Failure{failure}}}
+		return g
+	}
 	stranded, untrue := []check.Rule{check.NoStranding}, []check.Rule{check.TrueReasons}
 	cases{
 		"no node in its zone":    {waits(truly, rig.Node("n", "b")), nil},
@@ -43,10 +72,18 @@ func TestAtRest(t *testing.T) {
 		"the wrong reason": {waits(says(v1alpha1.AnnotationNeededReason, "VolumeLimit")), untrue},
 		"no condition":     {waits(func(p *rig.PodBuilder) { p.Status.Conditions = nil }), untrue},
 		"no request":       {waits(func(p *rig.PodBuilder) { refused(p, v1alpha1.PodReasonWaitingForNode) }), untrue},
-		"no zones for a spread": {func(s *script) {
-			s.put(group("g").WithMethod(v1alpha1.MethodNone), rig.Node("n", "a"), rig.Pod("first").WithLabels(rig.App("web")).OnNode("n"),
-				refused(rig.Pod("second").WithSpread(rig.HardSpread("web")), v1.PodReasonUnschedulable))
-		}, untrue},
+
+		"two nodes did not help":          {waits(truly, refusedIn("a", 2)), nil},
+		"they were in another zone":       {waits(truly, refusedIn("b", 2)), stranded},
+		"only one of them was ordered":    {waits(truly, refusedIn("a", 1)), stranded},
+		"its hour went to another's pods": {answeredBy("g"), nil},
+		"the other group answered itself": {answeredBy(""), stranded},
+
+		"no zones for a spread":             {second(group("g"), 0), untrue},
+		"below the cutoff it sees no group": {second(group("g"), -11), nil},
+		"the empty zones have failed":       {second(failed(v1alpha1.Failure{}), 0), nil},
+		"they failed another namespace":     {second(failed(v1alpha1.Failure{Namespace: "other"}), 0), untrue},
+		"they failed for want of a driver":  {second(failed(v1alpha1.Failure{Choices: []string{"CSI driver " + rig.EBS}}), 0), untrue},
 
 		"an annotation outlasts the wait": {waits(func(p *rig.PodBuilder) {
 			delete(p.OnNode("n").Annotations, v1alpha1.AnnotationNeededReason)

@@ -111,11 +111,17 @@ func describeGroup(group *v1alpha1.NodeGroup) string {
 	for _, r := range group.Status.Requests {
 		if r.Outstanding() {
 			state += fmt.Sprintf(", %s %s in %s for %s", r.ID, r.State, r.Zone, r.Namespace)
+			if len(r.Alternatives) > 0 {
+				state += " or from " + strings.Join(r.Alternatives, " or ")
+			}
 		}
 	}
 	for _, zone := range group.Status.Zones {
 		for _, failure := range zone.Failures {
 			state += fmt.Sprintf(", %s in %s at %s CPU", failure.Reason, zone.Name, failure.Size.Cpu())
+			if failure.Namespace != "" {
+				state += " for " + failure.Namespace
+			}
 		}
 	}
 	return state

@@ -108,14 +108,6 @@ func IsConcerned(p *fit.Pod) bool {
 	return len(p.Volumes) > 0 || p.Spread.OnZones() || !p.Need.IsNothing()
 }
 
-// IsUnseen reports whether an autoscaler that knows zones, disks and slots would get wrong the node that the pod needs in those zones.
-// It does not see volumes' costs, replicas that are away, or which of several zones are Unavailable. A limit that is not stock's is the other way to be unseen.
-func IsUnseen(m *fit.Model, p *fit.Pod, within zones.Set) bool {
-	return !p.Need.Requests.Covers(p.Need.Size()) ||
-		slices.ContainsFunc(p.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsStock() }) ||
-		len(within.Among(p.Eligibility.Unavailable)) > 0 && (within.IsAny() || len(within.Among(m.KnownZones())) != 1)
-}
-
 // IsHeldByLimit reports whether a volume limit is what keeps the pod from running.
 func (d *Demand) IsHeldByLimit() bool { return d.Limit != nil && !d.FitsNow }
 

@@ -55,12 +55,7 @@ func (in *inspector) judgeSchedulerNames(a autoscaler.Autoscaler) {
 
 func (in *inspector) judgeCutoff(a autoscaler.Autoscaler) {
 	const flag = "expendable-pods-priority-cutoff"
-	switch cutoff, err := strconv.Atoi(a.Flag(flag)); {
-	case err != nil, cutoff == groups.DefaultPriorityCutoff:
-	case cutoff > 0:
-		in.say(Fail, fmt.Sprintf("%s ignores pods below priority %d. Placeholders have 0, unless a PriorityClass is the global default.", a.Name, cutoff),
-			fmt.Sprintf("Set --%s to 0 or less.", flag))
-	default:
+	if cutoff, err := strconv.Atoi(a.Flag(flag)); err == nil && cutoff != groups.DefaultPriorityCutoff {
 		in.say(Warn, fmt.Sprintf("%s has --%s=%d, which is not zonewise's default.", a.Name, flag, cutoff), "See that ZoneDemand's priorityCutoff is the same.")
 	}
 }

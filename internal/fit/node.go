@@ -85,6 +85,16 @@ func (n *Node) limits(l *load) *limits.Node {
 // HasRoomFor reports whether the pods' own requests leave that much, which is all that an autoscaler asks.
 func (n *Node) HasRoomFor(requests resources.Amounts) bool { return n.lacks(&n.actual, requests) == "" }
 
+// IsKnownToHave reports whether the node has a known amount of each resource that is requested. A planned node may not.
+func (n *Node) IsKnownToHave(requests resources.Amounts) bool {
+	for name, value := range requests {
+		if value > 0 && n.room(name) == resources.Unlimited {
+			return false
+		}
+	}
+	return true
+}
+
 func (n *Node) lacks(l *load, requests resources.Amounts) v1.ResourceName {
 	if l.requested[v1.ResourcePods] >= n.room(v1.ResourcePods) {
 		return v1.ResourcePods

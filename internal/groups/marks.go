@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/resources"
@@ -39,6 +40,12 @@ const (
 	maxSizes        = 12
 )
 
+// ignoredFor are the annotations by which a pod has Cluster Autoscaler ignore it, for a while or for good.
+var ignoredFor = []string{
+	"cluster-autoscaler.kubernetes.io/pod-scale-up-delay",
+	"autoscaling.x-k8s.io/consume-provisioning-request", "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+}
+
 // Quirks returns what else about the pod could keep an autoscaler from serving it, beside its size and
 // its node affinity. Were these not choices, any tenant could mark a zone for all with one odd, tiny pod.
 func Quirks(keys zones.Keys, pod *v1.Pod) []string {
@@ -46,6 +53,11 @@ func Quirks(keys zones.Keys, pod *v1.Pod) []string {
 	isOdd := func(key string) bool { return !keys.Has(key) && key != v1.LabelHostname }
 	if len(pod.Spec.ResourceClaims) > 0 {
 		quirks = append(quirks, "resource claims")
+	}
+	for _, key := range ignoredFor {
+		if metav1.HasAnnotation(pod.ObjectMeta, key) {
+			quirks = append(quirks, "annotation "+key)
+		}
 	}
 	for _, c := range pod.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable == v1.DoNotSchedule && isOdd(c.TopologyKey) {

@@ -77,7 +77,9 @@ func (r *round) gather() bool {
 			continue
 		}
 		p.Covered = covered || !judged && cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
-		_, p.Declined = r.declines(pod)
+		// A placeholder has none of a pod's unusual demands. If the autoscaler has declined those, its node would not help.
+		_, declined := r.declines(pod)
+		p.Declined = declined && len(groups.Quirks(m.View.Keys, pod)) == 0
 		p.Refuses = r.refusesOf(p)
 		r.pods = append(r.pods, p)
 	}

@@ -9,6 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	k8stesting "k8s.io/client-go/testing"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	fx "zonewise.dev/zonewise/internal/fixture"
@@ -51,6 +53,18 @@ func TestAPodStaysHiddenUntilItsPlaceholderIsGone(t *testing.T) {
 			h.want("second")
 		})
 	}
+}
+
+func TestAPodStaysHiddenWhileAFinalizerHoldsItsPlaceholder(t *testing.T) {
+	h := newHarness(t, pool("g"), secondReplica(apart))
+	h.client.PrependReactor("create", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {
+		action.(k8stesting.CreateAction).GetObject().(*v1.Pod).Finalizers = []string{"example.com/audit"}
+		return false, nil, nil
+	})
+	h.client.PrependReactor("delete", "pods", func(k8stesting.Action) (bool, runtime.Object, error) { return true, nil, nil })
+	h.pass(0)
+	h.declineAll("1 max node group size reached")
+	h.want("@b")
 }
 
 func TestAPlaceholderThatCannotBeDeletedHidesNoPodForEver(t *testing.T) {

@@ -172,7 +172,7 @@ func (r *round) lastLaunch(order *plan.Order) (last time.Time) {
 		}
 		for _, request := range r.requestsOf(g) {
 			switch {
-			case request.ID == order.ID || request.State == v1alpha1.RequestWithdrawn || g.MethodOf(&request) != v1alpha1.MethodAWSLaunch:
+			case request.ID == order.ID || request.State == v1alpha1.RequestWithdrawn || request.State == v1alpha1.RequestAbandoned || g.MethodOf(&request) != v1alpha1.MethodAWSLaunch:
 			case request.Instance != "":
 				// The time in the status is rounded down.
 				last = later(last, request.OrderedAt.Add(time.Second))

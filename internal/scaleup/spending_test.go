@@ -123,3 +123,22 @@ func TestARefusalThatNamesAPodBecomesOneOfItsNeed(t *testing.T) {
 		t.Errorf("the refusals are %+v, want the waiting pod's, by its need", refusals)
 	}
 }
+
+func TestANodeThatComesAfterItsRequestWasGivenUpCounts(t *testing.T) {
+	h := newHarness(t, pool("g"), costly("db"))
+	if bought := h.serve(func(name, zone string) {
+		h.pass(timeout)
+		h.want("db")
+		h.join(name, zone, inPool("g"), fx.Has(v1.ResourceCPU, "10m"))
+	}); bought != 2 {
+		t.Errorf("%d nodes were bought, want 2", bought)
+	}
+}
+
+func TestANodeThatDiesBeforeItHasAZoneCounts(t *testing.T) {
+	h := newHarness(t, pool("g"), secondReplica())
+	unzoned := func(n *v1.Node) { delete(n.Labels, v1.LabelTopologyZone) }
+	if bought := h.serve(func(name, zone string) { h.join(name, zone, inPool("g"), unzoned, fx.Ready(v1.ConditionUnknown)) }); bought != 2 {
+		t.Errorf("%d nodes were bought, want 2", bought)
+	}
+}

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
+	k8stesting "k8s.io/client-go/testing"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
 	"zonewise.dev/zonewise/internal/groups"
@@ -114,5 +116,58 @@ func TestAPodThatTheAutoscalerDeclinesGetsAPlaceholder(t *testing.T) {
 	h.pass(time.Second)
 	h.want("@b")
 	h.declineAll("1 max node group size reached")
+	h.want("db")
+}
+
+func TestADeclineEndsTheWaitForAGroupThatItsCapsKeepOut(t *testing.T) {
+	for name, capped := range map[string]fx.GroupEdit{
+		"maxNodes":        func(g *v1alpha1.NodeGroup) { g.Spec.MaxNodes = new(int32(0)) },
+		"maxNodesPerHour": func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.MaxNodesPerHour = new(int32(0)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t, pool("x"), pool("y", capped), secondReplica(fx.Requests(v1.ResourceCPU, "1")))
+			h.pass(0)
+			h.wantFailures("y", "b")
+			h.declineAll("1 in backoff after failed scale-up")
+			h.wantFailures("y", "b", "DeadlinePassed default 1")
+		})
+	}
+}
+
+func TestADeclineCountsThoughAdmissionHasAddedARequest(t *testing.T) {
+	h := newHarness(t, pool("g"), secondReplica())
+	h.client.PrependReactor("create", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {
+		action.(k8stesting.CreateAction).GetObject().(*v1.Pod).Spec.Containers[0].Resources.Requests[v1.ResourceMemory] = resource.MustParse("256Mi")
+		return false, nil, nil
+	})
+	h.pass(0)
+	h.declineAll("1 max node group size reached")
+	h.wantFailures("g", "b", "Declined")
+}
+
+func TestOneTenantsOddPodMarksTheZoneOnlyForItsLike(t *testing.T) {
+	for name, odd := range map[string]fx.PodEdit{
+		"it needs a resource that the group does not state": fx.Requests(v1.ResourceEphemeralStorage, "100Ti"),
+		"it has the autoscaler ignore it":                   fx.Annotated("cluster-autoscaler.kubernetes.io/pod-scale-up-delay", "100h"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t, pool("g"), fx.Pod("odd", ours, fx.OfTeam("other"), fx.Selects(fx.Labels{fx.Zone: "b"}), odd))
+			h.pass(0)
+			h.pass(timeout)
+			if len(h.status("g").Zone("b").Failures) == 0 {
+				t.Fatal("the zone has no failure")
+			}
+			h.view.Put(fx.Flatten(secondReplica())...)
+			h.pass(time.Second)
+			h.want("@b", "odd")
+		})
+	}
+}
+
+func TestNoPlaceholderStandsInForWhatTheAutoscalerHasDeclined(t *testing.T) {
+	pod := fx.Pod("db", ours, fx.Mounts("data"), func(pod *v1.Pod) { pod.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "gpu"}} })
+	h := newHarness(t, pool("g"), fx.Disk("data", fx.InZone("b")), pod)
+	h.declined[pod.UID] = "1 cannot allocate all claims"
+	h.pass(0)
 	h.want("db")
 }

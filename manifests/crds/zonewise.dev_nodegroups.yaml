@@ -454,6 +454,8 @@ spec:
                         intent and helps make sure that UIDs and names do not get conflated.
                       type: string
                     orderedAt:
+                      description: OrderedAt is when the request was made, launched
+                        or abandoned, or when its node came if that took over 15 minutes.
                       format: date-time
                       type: string
                     state:

@@ -15,10 +15,11 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// clockKey gives pods of each profile their own clock, so that an old, oversized pod's wait does not count for a new, small one.
+// clockKey gives pods of each need their own clock, so that an old, oversized pod's wait does not count for a new, small one.
 type clockKey struct {
-	zone, profile string
-	reason        v1alpha1.FailureReason
+	zone   string
+	need   v1alpha1.Need
+	reason v1alpha1.FailureReason
 }
 
 // awaited returns the Ready members that have not joined, because they lack what a pod waits for.
@@ -90,7 +91,7 @@ func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 		if faulty[wait.Zone] && !isDeadline {
 			continue
 		}
-		key := clockKey{wait.Zone, fmt.Sprint(wait.Profile), wait.Reason}
+		key := clockKey{wait.Zone, wait.Need, wait.Reason}
 		since, running := b.Memory.clocks[key]
 		switch z := b.Status.Zone(wait.Zone); {
 		case joined.Has(wait.Zone) && !isDeadline:
@@ -114,7 +115,7 @@ func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 			// The zone has delivered. It fails only the pods that need the same drivers.
 			wait.Profile = wait.Profile.WithDrivers()
 		}
-		if b.passed(since.Add(b.Group.Timeout)) {
+		if wait.IsOver || b.passed(since.Add(b.Group.Timeout)) {
 			b.keepMarked(wait.Zone, wait.Profile, wait.Reason, b.describe(wait))
 		}
 	}
@@ -130,6 +131,9 @@ func (b *Book) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 }
 
 func (b *Book) describe(wait plan.Wait) string {
+	if wait.IsOver {
+		return fmt.Sprintf("the group is at its maxNodes or maxNodesPerHour, and a request to another group in zone %s was turned down", wait.Zone)
+	}
 	if wait.Reason == v1alpha1.FailureDeadlinePassed {
 		return fmt.Sprintf("pods of one namespace have needed zone %s for %s, and have got no node there", wait.Zone, b.Group.Timeout)
 	}

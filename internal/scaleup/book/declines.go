@@ -2,6 +2,7 @@ package book
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -24,9 +25,8 @@ func (b *Book) takeDeclines(declines func(*v1.Pod) (string, bool), books map[str
 		}
 		e := b.Memory.errands[r.ID]
 		for _, placeholder := range b.model.View.PlaceholdersOf(r.ID) {
-			// One that asks for more than the request now does is about to be replaced.
 			message, declined := declines(placeholder)
-			if !declined || !e.resources.Covers(resources.FromList(placeholder.Spec.Containers[0].Resources.Requests)) {
+			if !declined || asksForMore(placeholder, e.resources) {
 				continue
 			}
 			tooLarge := strings.Contains(message, "Insufficient")
@@ -48,4 +48,12 @@ func (b *Book) takeDeclines(declines func(*v1.Pod) (string, bool), books map[str
 			}
 		}
 	}
+}
+
+// asksForMore reports whether the placeholder is larger than its request now is, and so about to be replaced.
+// It looks only at the request's own resources, since admission may have added others.
+func asksForMore(placeholder *v1.Pod, wanted resources.Amounts) bool {
+	has := resources.FromList(placeholder.Spec.Containers[0].Resources.Requests)
+	maps.DeleteFunc(has, func(name v1.ResourceName, _ int64) bool { return wanted[name] == 0 })
+	return !wanted.Covers(has)
 }

@@ -18,7 +18,7 @@ const (
 	// markLasts is how long a zone stays Unavailable after its last failure.
 	markLasts = 30 * time.Minute
 	// maxFailures bounds the failures of one zone.
-	maxFailures = 16
+	maxFailures = 64
 )
 
 // Mark is a failure that a zone has got.

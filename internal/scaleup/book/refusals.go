@@ -49,7 +49,7 @@ func (b *Book) JudgeDeliveries(pods []*plan.Pod) {
 	b.migrateRefusals(pods)
 	for i := range b.Status.Requests {
 		r := &b.Status.Requests[i]
-		if r.Outstanding() || len(r.Needs) == 0 {
+		if mayBeAnswered(r) || len(r.Needs) == 0 {
 			continue
 		}
 		r.Needs = slices.DeleteFunc(r.Needs, func(need v1alpha1.Need) bool {

@@ -20,6 +20,9 @@ import (
 // launchPatience is the least time that a launched machine gets to join, however short the group's timeout.
 const launchPatience = 10 * time.Minute
 
+// lateness is how long the node of an abandoned request may still come. It is Cluster Autoscaler's default --max-node-provision-time.
+const lateness = 15 * time.Minute
+
 func (b *Book) newID() string {
 	stem := strings.Trim(strings.ReplaceAll(fmt.Sprintf("%.32s", b.Group.Name), ".", "-"), "-")
 	return stem + "-" + rand.String(12)
@@ -39,6 +42,9 @@ func (b *Book) ageRequests() {
 		}
 	}
 	b.Status.Requests = slices.DeleteFunc(b.Status.Requests, func(r v1alpha1.Request) bool {
+		if r.State == v1alpha1.RequestAbandoned {
+			return b.passed(r.OrderedAt.Add(lateness))
+		}
 		return !r.Outstanding() && b.passed(r.OrderedAt.Add(time.Hour))
 	})
 	for zone, t := range b.Memory.trouble {
@@ -117,10 +123,14 @@ func (b *Book) takeOrders(p *plan.Plan, orders []*plan.Order) {
 	kept := make([]v1alpha1.Request, 0, len(b.Status.Requests))
 	for _, r := range b.Status.Requests {
 		if committed := b.isCommitted(&r); r.State == v1alpha1.RequestOpen && !wanted.Has(r.ID) && (!committed || b.isOverdue(&r)) {
-			r.State, r.Needs = v1alpha1.RequestWithdrawn, nil
 			b.tally(metrics.Withdrawn, &r, whyWithdrawn(p, b.Memory.errands[r.ID].pods))
-			if b.Memory.errands[r.ID].clean || !committed && plan.IsMovable(b.Group, troubled, r.Zone) {
+			switch movable := !committed && plan.IsMovable(b.Group, troubled, r.Zone); {
+			case b.Memory.errands[r.ID].clean || movable && !b.IsMade(r.ID):
 				continue // It bought nothing, so it does not count against the hour.
+			case movable:
+				r.State, r.OrderedAt = v1alpha1.RequestAbandoned, metav1.NewTime(b.now)
+			default:
+				r.State, r.Needs = v1alpha1.RequestWithdrawn, nil
 			}
 		}
 		if kept = append(kept, r); r.Outstanding() {

@@ -107,21 +107,20 @@ func explain(err error) error {
 }
 
 // Sweep deletes the placeholders whose request is not wanted. One that stayed would buy a second node.
-// It returns those that autoscalers may still see: the wanted ones, and those that it could not delete.
+// It returns those that autoscalers may still see: the wanted ones, and those that it could not delete, or that a finalizer holds.
 func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) (shown []*v1.Pod, err error) {
 	var errs []error
 	for _, pod := range c.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.Everything()) {
 		id, labelled := pod.Labels[v1alpha1.LabelPlaceholder]
-		// Autoscalers ignore a pod that is terminating.
-		if !labelled || pod.Spec.SchedulerName != v1alpha1.PlaceholderSchedulerName || pod.DeletionTimestamp != nil {
+		if !labelled || pod.Spec.SchedulerName != v1alpha1.PlaceholderSchedulerName {
 			continue
 		}
 		if !wanted(id) {
-			err := c.delete(ctx, pod)
-			if err == nil {
+			if err := c.delete(ctx, pod); err != nil {
+				errs = append(errs, fmt.Errorf("deleting placeholder %s: %w", pod.Name, err))
+			} else if len(pod.Finalizers) == 0 {
 				continue
 			}
-			errs = append(errs, fmt.Errorf("deleting placeholder %s: %w", pod.Name, err))
 		}
 		if cluster.Says(pod, v1.PodReasonUnschedulable) {
 			shown = append(shown, pod)

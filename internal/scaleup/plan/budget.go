@@ -68,6 +68,8 @@ func newBudget(in Input) *budget {
 		a, state := b.groups[g.Name], in.stateOf(g)
 		for _, r := range state.byWorth(waiting) {
 			switch {
+			case r.State == v1alpha1.RequestAbandoned:
+				continue
 			case !r.Outstanding():
 				b.countEnded(in.Model, g, r)
 				continue
@@ -146,6 +148,12 @@ func (b *budget) canContinue(o *option) bool {
 func (b *budget) isFull(o *option) bool {
 	a := b.groups[o.offer.Group.Name]
 	return a.room <= 0 && len(a.counted[o.zone]) == 0
+}
+
+// isCapped reports whether the group's own caps allow no further node.
+func (b *budget) isCapped(o *option) bool {
+	a := b.groups[o.offer.Group.Name]
+	return a.room <= 0 || a.hour >= o.offer.Group.NodesPerHour
 }
 
 // refusal returns nil if the namespace may have a node by the option. Otherwise it returns a function that says why not.

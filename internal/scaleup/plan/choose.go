@@ -12,7 +12,7 @@ import (
 // best returns the option to open a node by, among the doubtful ones or the others. It is nil if none has a budget.
 //
 // This settles the zone, and the group whose size the node is packed to. The autoscaler then chooses among that group and its alternatives.
-func (p *planner) best(menu *menu, doubtful bool, tried []*option) *option {
+func (p *planner) best(pod *Pod, menu *menu, doubtful bool, tried []*option) *option {
 	// Budgets only shrink, but for what a takeover frees, which the next plan uses.
 	if menu.spent[doubtful] {
 		return nil
@@ -23,6 +23,9 @@ func (p *planner) best(menu *menu, doubtful bool, tried []*option) *option {
 	})
 	if len(candidates) == 0 {
 		menu.spent[doubtful] = len(tried) == 0
+		return nil
+	}
+	if candidates = slices.DeleteFunc(candidates, func(o *option) bool { return !p.mayAsk(pod, o) }); len(candidates) == 0 {
 		return nil
 	}
 	rank := func(o *option) int {

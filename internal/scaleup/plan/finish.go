@@ -39,7 +39,9 @@ func (p *planner) finish() {
 			continue
 		}
 		menu := p.menuFor(pod, pod.Demand.Zones)
-		waiting[menu]++
+		if waiting[menu]++; waiting[menu] == 1 {
+			p.endHopelessWaits(pod, menu)
+		}
 		if key := (unasked{menu, outcome.Kind != Follows}); !waited[key] && outcome.Kind != Booting && (outcome.Kind != Ordered || outcome.Why != "") {
 			waited[key] = true
 			p.waitUnasked(pod, menu, key.stalled)

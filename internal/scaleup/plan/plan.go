@@ -132,6 +132,10 @@ type Wait struct {
 	Profile groups.Profile
 	// Since is when the first such pod was created. It cannot have waited for longer.
 	Since time.Time
+	// Need tells apart the clocks of different pods. It is "" if the failure would hold for all pods.
+	Need v1alpha1.Need
+	// IsOver is set if no node can come, so that the failure does not wait for the timeout.
+	IsOver bool
 }
 
 // Kind is what a plan has in store for a pod.

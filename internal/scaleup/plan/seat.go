@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
@@ -26,11 +27,15 @@ type planner struct {
 	// created has the creation time of the oldest pod of each Eligibility.
 	created map[*groups.Eligibility]time.Time
 	// members counts each place's nodes, planned ones included.
-	members  map[Place]int
-	refusals refusals
+	members map[Place]int
+	// hasMember are the places with a node that exists.
+	hasMember sets.Set[Place]
+	refusals  refusals
 	// stockFits and stockLoad are how an autoscaler would seat pods on the nodes that exist.
 	stockFits map[*Pod]bool
-	stockLoad map[*fit.Node]resources.Amounts
+	stockLoad map[*fit.Node]stockLoad
+	// typical has a new, empty node of each place.
+	typical map[Place]*fit.Node
 }
 
 func newPlanner(in Input) *planner {
@@ -38,13 +43,14 @@ func newPlanner(in Input) *planner {
 		Input: in, budget: newBudget(in), refusals: newRefusals(in),
 		plan:  &Plan{Outcomes: make(map[types.UID]Outcome, len(in.Pods)), Waiting: map[Place]int{}},
 		menus: map[menuKey]*menu{}, waits: map[waitKey]bool{}, created: map[*groups.Eligibility]time.Time{}, members: map[Place]int{},
-		stockFits: map[*Pod]bool{}, stockLoad: map[*fit.Node]resources.Amounts{},
+		stockFits: map[*Pod]bool{}, stockLoad: map[*fit.Node]stockLoad{}, typical: map[Place]*fit.Node{},
 	}
 	for _, g := range in.Model.Catalog.Groups {
 		for _, node := range in.Model.Members(g) {
 			p.members[Place{g.Name, in.Model.View.Keys.Of(node)}]++
 		}
 	}
+	p.hasMember = sets.KeySet(p.members)
 	for _, pod := range in.Pods {
 		if oldest, known := p.created[pod.Eligibility]; !known || pod.CreationTimestamp.Time.Before(oldest) {
 			p.created[pod.Eligibility] = pod.CreationTimestamp.Time
@@ -151,17 +157,15 @@ const mostTries = 32
 func (p *planner) draft(pod *Pod, menu *menu, doubtful bool, welcome func(*fit.Node) bool) (*Order, *option) {
 	m := p.Model
 	var tried []*option
-	for o := p.best(menu, doubtful, nil); o != nil && len(tried) < mostTries; o = p.best(menu, doubtful, tried) {
+	for o := p.best(pod, menu, doubtful, nil); o != nil && len(tried) < mostTries; o = p.best(pod, menu, doubtful, tried) {
 		g := o.offer.Group
-		if p.mayAsk(pod, o) {
-			order := &Order{
-				Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, Why: o.why,
-				variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{},
-			}
-			order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
-			if welcome(order.node) && m.HasPoolFor(pod.Pod, order.node) {
-				return order, o
-			}
+		order := &Order{
+			Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, Why: o.why,
+			variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{},
+		}
+		order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
+		if welcome(order.node) && m.HasPoolFor(pod.Pod, order.node) {
+			return order, o
 		}
 		tried = append(tried, o)
 	}

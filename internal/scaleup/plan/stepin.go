@@ -3,10 +3,12 @@ package plan
 import (
 	"slices"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	"zonewise.dev/zonewise/internal/groups"
 	"zonewise.dev/zonewise/internal/resources"
+	"zonewise.dev/zonewise/internal/spread"
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -110,7 +112,16 @@ func (p *planner) isIgnored(pod *Pod, g *groups.Group) bool {
 	if g.Method == v1alpha1.MethodKarpenter {
 		return !pod.Spread.OnZones() && p.fitsByStock(pod)
 	}
-	return stock.NeedsPool || !canAim(g, stock.Zones) || len(stock.Zones.Among(pod.Eligibility.Zones)) == 0 || p.fitsByStock(pod)
+	// The template of a group across zones has one of them, and is a copy of any member.
+	unaimed := !canAim(g, stock.Zones) && !slices.ContainsFunc(g.Spec.Zones, func(zone string) bool { return stock.Zones.Has(zone) && p.hasMember.Has(Place{g.Name, zone}) })
+	return stock.NeedsPool || unaimed || !slices.ContainsFunc(pod.Eligibility.Zones, stock.Zones.Has) || p.fitsByStock(pod)
+}
+
+// stockLoad is what an autoscaler would seat on a node that exists.
+type stockLoad struct {
+	requests resources.Amounts
+	// solitary is set once it has a pod that may not share a node with its like.
+	solitary bool
 }
 
 // fitsByStock reports whether an autoscaler would find room for the pod on a node that exists, after the pods that were asked about before.
@@ -119,11 +130,13 @@ func (p *planner) fitsByStock(pod *Pod) bool {
 	if known {
 		return fits
 	}
+	solitary := len(cluster.AntiAffinityOf(pod.Pod.Pod))+len(resources.HostPorts(pod.Pod.Pod)) > 0 ||
+		slices.ContainsFunc(pod.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsZonal() })
 	for _, n := range pod.Demand.Stock.Fits {
-		together := resources.Amounts{}
-		together.Add(p.stockLoad[n])
-		if together.Add(pod.Need.Requests); n.HasRoomFor(together) {
-			p.stockLoad[n], fits = together, true
+		before, together := p.stockLoad[n], resources.Amounts{}
+		together.Add(before.requests)
+		if together.Add(pod.Need.Requests); n.HasRoomFor(together) && (!solitary || !before.solitary) {
+			p.stockLoad[n], fits = stockLoad{together, solitary || before.solitary}, true
 			break
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
@@ -95,6 +96,18 @@ func TestAFailedZoneIsAskedOnlyForPodsThatTheAutoscalerIgnores(t *testing.T) {
 		"it fits a node by stock rules": {objects: append(secondReplica(waits), failed()), want: "g/b:1", wantWhy: why},
 		"only a walk gets there":        {objects: fx.Objects{failed(by(v1alpha1.MethodWalk)), waking(1, "b")}, want: "g/b:1", wantWhy: why},
 		"it fits no node":               {objects: append(secondReplica(waits, fx.Avoids(fx.Near("kv", fx.Host))), failed()), wantRest: none, wantWhy: why},
+		"a walk's template may be in its zone": {
+			objects: fx.Objects{failed(by(v1alpha1.MethodWalk)), fx.Node("b1", "b", full), waking(1, "b")}, wantRest: none, wantWhy: why,
+		},
+		"two that avoid each other fit one node": {
+			objects: fx.Objects{
+				failed(), fx.Node("a1", "a"), fx.Node("a2", "a"), fx.Pod("first", fx.App("kv"), fx.On("a1")), fx.Pod("also", fx.App("kv"), fx.On("a1")),
+				fx.Times(2, "kv", func(name string) runtime.Object {
+					return fx.Pod(name, fx.App("kv"), fx.Spreads("kv"), waits, fx.Avoids(fx.Near("kv", fx.Host)))
+				}),
+			},
+			want: "g/b:1", wantRest: none, wantWhy: why,
+		},
 		"one of two fits a node": {
 			objects: append(secondReplica(waits, sixCPU), fx.Pod("third", fx.App("kv"), fx.Spreads("kv"), waits, sixCPU), fx.Pod("also", fx.App("kv"), fx.On("a1")), failed()),
 			want:    "g/b:1", wantRest: none, wantWhy: why,

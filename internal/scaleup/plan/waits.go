@@ -18,12 +18,17 @@ type waitKey struct {
 	offer  *groups.Offer
 	zone   string
 	reason v1alpha1.FailureReason
+	isOver bool
 }
 
 func (p *planner) wait(pod *Pod, key waitKey, profile func() groups.Profile) {
 	if !p.waits[key] {
 		p.waits[key] = true
-		p.plan.Waits = append(p.plan.Waits, Wait{Place{key.offer.Group.Name, key.zone}, key.reason, profile(), p.created[pod.Eligibility]})
+		wait := Wait{Place: Place{key.offer.Group.Name, key.zone}, Reason: key.reason, Profile: profile(), Since: p.created[pod.Eligibility], IsOver: key.isOver}
+		if len(wait.Profile.Size)+len(wait.Profile.Choices)+len(wait.Profile.Namespace) > 0 {
+			wait.Need = pod.Digest
+		}
+		p.plan.Waits = append(p.plan.Waits, wait)
 	}
 }
 
@@ -33,7 +38,25 @@ func (p *planner) runDeadlines(pod *Pod) {
 		offer := &pod.Eligibility.Offers[i]
 		for _, zone := range pod.Demand.Awaited.Among(offer.Zones) {
 			if offer.Barred == "" && !offer.Group.IsDisabled(zone) {
-				p.wait(pod, waitKey{offer, zone, v1alpha1.FailureDeadlinePassed}, func() groups.Profile { return offer.Profile })
+				p.wait(pod, waitKey{offer: offer, zone: zone, reason: v1alpha1.FailureDeadlinePassed}, func() groups.Profile { return offer.Profile })
+			}
+		}
+	}
+}
+
+// endHopelessWaits ends the pod's wait for the groups that their caps keep from being asked, in a zone where a request was turned down.
+// No group there is left to deliver.
+func (p *planner) endHopelessWaits(pod *Pod, menu *menu) {
+	isTurnedDown := func(o *option) bool {
+		return o.mark != nil && (o.mark.Reason == v1alpha1.FailureDeclined || o.mark.Reason == v1alpha1.FailureCloudRefused)
+	}
+	for _, options := range menu.byZone {
+		if !slices.ContainsFunc(options, isTurnedDown) {
+			continue
+		}
+		for _, o := range options {
+			if o.isOpen() && o.mark == nil && (o.full || o.why != "" && !p.budget.hasRequests(o) && p.budget.isCapped(o)) {
+				p.wait(pod, waitKey{o.offer, o.zone, v1alpha1.FailureDeadlinePassed, true}, func() groups.Profile { return o.offer.Profile })
 			}
 		}
 	}
@@ -42,7 +65,7 @@ func (p *planner) runDeadlines(pod *Pod) {
 // waitForNode runs the zone's clock, unless the fault is on our side.
 func (p *planner) waitForNode(pod *Pod, o *option) {
 	if o.trouble == "" {
-		p.wait(pod, waitKey{o.offer, o.zone, v1alpha1.FailureTimeout}, func() groups.Profile { return p.blamed(pod, o) })
+		p.wait(pod, waitKey{offer: o.offer, zone: o.zone, reason: v1alpha1.FailureTimeout}, func() groups.Profile { return p.blamed(pod, o) })
 	}
 }
 
@@ -66,10 +89,14 @@ func (p *planner) blamed(pod *Pod, o *option) groups.Profile {
 		return profile // No profile says what is odd about it, so it speaks for its own namespace only.
 	}
 	profile.Namespace = ""
-	node, sized := p.Model.Planned(o.offer.Group, o.zone, "", false)
+	node, known := p.typical[o.place()]
+	if !known {
+		node, _ = p.Model.Planned(o.offer.Group, o.zone, "", false)
+		p.typical[o.place()] = node
+	}
 	// An autoscaler that has declined the pod for its size knows the group's nodes better.
 	tooLarge := o.mark != nil && o.mark.Reason == v1alpha1.FailureDeclined && len(o.mark.Size) > 0
-	if len(profile.Choices) > 0 || !sized || tooLarge || p.Model.Carries(pod.Pod, node).Refuses() {
+	if len(profile.Choices) > 0 || tooLarge || !node.IsKnownToHave(pod.Need.Size()) || p.Model.Carries(pod.Pod, node).Refuses() {
 		return profile
 	}
 	return groups.Profile{Drivers: profile.Drivers}

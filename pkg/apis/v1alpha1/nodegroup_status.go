@@ -154,6 +154,8 @@ const (
 	RequestDelivered RequestState = "Delivered"
 	// RequestWithdrawn is one that no pod needs any more.
 	RequestWithdrawn RequestState = "Withdrawn"
+	// RequestAbandoned is one that was withdrawn from a zone that had failed. It counts against the caps only if its node still comes.
+	RequestAbandoned RequestState = "Abandoned"
 	// RequestLost is a launched one whose machine was terminated, or never joined.
 	RequestLost RequestState = "Lost"
 )
@@ -165,7 +167,8 @@ type Request struct {
 	Zone  string       `json:"zone"`
 	State RequestState `json:"state"`
 	// Namespace is the one whose caps the request counts against.
-	Namespace string      `json:"namespace"`
+	Namespace string `json:"namespace"`
+	// OrderedAt is when the request was made, launched or abandoned, or when its node came if that took over 15 minutes.
 	OrderedAt metav1.Time `json:"orderedAt"`
 	// Alternatives are the other NodeGroups that the placeholder admits. While it is outstanding, the request counts against their caps too.
 	// +optional

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"zonewise.dev/zonewise/internal/discovery/draft"
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -77,7 +77,7 @@ func TestOverrides(t *testing.T) {
 
 // However the source and keepZones change, the group stays valid, settles in one pass, and ends as the source says.
 func TestZonesFollowAnyHistory(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		someOf := func(zones []string, least int) []string {
 			return sets.List(sets.New(rapid.SliceOfN(rapid.SampledFrom(zones), least, 3).Draw(t, "zones")...))
 		}
@@ -85,6 +85,7 @@ func TestZonesFollowAnyHistory(t *testing.T) {
 		var read v1alpha1.NodeGroupSpec
 		for range rapid.IntRange(1, 6).Draw(t, "passes") {
 			read.Zones = someOf([]string{"a", "b", "c", "d"}, 1)
+			reached = reached || group != nil && !sets.New(read.Zones...).HasAll(group.Spec.KeepZones...)
 			group = after(group, read)
 			if zones := sets.New(group.Spec.Zones...); !zones.HasAll(group.Spec.KeepZones...) || !zones.HasAll(read.Zones...) {
 				t.Fatalf("after reading %v the spec is %+v", read.Zones, group.Spec)
@@ -98,6 +99,7 @@ func TestZonesFollowAnyHistory(t *testing.T) {
 		if diff := cmp.Diff(read.Zones, after(group, read).Spec.Zones); diff != "" {
 			t.Fatalf("zones (-want +got):\n%s", diff)
 		}
+		return reached
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	fx "zonewise.dev/zonewise/internal/fixture"
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/limits"
 	"zonewise.dev/zonewise/internal/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -134,7 +134,7 @@ func (l *loop) isRight(t interface{ Fatalf(string, ...any) }, node string) {
 }
 
 func TestKeptUsageEqualsARecount(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		l := newLoop(fx.Node("n0", "a"), fx.Node("n1", "a"), fx.Slots("n0", 4), fx.Slots("n1", 2), drawClass(t, classes[0]), drawClass(t, classes[1]), drawLimit(t))
 		for _, name := range claims {
 			l.Put(fx.Flatten(drawStorage(t, name))...)
@@ -156,9 +156,11 @@ func TestKeptUsageEqualsARecount(t *testing.T) {
 				l.tracker.Refresh()
 				for _, node := range hosts {
 					l.isRight(t, node)
+					reached = reached || len(l.usage(node).Disks()) > 0
 				}
 			},
 		})
+		return reached
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/resources"
 )
 
@@ -35,8 +35,10 @@ func TestValueAndBack(t *testing.T) {
 }
 
 func TestArithmeticStopsAtUnlimited(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		a, b := rapid.Int64Range(0, resources.Unlimited).Draw(t, "a"), rapid.Int64Range(0, resources.Unlimited).Draw(t, "b")
+	// Left to itself, rapid draws mostly small numbers.
+	amount := rapid.OneOf(rapid.Int64Range(0, resources.Unlimited), rapid.Int64Range(resources.Unlimited/2, resources.Unlimited))
+	seeded.Check(t, func(t *rapid.T) bool {
+		a, b := amount.Draw(t, "a"), amount.Draw(t, "b")
 		capped := func(exact *big.Int) int64 {
 			if exact.Cmp(big.NewInt(resources.Unlimited)) > 0 {
 				return resources.Unlimited
@@ -47,5 +49,6 @@ func TestArithmeticStopsAtUnlimited(t *testing.T) {
 		if resources.Sum(a, b) != sum || resources.Times(a, b) != product {
 			t.Fatalf("sum, product = %d, %d, want %d, %d", resources.Sum(a, b), resources.Times(a, b), sum, product)
 		}
+		return product == resources.Unlimited
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/affinity"
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/fixture/stage"
 )
 
@@ -46,7 +47,7 @@ func drawTies(t *rapid.T, pod *v1.Pod, others []*v1.Pod, keys ...string) {
 }
 
 func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		nodes := drawNodes(t)
 		others, pod := drawPods(t, nodes), fx.Pod("new", fx.PodLabels(drawLabels(t)))
 		drawTies(t, pod, others, fx.Zone, fx.Host, rack)
@@ -72,6 +73,7 @@ func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 			allowed, _ := ties.Zones()
 			for _, info := range actual.Nodes() {
 				node, want := info.Node(), cycle.Filter(info)
+				reached = reached || !want.IsSuccess()
 				if got := ties.Allows(node.Labels); got != want.IsSuccess() {
 					t.Fatalf("node %s: stock says %v, we allow it: %t", node.Name, want, got)
 				}
@@ -84,6 +86,7 @@ func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 			}
 			move()
 		}
+		return reached
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/fixture/stage"
 )
 
@@ -85,6 +86,8 @@ type binders struct {
 	recorders [2]*recorder
 	reserved  []reservation
 	pods      int
+	// compared is set once both have accepted a node, so that their bindings were compared.
+	compared bool
 }
 
 // reservation is a pod whose volumes are assumed.
@@ -138,7 +141,7 @@ func (b *binders) schedule(t *rapid.T) {
 		if !want.IsSuccess() {
 			continue
 		}
-		feasible = append(feasible, name)
+		feasible, b.compared = append(feasible, name), true
 		if diff := cmp.Diff(bindings(b.recorders[0].found[name]), bindings(b.recorders[1].found[name])); diff != "" {
 			t.Fatalf("bindings on node %s (-stock +ours):\n%s", name, diff)
 		}
@@ -161,7 +164,7 @@ func (b *binders) schedule(t *rapid.T) {
 }
 
 func TestBinderAnswersAsStock(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		b := &binders{stage: stage.New(bundle(drawNodes(t)), drawClass(t, fx.GP3, volumeKeys...), drawClass(t, "static", volumeKeys...))}
 		for _, name := range claimNames {
 			b.stage.Put(drawStorage(t, name))
@@ -183,6 +186,7 @@ func TestBinderAnswersAsStock(t *testing.T) {
 			}
 			b.schedule(t)
 		}
+		return b.compared
 	})
 }
 

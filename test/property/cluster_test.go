@@ -19,6 +19,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/zones"
 )
 
@@ -68,7 +69,7 @@ func drawIndexed(t *rapid.T) runtime.Object {
 }
 
 func TestIndexedQueriesAgreeWithAScan(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		// The crowd is large enough that a query looks for a rarer label.
 		view := fx.View(fx.Times(pick(t, "crowd", 0, 0, 0, 70), "crowd", func(name string) runtime.Object { return fx.Pod(name, fx.App("web")) }))
 		for range upTo(t, "rounds", 1, 4) {
@@ -79,14 +80,16 @@ func TestIndexedQueriesAgreeWithAScan(t *testing.T) {
 					view.Put(objects...)
 				}
 			}
-			checkWorkloads(t, view.View)
+			reached = checkWorkloads(t, view.View) || reached
 			checkStorage(t, view.View)
 			checkLayout(t, view.View)
 		}
+		return reached
 	})
 }
 
-func checkWorkloads(t *rapid.T, view *cluster.View) {
+// checkWorkloads reports whether its selector matched a pod.
+func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	team, selector, pods := pick(t, "team", teams...), parse(t, drawSelector(t)), view.Pods.List()
 	selects := func(object metav1.Object) bool {
 		return object.GetNamespace() == team && selector.Matches(labels.Set(object.GetLabels()))
@@ -110,6 +113,7 @@ func checkWorkloads(t *rapid.T, view *cluster.View) {
 	finds(t, "Repellers", where(pods, func(pod *v1.Pod) bool {
 		return repels(pod) && slices.ContainsFunc(cluster.RepulsionsFor(target), func(entry string) bool { return slices.Contains(view.Repellers(entry), pod) })
 	}), pods, repels)
+	return len(view.PodsMatching(team, selector)) > 0
 }
 
 func checkStorage(t *rapid.T, view *cluster.View) {
@@ -155,7 +159,7 @@ func checkLayout(t *rapid.T, view *cluster.View) {
 }
 
 func TestTermsMatchAsInComponentHelpers(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		node, pod := drawNode(t, "n0"), fx.Pod("new")
 		node.Labels["cores"] = pick(t, "cores", "4", "16", "many")
 		drawChoice(t, pod, volumeKeys...)
@@ -175,5 +179,6 @@ func TestTermsMatchAsInComponentHelpers(t *testing.T) {
 		if got := zones.MatchesAny(zones.PodTerms(pod), node); got != want {
 			t.Fatalf("the pod's terms match: %t, want %t", got, want)
 		}
+		return len(zones.PodTerms(pod)) > 0 && !want
 	})
 }

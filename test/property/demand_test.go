@@ -7,12 +7,14 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"pgregory.net/rapid"
 
 	"zonewise.dev/zonewise/internal/demand"
 	"zonewise.dev/zonewise/internal/fit"
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/fixture/stage"
 	"zonewise.dev/zonewise/internal/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -30,7 +32,7 @@ func zonal(name, zone string, edits ...fx.NodeEdit) runtime.Object {
 }
 
 // drawWaiting sets a stage on which a replica waits, with all that can restrict its zone.
-func drawWaiting(t *rapid.T) (*stage.Stage, *v1.Pod) {
+func drawWaiting(t *rapid.T, podEdits ...fx.PodEdit) (*stage.Stage, *v1.Pod) {
 	objects := fx.Objects{namespaces, drawClass(t, fx.GP3, fx.Zone, ebs), fx.StatefulSet("web", int32(upTo(t, "replicas", 1, 7)))}
 	var nodes []*v1.Node
 	for i := range upTo(t, "nodes", 0, 5) {
@@ -72,6 +74,9 @@ func drawWaiting(t *rapid.T) (*stage.Stage, *v1.Pod) {
 		pod.Spec.TopologySpreadConstraints = drawConstraints(t, v1.DoNotSchedule, fx.Zone, fx.Host)
 	}
 	drawChoice(t, pod, fx.Zone, ebs)
+	for _, edit := range podEdits {
+		edit(pod)
+	}
 	others := drawPods(t, nodes)
 	if oneIn(t, 3, "ties") {
 		drawTies(t, pod, others, fx.Zone, fx.Zone, fx.Host)
@@ -80,7 +85,7 @@ func drawWaiting(t *rapid.T) (*stage.Stage, *v1.Pod) {
 }
 
 func TestAFreshNodeInANeededZoneLetsThePodPass(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		s, pod := drawWaiting(t)
 		model := fit.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
 		d := demand.Of(model, model.Pod(pod, fit.FullProfile()))
@@ -99,22 +104,30 @@ func TestAFreshNodeInANeededZoneLetsThePodPass(t *testing.T) {
 			}
 			s.Remove(fresh)
 		}
+		return len(d.Needed) > 0
 	})
 }
 
 // The converse, for the zones that a user could be expected to try: those of a group, and those that the pod's own claims and affinity name.
 func TestNoFreshNodeHelpsAPodThatIsToldSo(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		s, pod := drawWaiting(t)
+	seeded.Check(t, func(t *rapid.T) bool {
+		// A pod that is tied to one zone often has a disk, a class or a spread that rules the zone out.
+		var edits []fx.PodEdit
+		if !oneIn(t, 3, "any choice of nodes") {
+			edits = append(edits, fx.Requires(fx.In(fx.Zone, pick(t, "only zone", zoneNames...))))
+		}
+		s, pod := drawWaiting(t, edits...)
 		model := fit.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
 		resolved := model.Pod(pod, fit.FullProfile())
 		d := demand.Of(model, resolved)
 		if d.Obstacle == "" || resolved.Draw != nil {
-			return
+			return false
 		}
-		named, _ := resolved.Volumes.Zones().Intersect(s.Keys.InTerms(resolved.Terms)).Names()
+		ofClaims, _ := resolved.Volumes.Zones().Names()
+		ofAffinity, _ := s.Keys.InTerms(resolved.Terms).Names()
 		profile := s.Profile(allFilters...)
-		for _, zone := range slices.Concat(named, resolved.Eligibility.Zones) {
+		tried := sets.List(sets.New(slices.Concat(ofClaims, ofAffinity, resolved.Eligibility.Zones)...))
+		for _, zone := range tried {
 			fresh := zonal("fresh", zone)
 			s.Put(fresh)
 			info, err := s.NodeInfos().Get("fresh")
@@ -124,5 +137,6 @@ func TestNoFreshNodeHelpsAPodThatIsToldSo(t *testing.T) {
 			}
 			s.Remove(fresh)
 		}
+		return len(tried) > 0
 	})
 }

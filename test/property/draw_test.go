@@ -14,7 +14,6 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
 )
 
 func TestMain(m *testing.M) {

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/fixture/stage"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -37,7 +38,7 @@ func drawDisk(t *rapid.T, name string, edits ...fx.DiskEdit) (disk runtime.Objec
 
 // It draws none of the cases of TestAttachLimitDiffersFromStock.
 func TestAttachLimitFiltersAsStock(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		objects := fx.Objects{fx.Class(fx.GP3), fx.Class("gp2", fx.Provisioner(inTreeEBS)), drawClass(t, "static", fx.Zone)}
 		hosts := []string{"n0", "n1"}
 		for _, name := range hosts {
@@ -99,6 +100,7 @@ func TestAttachLimitFiltersAsStock(t *testing.T) {
 		if stage.Names(want) != stage.Names(got) {
 			t.Fatalf("stock accepts %q, we accept %q", stage.Names(want), stage.Names(got))
 		}
+		return len(want) < len(hosts)
 	})
 }
 

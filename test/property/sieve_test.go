@@ -21,6 +21,7 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/sieve"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -118,7 +119,7 @@ func TestTheSieveWakesThePodsThatTheStockQueueWakes(t *testing.T) {
 	recorder := metrics.NewMetricsAsyncRecorder(1000, time.Second, ctx.Done())
 	names, plugins := []string{"p0", "p1", "p2", "p3"}, []string{"gate", "one", "two"}
 	resource := rapid.SampledFrom([]fwk.EventResource{fwk.AssignedPod, fwk.PersistentVolumeClaim, fwk.Node})
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		var profile madeUpProfile
 		for _, name := range plugins {
 			profile = append(profile, &madeUp{name: name, closed: sets.New[string](), events: rapid.SliceOfN(rapid.Custom(func(t *rapid.T) fwk.ClusterEventWithHint {
@@ -139,6 +140,7 @@ func TestTheSieveWakesThePodsThatTheStockQueueWakes(t *testing.T) {
 		event := func(t *rapid.T) {
 			e := fwk.ClusterEvent{Resource: resource.Draw(t, "resource"), ActionType: rapid.SampledFrom([]fwk.ActionType{fwk.Add, fwk.Delete, fwk.UpdateNodeLabel}).Draw(t, "action")}
 			about := podOf(t, "other", "error")
+			reached = reached || len(sleeping(both[0])) > 0
 			for _, q := range both {
 				q.MoveAllToActiveOrBackoffQueue(logger, e, nil, about, nil)
 			}
@@ -198,6 +200,7 @@ func TestTheSieveWakesThePodsThatTheStockQueueWakes(t *testing.T) {
 				}
 			},
 		})
+		return reached
 	})
 }
 

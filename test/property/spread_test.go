@@ -2,6 +2,7 @@ package property
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"testing"
 
@@ -9,17 +10,25 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/fixture/stage"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 var spreadKeys = []string{fx.Zone, beta, fx.Host, rack}
+
+// drawReplicas may give copies of the pod that all run on one node. Pods that are placed at random seldom pass a maxSkew.
+func drawReplicas(t *rapid.T, pod *v1.Pod, nodes []*v1.Node, edits ...fx.PodEdit) runtime.Object {
+	edits = append(edits, fx.PodLabels(pod.Labels), fx.On(pick(t, "replicas' node", nodeNames(nodes)...)))
+	return fx.Times(pick(t, "replicas", 4, 3, 2, 0), "replica", func(name string) runtime.Object { return fx.Pod(name, edits...) })
+}
 
 // drawSpread sets a stage with no NodeGroup and no volume, and gives a pod that waits on it.
 func drawSpread(t *rapid.T, constraints ...[]v1.TopologySpreadConstraint) (*stage.Stage, *v1.Pod) {
@@ -27,20 +36,22 @@ func drawSpread(t *rapid.T, constraints ...[]v1.TopologySpreadConstraint) (*stag
 	pod := fx.Pod("new", fx.PodLabels(drawLabels(t)), fx.ControlledBy("ReplicaSet", "web-rs"))
 	pod.Spec.TopologySpreadConstraints = slices.Concat(constraints...)
 	drawChoice(t, pod, fx.Zone, rack)
-	return stage.New(bundle(nodes), bundle(drawPods(t, nodes)), pod, fx.Deployment("web", 3, intstr.FromInt32(1))), pod
+	return stage.New(bundle(nodes), bundle(drawPods(t, nodes)), drawReplicas(t, pod, nodes), pod, fx.Deployment("web", 3, intstr.FromInt32(1))), pod
 }
 
 // sameVerdict compares the codes too, but for a node that fails in two ways: there, stock's depends on the order of the constraints.
-func sameVerdict(t *rapid.T, stock, ours *stage.Cycle, node fwk.NodeInfo) {
+// It reports whether stock refuses the node for its skew.
+func sameVerdict(t *rapid.T, stock, ours *stage.Cycle, node fwk.NodeInfo) bool {
 	want, got := stock.Filter(node), ours.Filter(node)
 	lacksKey := slices.ContainsFunc(spreadKeys, func(key string) bool { _, has := node.Node().Labels[key]; return !has })
 	if want.Code() != got.Code() && (!lacksKey || want.Code() != fwk.Unschedulable || got.Code() != fwk.UnschedulableAndUnresolvable) {
 		t.Fatalf("node %s: stock says %v, we say %v", node.Node().Name, want, got)
 	}
+	return want.Code() == fwk.Unschedulable
 }
 
 func TestZoneSpreadFiltersAsStock(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		var soft []v1.TopologySpreadConstraint
 		if oneIn(t, 3, "also soft") {
 			soft = drawConstraints(t, v1.ScheduleAnyway, spreadKeys...)
@@ -48,13 +59,14 @@ func TestZoneSpreadFiltersAsStock(t *testing.T) {
 		s, pod := drawSpread(t, soft, drawConstraints(t, v1.DoNotSchedule, spreadKeys...))
 		stock, ours := s.Profile(names.PodTopologySpread).Start(pod), s.Profile(v1alpha1.PluginZoneSpread).Start(pod)
 		for _, node := range s.Nodes() {
-			sameVerdict(t, stock, ours, node)
+			reached = sameVerdict(t, stock, ours, node) || reached
 		}
+		return reached
 	})
 }
 
 func TestZoneSpreadPreemptsAsStock(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		// Stock's AddPod and RemovePod count for an empty selector, and count terminating pods,
 		// though its PreFilter does neither. We keep to PreFilter's rule, so both are left out here.
 		constraints := drawConstraints(t, v1.DoNotSchedule, spreadKeys...)
@@ -71,7 +83,7 @@ func TestZoneSpreadPreemptsAsStock(t *testing.T) {
 				for i := range on {
 					must(t, change(on[i], other, nodes[i]))
 				}
-				sameVerdict(t, on[0], on[1], nodes[0])
+				reached = sameVerdict(t, on[0], on[1], nodes[0]) || reached
 			}
 			var victims []*v1.Pod
 			for _, info := range node.GetPods() {
@@ -95,13 +107,13 @@ func TestZoneSpreadPreemptsAsStock(t *testing.T) {
 		for _, node := range s.Nodes() {
 			sameVerdict(t, stock, ours, node)
 		}
+		return reached
 	})
 }
 
 // The framework never looks at a node that PreFilter left out, not even to preempt.
 func TestZoneSpreadSkipsOnlyHopelessNodes(t *testing.T) {
-	skipped := 0
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		nodes := drawNodes(t)
 		others := drawPods(t, nodes)
 		for _, other := range others {
@@ -109,22 +121,32 @@ func TestZoneSpreadSkipsOnlyHopelessNodes(t *testing.T) {
 		}
 		// Only a long list is worth making.
 		model := drawNode(t, "model")
+		if !oneIn(t, 4, "twins anywhere") {
+			model.Labels[fx.Zone] = "empty"
+		}
 		twins := fx.Times(100, "twin", func(name string) runtime.Object {
 			twin := model.DeepCopy()
 			twin.Name, twin.Labels[fx.Host] = name, name
 			return twin
 		})
 		pod := fx.Pod("new", fx.PodLabels(drawLabels(t)), fx.Priority(1))
-		pod.Spec.TopologySpreadConstraints = drawConstraints(t, v1.DoNotSchedule, spreadKeys...)
+		// Only a constraint on zones that counts the replicas skips nodes, so most cases get one.
+		constraints := drawConstraints(t, v1.DoNotSchedule, spreadKeys...)
+		if !oneIn(t, 5, "any constraints") {
+			zonal := drawConstraints(t, v1.DoNotSchedule, fx.Zone)[0]
+			zonal.LabelSelector, pod.Labels["app"] = fx.AppSelector("web"), "web"
+			constraints = append(where(constraints, func(c v1.TopologySpreadConstraint) bool { return c.TopologyKey != fx.Zone }), zonal)
+		}
+		pod.Spec.TopologySpreadConstraints = constraints
 		drawChoice(t, pod, fx.Zone, rack)
 
-		s := stage.New(bundle(nodes), twins, bundle(others), pod)
+		s := stage.New(bundle(nodes), twins, bundle(others), drawReplicas(t, pod, nodes, fx.Priority(1)), pod)
 		stock, ours := s.Profile(names.PodTopologySpread).Start(pod), s.Profile(v1alpha1.PluginZoneSpread).Start(pod)
 		for _, node := range s.Nodes() {
 			if ours.Shortlists(node.Node().Name) {
 				continue
 			}
-			skipped++
+			reached = true
 			fork, emptied := ours.Fork(), node.Snapshot()
 			for _, info := range node.GetPods() {
 				if victim := info.GetPod(); *victim.Spec.Priority < *pod.Spec.Priority {
@@ -135,10 +157,8 @@ func TestZoneSpreadSkipsOnlyHopelessNodes(t *testing.T) {
 				t.Fatalf("node %s is skipped, but stock says %v, and after evictions we say %v", node.Node().Name, stock.Filter(node), fork.Filter(emptied))
 			}
 		}
+		return reached
 	})
-	if skipped == 0 {
-		t.Error("no node was ever skipped")
-	}
 }
 
 func scoresOf(t *rapid.T, profile *stage.Profile, pod *v1.Pod, nodes []fwk.NodeInfo) map[string]int64 {
@@ -147,29 +167,37 @@ func scoresOf(t *rapid.T, profile *stage.Profile, pod *v1.Pod, nodes []fwk.NodeI
 	return scores
 }
 
+// isRanking reports whether some node scores higher than another.
+func isRanking(scores map[string]int64) bool {
+	return sets.New(slices.Collect(maps.Values(scores))...).Len() > 1
+}
+
 func TestZoneSpreadScoresAsStock(t *testing.T) {
 	for name, keys := range map[string][]string{"on zones": {fx.Zone, beta}, "on other keys": {fx.Host, rack}, "by the system's defaults": nil} {
-		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
-			var constraints []v1.TopologySpreadConstraint
-			if keys != nil {
-				constraints = drawConstraints(t, v1.ScheduleAnyway, keys...)
-			}
-			if oneIn(t, 4, "also hard") {
-				constraints = append(constraints, drawConstraints(t, v1.DoNotSchedule, spreadKeys...)...)
-			}
-			s, pod := drawSpread(t, constraints)
-			feasible := s.Nodes()[upTo(t, "filtered out", 0, len(s.Nodes())-1):]
-			want, got := scoresOf(t, s.Profile(names.PodTopologySpread), pod, feasible), scoresOf(t, s.Profile(v1alpha1.PluginZoneSpread), pod, feasible)
-			if diff := cmp.Diff(want, got); diff != "" {
-				t.Fatalf("scores (-stock +ours):\n%s", diff)
-			}
-		}))
+		t.Run(name, func(t *testing.T) {
+			seeded.Check(t, func(t *rapid.T) bool {
+				var constraints []v1.TopologySpreadConstraint
+				if keys != nil {
+					constraints = drawConstraints(t, v1.ScheduleAnyway, keys...)
+				}
+				if oneIn(t, 4, "also hard") {
+					constraints = append(constraints, drawConstraints(t, v1.DoNotSchedule, spreadKeys...)...)
+				}
+				s, pod := drawSpread(t, constraints)
+				feasible := s.Nodes()[upTo(t, "filtered out", 0, len(s.Nodes())-1):]
+				want, got := scoresOf(t, s.Profile(names.PodTopologySpread), pod, feasible), scoresOf(t, s.Profile(v1alpha1.PluginZoneSpread), pod, feasible)
+				if diff := cmp.Diff(want, got); diff != "" {
+					t.Fatalf("scores (-stock +ours):\n%s", diff)
+				}
+				return isRanking(want)
+			})
+		})
 	}
 }
 
 // With mixed keys, stock rounds one sum and we round two. So a raw score may be off by one.
 func TestZoneSpreadScoresMixedKeysWithinRounding(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		s, pod := drawSpread(t, drawConstraints(t, v1.ScheduleAnyway, fx.Zone, beta), drawConstraints(t, v1.ScheduleAnyway, fx.Host, rack))
 		raw := func(plugin string) map[string]int64 {
 			cycle, scores := s.Profile(plugin).Start(pod), map[string]int64{}
@@ -189,14 +217,16 @@ func TestZoneSpreadScoresMixedKeysWithinRounding(t *testing.T) {
 			}
 			return scores
 		}
-		if diff := cmp.Diff(raw(names.PodTopologySpread), raw(v1alpha1.PluginZoneSpread), cmp.Comparer(func(a, b int64) bool { return max(a-b, b-a) <= 1 })); diff != "" {
+		want := raw(names.PodTopologySpread)
+		if diff := cmp.Diff(want, raw(v1alpha1.PluginZoneSpread), cmp.Comparer(func(a, b int64) bool { return max(a-b, b-a) <= 1 })); diff != "" {
 			t.Fatalf("raw scores (-stock +ours):\n%s", diff)
 		}
+		return isRanking(want)
 	})
 }
 
 func TestZoneSpreadAppliesListedDefaultsAsStock(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		defaults := slices.Concat(drawConstraints(t, v1.DoNotSchedule, spreadKeys...), drawConstraints(t, v1.ScheduleAnyway, fx.Zone, beta))
 		for i := range defaults {
 			defaults[i].LabelSelector = nil
@@ -216,10 +246,12 @@ func TestZoneSpreadAppliesListedDefaultsAsStock(t *testing.T) {
 		ours, err := s.Configure(args, v1alpha1.PluginZoneSpread)
 		must(t, err)
 		for _, node := range s.Nodes() {
-			sameVerdict(t, stock.Start(pod), ours.Start(pod), node)
+			reached = sameVerdict(t, stock.Start(pod), ours.Start(pod), node) || reached
 		}
-		if diff := cmp.Diff(scoresOf(t, stock, pod, s.Nodes()), scoresOf(t, ours, pod, s.Nodes())); diff != "" {
+		want := scoresOf(t, stock, pod, s.Nodes())
+		if diff := cmp.Diff(want, scoresOf(t, ours, pod, s.Nodes())); diff != "" {
 			t.Fatalf("scores (-stock +ours):\n%s", diff)
 		}
+		return reached || isRanking(want)
 	})
 }

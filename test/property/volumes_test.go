@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/fixture/stage"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -101,7 +102,7 @@ func drawOffer(t *rapid.T, name, size string) *v1.PersistentVolume {
 }
 
 func TestVolumeTopologyNeverRefusesWhatStockAccepts(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		nodes, pod := drawNodes(t), fx.Pod("new")
 		objects := fx.Objects{bundle(nodes), drawClass(t, fx.GP3, volumeKeys...), drawClass(t, "static", volumeKeys...)}
 		for _, node := range nodes {
@@ -123,6 +124,7 @@ func TestVolumeTopologyNeverRefusesWhatStockAccepts(t *testing.T) {
 		s := stage.New(objects...)
 		ours := s.Profile(v1alpha1.PluginVolumeTopology).Start(pod)
 		for _, node := range s.Profile(names.VolumeBinding, names.VolumeZone).Start(pod).Feasible() {
+			reached = true
 			if status := ours.Filter(node); !status.IsSuccess() {
 				t.Fatalf("stock accepts node %s, we say %v", node.Node().Name, status)
 			}
@@ -133,5 +135,6 @@ func TestVolumeTopologyNeverRefusesWhatStockAccepts(t *testing.T) {
 				t.Fatalf("node %s: shortlisted is %t, but Filter says %v", node.Node().Name, listed, status)
 			}
 		}
+		return reached
 	})
 }

@@ -9,12 +9,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 )
 
 func TestWrappingKeepsEveryWordWithinTheWidth(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		words := rapid.SliceOf(rapid.StringMatching(`[a-zé/-]{1,40}`)).Draw(t, "words")
+	seeded.Check(t, func(t *rapid.T) bool {
+		words := rapid.SliceOfN(rapid.StringMatching(`[a-zé/-]{1,40}`), rapid.IntRange(0, 40).Draw(t, "least words"), -1).Draw(t, "words")
 		var out strings.Builder
 		s := New(&out)
 		s.Item(rapid.IntRange(0, 20).Draw(t, "indent"), Red.Of("Cure:"), strings.Join(words, " "))
@@ -29,15 +29,20 @@ func TestWrappingKeepsEveryWordWithinTheWidth(t *testing.T) {
 				t.Errorf("too wide: %q", line)
 			}
 		}
+		return strings.Count(out.String(), "\n") > 1
 	})
 }
 
 func TestNoBytesBecomeAControlCharacter(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	isClean := func(text string) bool {
+		return !strings.ContainsFunc(text, unicode.IsControl) && strings.ToValidUTF8(text, "") == text
+	}
+	seeded.Check(t, func(t *rapid.T) bool {
 		text := string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes")) + rapid.String().Draw(t, "runes")
-		if got := OneLine(text); strings.ContainsFunc(got, unicode.IsControl) || strings.ToValidUTF8(got, "") != got {
+		if got := OneLine(text); !isClean(got) {
 			t.Errorf("got %q", got)
 		}
+		return !isClean(text)
 	})
 }
 

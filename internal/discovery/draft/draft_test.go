@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"zonewise.dev/zonewise/internal/discovery/draft"
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -106,7 +106,7 @@ func TestFromKubernetes(t *testing.T) {
 }
 
 func TestNamesAreValidAndDistinct(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		stem := rapid.SampledFrom([]string{"", strings.Repeat("long-", 20)}).Draw(t, "stem")
 		origins := rapid.SliceOfNDistinct(rapid.StringMatching(`[aA_. é-]{1,4}`), 2, 9, rapid.ID).Draw(t, "origins")
 		names := sets.New[string]()
@@ -117,5 +117,6 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 			}
 			names.Insert(name)
 		}
+		return names.Len() > 1
 	})
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/clock"
 	"pgregory.net/rapid"
 
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/scaleup/awslaunch"
 	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -285,24 +285,26 @@ func TestADeadlinePromisesNothing(t *testing.T) {
 // Whatever goes wrong, one ID gets at most one instance, and a refusal means that it got none.
 func TestOneInstanceUnderAnyFaults(t *testing.T) {
 	faults := rapid.SampledFrom([]aws.Fault{aws.Throttled, aws.Denied, aws.InProgress, aws.ReplyLost, aws.Unfinished, aws.Partial, aws.SizeBeforeToken})
-	rapid.Check(t, func(rt *rapid.T) {
+	seeded.Check(t, func(rt *rapid.T) (reached bool) {
 		server := aws.Start(nil)
 		defer server.Close()
 		server.Setenv(t.Setenv)
-		server.SetGroup(group(rapid.IntRange(0, 2).Draw(rt, "maximum size")))
-		server.SetCapacity("c", rapid.Bool().Draw(rt, "capacity"))
+		server.SetGroup(group(rapid.SampledFrom([]int{2, 2, 1, 0}).Draw(rt, "maximum size")))
+		server.SetCapacity("c", rapid.SampledFrom([]bool{true, true, true, false}).Draw(rt, "capacity"))
 
 		launcher := newLauncher()
-		for _, fault := range rapid.SliceOfN(faults, 1, 5).Draw(rt, "faults") {
+		for _, fault := range rapid.SliceOfN(faults, 3, 5).Draw(rt, "faults") {
 			server.Heal()
 			server.Inject(rapid.SampledFrom([]aws.Action{aws.Launch, aws.Launch, aws.Describe}).Draw(rt, "action"), fault, 1)
 			if rapid.Bool().Draw(rt, "restart") {
 				launcher = newLauncher()
 			}
+			reached = reached || len(server.Instances()) > 0 // This request could launch a second one.
 			got, instances := outcomeOf(launcher.Ask(t.Context(), newRequest())), len(server.Instances())
 			if instances > 1 || got == refused && instances > 0 || got == launched && instances == 0 {
 				rt.Fatalf("Ask came to %q with %d instances", got, instances)
 			}
 		}
+		return reached
 	})
 }

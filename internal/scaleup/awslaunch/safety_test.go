@@ -11,6 +11,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"pgregory.net/rapid"
 
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/scaleup/awslaunch"
 	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -82,7 +83,7 @@ func TestALaunchHappensOnlyWhereItIsSafe(t *testing.T) {
 // Whatever is asked and whichever replies are lost, a group with default settings stays even, and never gets two instances within a minute.
 func TestLaunchesNeverGiveCauseToTerminate(t *testing.T) {
 	launches := 0
-	rapid.Check(t, func(rt *rapid.T) {
+	seeded.Check(t, func(rt *rapid.T) (reached bool) {
 		now := clocktesting.NewFakeClock(noon)
 		server := aws.Start(nil)
 		defer server.Close()
@@ -109,8 +110,9 @@ func TestLaunchesNeverGiveCauseToTerminate(t *testing.T) {
 			if now.Since(last) < awslaunch.LaunchPause || slices.Max(perZone)-slices.Min(perZone) > 1 {
 				rt.Fatalf("a launch came %s after the last, and left %v instances in the zones", now.Since(last), perZone)
 			}
-			last, launches = now.Now(), launches+1
+			last, launches, reached = now.Now(), launches+1, !last.IsZero()
 		}
+		return reached
 	})
 	if launches < 100 {
 		t.Errorf("only %d launches were judged", launches)

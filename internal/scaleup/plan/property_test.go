@@ -12,7 +12,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cluster"
 	fx "zonewise.dev/zonewise/internal/fixture"
-	_ "zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -27,7 +27,7 @@ func member(name, group, zone string, edits ...fx.NodeEdit) fx.Objects {
 // drawCluster gives groups of a known size, and workloads that wait. With guards, caps are tight and zones fail.
 func drawCluster(t *rapid.T, guards bool) (cluster.Static, plan.Caps) {
 	view, drawn := fx.View(fx.Class(fx.GP3)), caps
-	for i := range one(t, "groups", 1, 2) {
+	for i := range one(t, "groups", 1, 2, 3) {
 		name := fmt.Sprint("g", i)
 		g := fx.Group(name, one(t, "zones", abc, abc[:2], abc[2:]), fx.GroupLabels(fx.Labels{"pool": name}), perHour(1000),
 			fx.Allocatable(size{"cpu": "8", "memory": "32Gi", "attachable-volumes-ebs": "3"}))
@@ -79,7 +79,7 @@ func outstanding(p *plan.Plan) states {
 }
 
 func TestCapsHold(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		view, caps := drawCluster(t, true)
 		in := inputOf(view.View, caps, nil)
 		p := plan.Make(in)
@@ -98,11 +98,12 @@ func TestCapsHold(t *testing.T) {
 				t.Fatalf("%s has an order that is empty or too large", ordersOf(p))
 			}
 		}
+		return len(p.Orders) > 0
 	})
 }
 
 func TestASecondPlanChangesNoRequest(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		view, caps := drawCluster(t, one(t, "guards", false, true))
 		first := plan.Make(inputOf(view.View, caps, nil))
 		in := inputOf(view.View, caps, outstanding(first))
@@ -115,12 +116,13 @@ func TestASecondPlanChangesNoRequest(t *testing.T) {
 		if second := plan.Make(in); ordersOf(first) != ordersOf(second) {
 			t.Fatalf("the first plan has %s, the second %s", ordersOf(first), ordersOf(second))
 		}
+		return len(first.Orders) > 0
 	})
 }
 
 // The nodes are booting, so no pod has taken one that was meant for another.
 func TestDeliveredNodesLeaveNothingToOrder(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		view, caps := drawCluster(t, false)
 		fixed := one(t, "every disk fixes its pod's zone", false, true)
 		for i, pod := range inputOf(view.View, caps, nil).Pods {
@@ -141,11 +143,12 @@ func TestDeliveredNodesLeaveNothingToOrder(t *testing.T) {
 		if slices.ContainsFunc(second.Orders, func(order *plan.Order) bool { return fixed || order.Pods[0].Covered }) {
 			t.Fatalf("%s was delivered, and the next plan orders %s", ordersOf(first), ordersOf(second))
 		}
+		return len(first.Orders) > 0
 	})
 }
 
 func TestTheOrderOfThePodsDoesNotMatter(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		view, caps := drawCluster(t, true)
 		sorted, shuffled := inputOf(view.View, caps, nil), inputOf(view.View, caps, nil)
 		shuffled.Pods = rapid.Permutation(shuffled.Pods).Draw(t, "order")
@@ -160,5 +163,6 @@ func TestTheOrderOfThePodsDoesNotMatter(t *testing.T) {
 		if diff := cmp.Diff(fates(sorted), fates(shuffled)); diff != "" {
 			t.Fatalf("outcomes (-sorted +shuffled):\n%s", diff)
 		}
+		return !slices.EqualFunc(sorted.Pods, shuffled.Pods, func(a, b *plan.Pod) bool { return a.UID == b.UID })
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/internal/fixture"
+	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/scaleup/method"
 	"zonewise.dev/zonewise/internal/scaleup/plan"
 	"zonewise.dev/zonewise/internal/zones"
@@ -68,7 +69,7 @@ func TestGroupsThatDifferInOneLabelShareATerm(t *testing.T) {
 
 // Whichever groups the autoscaler picks, no cap is passed, and a placeholder admits just the groups that were counted.
 func TestCapsHoldWhicheverGroupAnswers(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
 		view, caps := drawCluster(t, true)
 		in := inputOf(view.View, caps, nil)
 		p := plan.Make(in)
@@ -87,5 +88,6 @@ func TestCapsHoldWhicheverGroupAnswers(t *testing.T) {
 				t.Fatalf("%s could get %d nodes from %s", ordersOf(p), most, g.Name)
 			}
 		}
+		return slices.ContainsFunc(p.Orders, func(order *plan.Order) bool { return len(order.Groups()) > 1 })
 	})
 }

@@ -43,23 +43,49 @@ func expect[T any](t *testing.T, what string, want, got T) {
 	}
 }
 
-// packed returns the folder of a release of the real manifests, with stand-in programs that hold their own paths.
-func packed(t *testing.T) string {
+var platforms = []string{"linux/amd64", "linux/arm64", "darwin/arm64"}
+
+// sources are a module whose program imports one library, and more of it on a Mac.
+var sources = map[string]string{
+	"go.mod":                    "module example.com/product\ngo 1.26\nrequire example.com/lib v1.0.0\nreplace example.com/lib => ./lib\n",
+	"cmd/program/main.go":       `package main; import (_ "errors"; _ "example.com/lib/forked/used")`,
+	"cmd/program/mac_darwin.go": `package main; import _ "example.com/lib/mac"`,
+	"lib/go.mod":                "module example.com/lib",
+	"lib/forked/used/used.go":   "package used",
+	"lib/mac/mac.go":            "package mac",
+	"lib/unused/unused.go":      "package unused",
+}
+
+// checkout returns a folder with the real manifests, the sources, and stand-in programs and licences that hold their own paths.
+func checkout(t *testing.T) string {
 	t.Helper()
-	in, out := t.TempDir(), t.TempDir()
-	platforms := []string{"linux/amd64", "linux/arm64", "darwin/arm64"}
-	names := []string{"LICENSE", "README.md", "docs/install.md"}
+	in, files := t.TempDir(), maps.Clone(sources)
+	names := []string{"LICENSE", "README.md", "docs/install.md", "lib/LICENSE.txt", "lib/NOTICE", "lib/forked/LICENSE", "lib/mac/COPYING", "lib/unused/LICENSE"}
 	for _, platform := range platforms {
 		names = append(names, platform+"/"+scheduler, platform+"/"+plugin)
 	}
 	for _, name := range names {
+		files[name] = name
+	}
+	for name, text := range files {
 		check(t, os.MkdirAll(filepath.Dir(filepath.Join(in, name)), 0o755))
-		check(t, os.WriteFile(filepath.Join(in, name), []byte(name), 0o600))
+		check(t, os.WriteFile(filepath.Join(in, name), []byte(text), 0o600))
 	}
 	manifests, err := filepath.Abs("../../manifests")
 	check(t, err)
 	check(t, os.Symlink(manifests, filepath.Join(in, "manifests")))
-	check(t, run([]string{"pack", "-version=v1.2.3", "-platforms", strings.Join(platforms, ", "), "-binaries", in, "-source", in, "-out", out}, io.Discard))
+	return in
+}
+
+func pack(in, out string) error {
+	return run([]string{"pack", "-version=v1.2.3", "-platforms", strings.Join(platforms, ", "), "-binaries", in, "-source", in, "-out", out}, io.Discard)
+}
+
+// packed returns the folder of a release of such a checkout.
+func packed(t *testing.T) string {
+	t.Helper()
+	out := t.TempDir()
+	check(t, pack(checkout(t), out))
 	return out
 }
 
@@ -125,6 +151,35 @@ func TestArchivesStandAlone(t *testing.T) {
 	expect(t, "index.json", read(t, out, "image", "index.json"), layout["index.json"].data)
 }
 
+func TestNoticesCoverWhatIsLinked(t *testing.T) {
+	out := packed(t)
+	for platform, want := range map[string][]string{
+		"linux_amd64":  {"LICENSE.txt", "NOTICE", "forked/LICENSE"},
+		"darwin_arm64": {"LICENSE.txt", "NOTICE", "forked/LICENSE", "mac/COPYING"},
+	} {
+		root := "zonewise_v1.2.3_" + platform
+		sections := strings.Split(string(unzip(t, out, root+".tar.gz")[root+"/"+noticesFile].data), "\n==== ")[1:]
+		const standard = "The Go standard library: "
+		if !slices.ContainsFunc(sections, func(s string) bool { return strings.HasPrefix(s, standard+"LICENSE\n") }) {
+			t.Errorf("the notices for %s lack Go's licence", platform)
+		}
+		for i, name := range want {
+			want[i] = "example.com/lib: " + name + "\n\nlib/" + name + "\n"
+		}
+		expect(t, platform, want, slices.DeleteFunc(sections, func(s string) bool { return strings.HasPrefix(s, standard) }))
+	}
+}
+
+func TestALibraryWithNoLicenceStopsTheRelease(t *testing.T) {
+	in := checkout(t)
+	for _, name := range []string{"lib/LICENSE.txt", "lib/forked/LICENSE"} {
+		check(t, os.Remove(filepath.Join(in, name)))
+	}
+	if err := pack(in, t.TempDir()); err == nil || !strings.Contains(err.Error(), "example.com/lib has no licence file") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestPushedImageServesEachLinuxPlatform(t *testing.T) {
 	// With this file, the keychain reads none of this machine's credentials.
 	docker := t.TempDir()
@@ -161,7 +216,7 @@ func TestPushedImageServesEachLinuxPlatform(t *testing.T) {
 		expect(t, "user", "65532:65532", config.Config.User)
 		expect(t, "entrypoint", []string{"/zonewise-scheduler"}, config.Config.Entrypoint)
 		files := untar(t, mutate.Extract(image))
-		expect(t, "files", []string{certificates, scheduler}, slices.Sorted(maps.Keys(files)))
+		expect(t, "files", []string{noticesFile, certificates, scheduler}, slices.Sorted(maps.Keys(files)))
 		expect(t, "program", file{data: []byte("linux/" + arch + "/" + scheduler), executable: true}, files[scheduler])
 	}
 

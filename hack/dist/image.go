@@ -38,13 +38,17 @@ func roots() []byte {
 	return out
 }
 
-// image holds the scheduler and the roots, and nothing else.
+// image holds the scheduler, the roots and the notices, and nothing else.
 func (r *release) image(platform v1.Platform) (v1.Image, error) {
 	program, err := r.binary(platform, scheduler)
 	if err != nil {
 		return nil, err
 	}
-	data, err := tree{certificates: {data: roots()}, scheduler: {data: program, executable: true}}.tarGzip()
+	notices, err := r.notices(platform)
+	if err != nil {
+		return nil, err
+	}
+	data, err := tree{certificates: {data: roots()}, noticesFile: notices, scheduler: {data: program, executable: true}}.tarGzip()
 	if err != nil {
 		return nil, err
 	}

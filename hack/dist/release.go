@@ -145,13 +145,18 @@ func (r *release) archive(platform v1.Platform, root string) (tree, error) {
 		}
 		t[root+"/"+program] = file{data: data, executable: true}
 	}
+	notices, err := r.notices(platform)
+	if err != nil {
+		return nil, err
+	}
+	t[root+"/"+noticesFile] = notices
 	entries, err := os.ReadDir(r.source)
 	if err != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if !slices.Contains([]string{"LICENSE", "NOTICE", "README.md", "docs", "manifests"}, name) {
+		if !slices.Contains([]string{"LICENSE", "NOTICE", "README.md", "SECURITY.md", "docs", "manifests"}, name) {
 			continue
 		}
 		if err := t.add(root+"/"+name, filepath.Join(r.source, name)); err != nil {

@@ -3,8 +3,11 @@
 package packaging_test
 
 import (
+	"cmp"
+	"debug/buildinfo"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,27 +18,48 @@ import (
 
 const version = "v9.8.7"
 
+var programs = []string{"zonewise-scheduler", "kubectl-zonewise"}
+
 func expectVersions(t *testing.T, dir string) {
 	t.Helper()
-	for _, program := range []string{"zonewise-scheduler", "kubectl-zonewise"} {
+	for _, program := range programs {
 		expectText(t, program+" --version", version, run(t, filepath.Join(dir, program), "--version"))
 	}
 }
 
+// expectNotices holds the notices to the modules that the linker has recorded in the programs.
+func expectNotices(t *testing.T, dir string) {
+	t.Helper()
+	notices := read(t, filepath.Join(dir, "THIRD_PARTY_NOTICES"))
+	for _, program := range programs {
+		info, err := buildinfo.ReadFile(filepath.Join(dir, program))
+		if err != nil || len(info.Deps) == 0 {
+			t.Fatalf("%s names no modules: %v", program, err)
+		}
+		for _, module := range info.Deps {
+			if name := module.Path + " " + cmp.Or(module.Replace, module).Version; !strings.Contains(notices, "\n==== "+name+": ") {
+				t.Errorf("%s contains %s, which the notices lack", program, name)
+			}
+		}
+	}
+}
+
 func TestMakeInstall(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "go bin")
-	t.Setenv("GOBIN", dir)
-	run(t, "make", "install", "VERSION="+version)
+	run(t, "env", "GOBIN="+dir, "make", "install", "VERSION="+version)
 	expectVersions(t, dir)
 }
 
 // Only this machine's platform is built. hack/dist tests the others, and pushing, with stand-in programs.
 func TestInstallFromRelease(t *testing.T) {
+	t.Parallel()
 	dist := t.TempDir()
 	run(t, "make", "dist", "VERSION="+version, "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
 	unpacked := filepath.Join(dist, "zonewise_"+version+"_"+runtime.GOOS+"_"+runtime.GOARCH)
 	run(t, "tar", "-xzf", unpacked+".tar.gz", "-C", dist)
 	expectVersions(t, unpacked)
+	expectNotices(t, unpacked)
 
 	c := emptyCluster(t)
 	install(c, filepath.Join(dist, "zonewise-9.8.7.tgz"), "--set=presets={gce}")

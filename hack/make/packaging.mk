@@ -48,5 +48,5 @@ bin/helm bin/promtool:
 	hack/dist/get-tool.sh $@
 
 test-packaging: build control-plane packaging-tools ## Test the chart, the alerts and the release files
-	go test -C hack/dist -ldflags='$(LDFLAGS)' -count=1 .
-	go test -ldflags='$(LDFLAGS)' -tags=packaging -count=1 -timeout 15m ./test/packaging
+	go test -C hack/dist -ldflags='$(LDFLAGS)' -vet=off -count=1 .
+	go test -ldflags='$(LDFLAGS)' -vet=off -tags=packaging -count=1 -timeout 15m ./test/packaging

@@ -56,6 +56,7 @@ func olderChart(t *testing.T) string {
 }
 
 func TestInstallUpgradeUninstall(t *testing.T) {
+	t.Parallel()
 	c := emptyCluster(t)
 	c.Kubectl("apply", "-f", "test/packaging/testdata/monitoring-crds.yaml")
 	c.Kubectl("wait", "--for=condition=Established", "crd", "--all")
@@ -100,6 +101,7 @@ func TestInstallUpgradeUninstall(t *testing.T) {
 }
 
 func TestInstallOverWhatHelmDidNotMake(t *testing.T) {
+	t.Parallel()
 	c := emptyCluster(t)
 	c.Kubectl("apply", "-f", "manifests/crds", "-f", "manifests/namespace.yaml")
 	c.Kubectl("wait", "--for=condition=Established", "crd", "--all")
@@ -146,6 +148,7 @@ func settingsOf(c *rig.Case, scheduler *rig.Process) (s settings) {
 }
 
 func TestPluginArgsChangeNothingElse(t *testing.T) {
+	t.Parallel()
 	c := emptyCluster(t)
 	const image = "registry.example.com/pause"
 	install(c, chart, "--set=pluginArgs.ZoneDemand.placeholderImage="+image, "--set=nodeGroups.db.zones={c}")
@@ -153,10 +156,13 @@ func TestPluginArgsChangeNothingElse(t *testing.T) {
 	plain := c.Run(rig.Scheduler{ServiceAccount: true, Serve: true})
 	want := settingsOf(c, plain)
 	plain.Kill()
+	// These come first, so that the scheduler knows them when it meets the second replica.
+	c.Create(rig.Node("a1", "a"), rig.Pod("db-0").WithLabels(rig.App("db")).OnNode("a1"))
 	configured := c.Run(rig.Scheduler{ServiceAccount: true, Serve: true, Config: rig.Get[v1.ConfigMap](c, release).Data["config.yaml"]})
 	expect(t, "the configuration", want, settingsOf(c, configured))
 
-	c.Create(rig.Class(rig.DefaultClass), rig.Disk("data", "c"), rig.Pod("db", "data"))
+	// By stock rules the second replica fits a1, so no autoscaler would order its node, and it needs a placeholder.
+	c.Create(rig.Pod("db-1").WithLabels(rig.App("db")).WithSpread(rig.HardSpread("db")))
 	c.Requested("c")
 	placeholders, err := c.Cluster.Placeholders(t.Context())
 	c.Must(err)
@@ -164,6 +170,7 @@ func TestPluginArgsChangeNothingElse(t *testing.T) {
 }
 
 func TestOnlyScrapersReadMetrics(t *testing.T) {
+	t.Parallel()
 	c := emptyCluster(t)
 	install(c, chart, `--set-json=monitoring.scrapers=[{"namespace": "default", "name": "prometheus"}]`)
 	// Serve would open /metrics to everybody.
@@ -191,6 +198,7 @@ func TestOnlyScrapersReadMetrics(t *testing.T) {
 
 // The scheduler checks its permissions at start, so a NodeGroup shows that the chart's flags and roles fit all three sources.
 func TestDiscovery(t *testing.T) {
+	t.Parallel()
 	c := emptyCluster(t)
 	cloud := aws.Start(nil)
 	defer cloud.Close()

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAlerts(t *testing.T) {
+	t.Parallel()
 	run(t, "bin/promtool", "check", "rules", "manifests/monitoring/alerts.yaml")
 	run(t, "bin/promtool", "test", "rules", "test/packaging/testdata/alerts_test.yaml")
 	tested := read(t, "testdata/alerts_test.yaml")
@@ -25,6 +26,7 @@ func TestAlerts(t *testing.T) {
 
 // promtool parses queries only as rules, so each becomes one.
 func TestDashboardQueriesParse(t *testing.T) {
+	t.Parallel()
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
@@ -46,6 +48,7 @@ func TestDashboardQueriesParse(t *testing.T) {
 }
 
 func TestPlainMonitoringApplies(t *testing.T) {
+	t.Parallel()
 	c := emptyCluster(t)
 	c.Kubectl("apply", "-f", "test/packaging/testdata/monitoring-crds.yaml", "-f", "manifests/namespace.yaml")
 	c.Kubectl("wait", "--for=condition=Established", "crd", "--all")

@@ -35,6 +35,27 @@ tests:
             exp_annotations: {summary: The zonewise replica b cannot be scraped.}
       - {alertname: ZonewiseReplicaDown, eval_time: 16m}
 
+  - name: the leader's rounds stop for a while, and the standby reports none
+    interval: 1m
+    input_series:
+      - {series: 'zonewise_last_round_timestamp_seconds{job="zonewise", instance="a"}', values: 0+60x5 300x3 600+60x5}
+      - {series: 'zonewise_last_round_timestamp_seconds{job="zonewise", instance="b"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: ZonewiseControllerStalled, eval_time: 7m}
+      - alertname: ZonewiseControllerStalled
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The scale-up controller has finished no round, so zonewise orders no nodes."}
+      - {alertname: ZonewiseControllerStalled, eval_time: 10m}
+
+  - name: standbys alone are no stalled controller
+    interval: 1m
+    input_series:
+      - {series: 'zonewise_last_round_timestamp_seconds{job="zonewise", instance="b"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: ZonewiseControllerStalled, eval_time: 10m}
+
   - name: errors last
     interval: 1m
     input_series:

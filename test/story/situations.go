@@ -5,5 +5,7 @@ package story
 func Situations() []*Story {
 	return []*Story{
 		launchThenOrdinary(), protectedLaunches(), rebalancedGroup(),
+		preferredGroup(), preferredGroupInEachZone(), leastWaste(), fallback(), undescribedFallback(), daemonSets(), ordinaryDuringBoot(),
+		besideEmptyNode(), besideExpendablePod(),
 	}
 }

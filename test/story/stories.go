@@ -113,7 +113,7 @@ func fullZone(tieBreak string) *Story {
 			Caption: "The pod is created.", Do: create(single(rig.Pod("db").WithRequest(v1.ResourceCPU, "2"), "a")),
 			Want: map[Side]Want{Stock: stranded, AWSLaunch: runsAfterBuying("a"), Walk: runsAfterBuying("a", "b")},
 		}},
-		StockFault: Stranded,
+		StockFault: Stranded, StockByChance: true,
 	}
 	if tieBreak == "b" {
 		s.Name, s.Title = "b-tie", s.Title+", and the tie goes the other way"

@@ -45,6 +45,8 @@ type Story struct {
 	Acts  []Act
 	// StockFault is what has gone wrong when stock has played the last act.
 	StockFault Fault
+	// StockByChance is true if that depends on which node the autoscaler takes as its template. The real one takes any.
+	StockByChance bool
 	// Removes are the nodes that the closing hour must remove, with or without pods. Stock is then held to that hour too.
 	Removes []string
 

@@ -126,6 +126,12 @@ func (s *Stage) act(ctx context.Context, act *Act) (outcome Outcome, err error) 
 				return err
 			}
 		}
+		if s.Side == AWSLaunch {
+			s.AWS.Rebalance()
+		}
+		if lost := s.AWS.Undrained(); len(lost) > 0 {
+			return rig.Final(fmt.Errorf("the cloud terminated instances that nobody had drained: %+v", lost))
+		}
 		atRest := s.cloudAtRest()
 		if outcome, err = s.observe(ctx); err != nil {
 			return err
@@ -138,10 +144,5 @@ func (s *Stage) act(ctx context.Context, act *Act) (outcome Outcome, err error) 
 	if err := s.Await(ctx, right); err != nil {
 		return outcome, err
 	}
-	if err := rig.Consistently(ctx, s.settle, right); err != nil || s.Side != AWSLaunch {
-		return outcome, err
-	}
-	// AZRebalance may run at any time. It finds nothing to do unless a launch has upset the balance.
-	s.AWS.Rebalance()
-	return outcome, s.Await(ctx, right)
+	return outcome, rig.Consistently(ctx, s.settle, right)
 }

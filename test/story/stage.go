@@ -168,16 +168,13 @@ func (s *Stage) Create(ctx context.Context, fixtures ...rig.Fixture) error {
 	return s.Cluster.Create(ctx, copies)
 }
 
-// Await waits for a condition, but not once a scheduler has gone, or an Auto Scaling group has terminated an instance on its own.
+// Await waits for a condition, but not once a scheduler has gone.
 func (s *Stage) Await(ctx context.Context, condition rig.Condition) error {
 	return rig.Within(ctx, s.patience, func() error {
 		for _, scheduler := range s.schedulers {
 			if status, exited := scheduler.Exited(); exited {
 				return rig.Final(fmt.Errorf("a scheduler exited with status %d", status))
 			}
-		}
-		if lost := s.AWS.Undrained(); len(lost) > 0 {
-			return rig.Final(fmt.Errorf("the cloud terminated instances that nobody had drained: %+v", lost))
 		}
 		return condition()
 	})

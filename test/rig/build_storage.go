@@ -92,6 +92,29 @@ func Disk(name string, zones ...string) *ClaimBuilder {
 	return b.WithDriver(EBS).WithClass(DefaultClass).WithSize(DefaultSize)
 }
 
+const costlyClass = "costly"
+
+// CostlyClass builds the class of CostlyDisk. Each of its volumes costs a node 1Mi of memory.
+func CostlyClass() *ClassBuilder {
+	return Class(costlyClass).WithNodeResources("[{name: memory, quantity: 1Mi}]")
+}
+
+// CostlyDisk builds a Disk of CostlyClass. No autoscaler counts that cost, so zonewise
+// orders a node for a pod that waits with such a disk. It leaves a pod with a plain Disk to the autoscaler.
+func CostlyDisk(name string, zones ...string) *ClaimBuilder {
+	return Disk(name, zones...).WithClass(costlyClass)
+}
+
+// SharedClaim is the name of each namespace's SharedDisk.
+const SharedClaim = "shared"
+
+// SharedDisk builds a CostlyDisk that attaches in any zone, for many pods of the namespace to mount.
+func SharedDisk(namespace string) *ClaimBuilder {
+	b := CostlyDisk(SharedClaim + "-" + namespace).InNamespace(namespace)
+	b.Name, b.Volume.Spec.ClaimRef.Name = SharedClaim, SharedClaim
+	return b
+}
+
 // InNamespace moves the claim.
 func (b *ClaimBuilder) InNamespace(namespace string) *ClaimBuilder {
 	b.Namespace = namespace

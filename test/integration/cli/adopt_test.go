@@ -52,7 +52,7 @@ func TestAdoption(t *testing.T) {
 	inPool := func(name, zone string) *rig.NodeBuilder {
 		return member(name, zone, "pool", "db").WithTaint("dedicated", "db")
 	}
-	c.Create(rig.Class(rig.DefaultClass), inPool("a1", "a"), inPool("b1", "b").WithTaint("ToBeDeletedByClusterAutoscaler", "1"), rig.Disk("data", "c"), clusterAutoscaler())
+	c.Create(rig.Class(rig.DefaultClass), rig.CostlyClass(), inPool("a1", "a"), inPool("b1", "b").WithTaint("ToBeDeletedByClusterAutoscaler", "1"), rig.CostlyDisk("data", "c"), clusterAutoscaler())
 	zonewise(c, "preflight", 0, "not installed yet", "You may create all", "kubectl zonewise init")
 	zonewise(c, "init --apply", 2, "install zonewise first")
 	drafted := zonewise(c, "init", 0, "GUESS", "perhaps c", "key: dedicated", "method: Walk").Stdout
@@ -98,7 +98,7 @@ func TestAdoption(t *testing.T) {
 	breakTheInstall(c)
 	zonewise(c, "preflight", 1,
 		"may not create pods in namespace zonewise-placeholders", "ResourceQuota none has 0 of 0 pods", "ignores the pods of zonewise-placeholder",
-		"below priority 5", "node d1 is in zone d, which is not in spec.zones", "StorageClass typo has a bad annotation", "before any scheduler is asked: eager")
+		"--expendable-pods-priority-cutoff=5", "node d1 is in zone d, which is not in spec.zones", "StorageClass typo has a bad annotation", "before any scheduler is asked: eager")
 }
 
 func breakTheInstall(c *rig.Case) {

@@ -42,7 +42,7 @@ func TestExamples(t *testing.T) {
 				t.Fatal("this example has no check")
 			}
 			c := cluster.Case(t)
-			c.Create(rig.Class(rig.DefaultClass))
+			c.Create(rig.Class(rig.DefaultClass), rig.CostlyClass())
 			check(c, path)
 		})
 	}
@@ -63,7 +63,7 @@ func strand(c *rig.Case) {
 
 func pinnedExample(c *rig.Case, path string) {
 	c.Create(rig.Node("a1", zoneA).WithLabels(rig.Labels{"pool": "db"}).WithTaint("dedicated", "db"))
-	strand(c)
+	c.Create(rig.CostlyDisk("data", zoneC), rig.Pod("db", "data").Tolerating("dedicated"))
 	apply(c, path)
 	c.Requested(zoneC)
 	c.Eventually(rig.Equal("the scale-down mark", "true", func() (string, error) {

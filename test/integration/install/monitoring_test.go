@@ -95,9 +95,9 @@ func TestEveryNamedMetricIsServed(t *testing.T) {
 	scheduler := c.Run(rig.Scheduler{Serve: true, LeaderElect: true, Env: cloud.Env(), Args: []string{"--discover=aws", "--discover-aws-tags=cluster"}})
 
 	// One pod gets its node, one goes on waiting for a zone, and one is held by a limit.
-	c.Create(rig.Class(rig.DefaultClass), rig.Group("workers", zoneB, zoneC), rig.Node("a1", zoneA).WithSlots(0))
+	c.Create(rig.Class(rig.DefaultClass), rig.CostlyClass(), rig.Group("workers", zoneB, zoneC), rig.Node("a1", zoneA).WithSlots(0))
 	for name, zone := range map[string]string{"limited": zoneA, "served": zoneB, "waiting": zoneC} {
-		c.Create(rig.Disk(name, zone), rig.Pod(name, name))
+		c.Create(rig.CostlyDisk(name, zone), rig.Pod(name, name))
 	}
 	c.Requested(zoneB, zoneC)
 	c.Create(rig.Node("b1", zoneB))

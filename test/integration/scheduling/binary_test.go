@@ -45,13 +45,13 @@ func TestTwoProfilesBesideStock(t *testing.T) {
 	c.Run(rig.Scheduler{ServiceAccount: true, Config: string(config)})
 
 	c.Create(mounting(rig.Disk("spread-out", "a")), mounting(rig.Disk("packed", "a"), by("zonewise-packed")),
-		mounting(rig.Disk("stock-waits", "b"), by(v1.DefaultSchedulerName)), mounting(rig.Disk("nobodys", "b"), by("nobody")))
+		mounting(rig.CostlyDisk("stock-waits", "b"), by(v1.DefaultSchedulerName)), mounting(rig.CostlyDisk("nobodys", "b"), by("nobody")))
 	c.Bound("spread-out", "a1")
 	c.Bound("packed", "a2")
 	c.Stays(all(c.reasonIs("stock-waits", unschedulable), c.demandIs("stock-waits", "", ""), c.reasonIs("nobodys", ""), c.everOrdered(0)))
 
 	// The profiles share one controller and one ledger.
-	c.Create(mounting(rig.Disk("one", "b")), mounting(rig.Disk("two", "b"), by("zonewise-packed")),
+	c.Create(mounting(rig.CostlyDisk("one", "b")), mounting(rig.CostlyDisk("two", "b"), by("zonewise-packed")),
 		mounting(localClaim("three", "6Gi")), mounting(localClaim("four", "6Gi"), by("zonewise-packed"), selecting(inZone("x"))))
 	c.Eventually(all(c.reasonIs("one", waitingForNode), c.reasonIs("two", waitingForNode), c.asked("b"), c.spreadIs(perZone{"x": 1, unbound: 1}, "three", "four")))
 	c.Create(node("b1").WithLabels(pool("main")))
@@ -98,7 +98,7 @@ profiles:
 
 func TestZoneDemandArgs(t *testing.T) {
 	c := alone(t)
-	c.Create(sized("all", "a", "b", "c"), rig.Namespace("one", nil), rig.Namespace("two", nil), rig.PriorityClass("low", -1))
+	c.Create(sized("all", "a", "b", "c"), tenant("one"), tenant("two"), rig.PriorityClass("low", -1))
 	c.Run(rig.Scheduler{ServiceAccount: true, Config: withArgs("ZoneDemand", "{maxRequests: 3, maxRequestsPerNamespace: 2, priorityCutoff: 0, placeholderImage: example.com/pause}")})
 	c.Create(wholeNode("one", "low", "c").WithPriority("low"))
 	c.several("one", 3, func(name string) rig.Fixture { return wholeNode("one", name, "a") })
@@ -144,7 +144,7 @@ func TestAStandbyWritesNothingUntilItTakesOver(t *testing.T) {
 			c.Must(err)
 		}
 	}
-	c.Create(mounting(rig.Disk("db", "b")), mounting(localClaim("local", "6Gi")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")), mounting(localClaim("local", "6Gi")))
 	c.Bound("local", "a1")
 	c.placeholder("b")
 	same(c, "the standby's writes", 0, writes.Load())

@@ -16,9 +16,12 @@ func forTeam(spec *v1alpha1.NodeGroupSpec) {
 	spec.ScaleUp.NamespaceSelector = &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{"team": "db"}}
 }
 
-// wholeNode is a pod that needs a node of its own in the zone.
+// tenant is a namespace with the disk that its wholeNode pods mount.
+func tenant(name string) fixtures { return fixtures{rig.Namespace(name, nil), rig.SharedDisk(name)} }
+
+// wholeNode is a pod that needs a node of its own in the zone. Because of its disk, it is zonewise that orders the node.
 func wholeNode(namespace, name, zone string) *rig.PodBuilder {
-	return rig.Pod(name).InNamespace(namespace).WithNodeSelector(inZone(zone)).WithRequest(v1.ResourceCPU, "5")
+	return rig.Pod(name, rig.SharedClaim).InNamespace(namespace).WithNodeSelector(inZone(zone)).WithRequest(v1.ResourceCPU, "5")
 }
 
 func TestAGroupsOwnCaps(t *testing.T) {
@@ -28,7 +31,7 @@ func TestAGroupsOwnCaps(t *testing.T) {
 	} {
 		t.Run(field, func(t *testing.T) {
 			c := start(t)
-			c.given(sized("all", "b").With(func(spec *v1alpha1.NodeGroupSpec) { set(spec, 1) }))
+			c.given(rig.SharedDisk(metav1.NamespaceDefault), sized("all", "b").With(func(spec *v1alpha1.NodeGroupSpec) { set(spec, 1) }))
 			c.Create(wholeNode(metav1.NamespaceDefault, "first", "b"))
 			c.placeholder("b")
 			c.Create(node("b1"))
@@ -48,7 +51,7 @@ func TestAGroupsOwnCaps(t *testing.T) {
 
 func TestOnlySelectedNamespacesOrderNodes(t *testing.T) {
 	c := start(t)
-	c.given(rig.Namespace("team", nil), rig.Group("all", "b").With(forTeam))
+	c.given(tenant("team"), rig.Group("all", "b").With(forTeam))
 	c.Create(wholeNode("team", "db", "b"))
 	c.Told("db", "NodeNotOrdered", "namespaceSelector")
 	c.Eventually(all(c.reasonIs("team/db", unschedulable), c.everOrdered(0)))
@@ -59,7 +62,7 @@ func TestOnlySelectedNamespacesOrderNodes(t *testing.T) {
 
 func TestPodsBelowTheCutoffOrderNothing(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b", "c"), rig.PriorityClass("below", -11), rig.PriorityClass("at", -10))
+	c.given(rig.SharedDisk(metav1.NamespaceDefault), rig.Group("all", "b", "c"), rig.PriorityClass("below", -11), rig.PriorityClass("at", -10))
 	c.Create(wholeNode(metav1.NamespaceDefault, "below", "b").WithPriority("below"), wholeNode(metav1.NamespaceDefault, "at", "c").WithPriority("at"))
 	c.Told("below", "cutoff")
 	c.Eventually(all(c.asked("c"), c.reasonIs("below", unschedulable), c.demandIs("below", "b", forAffinity), c.reasonIs("at", waitingForNode)))
@@ -67,7 +70,7 @@ func TestPodsBelowTheCutoffOrderNothing(t *testing.T) {
 
 func TestAPodCannotForgeDemandOrAPlaceholder(t *testing.T) {
 	c := start(t)
-	c.given(sized("all", "a", "b", "c"), rig.Namespace("team", nil))
+	c.given(rig.SharedDisk(metav1.NamespaceDefault), sized("all", "a", "b", "c"), tenant("team"))
 	c.Create(wholeNode(metav1.NamespaceDefault, "honest", "b"))
 	genuine := c.placeholder("b")
 	forged := func(pod *rig.PodBuilder) *rig.PodBuilder {
@@ -95,8 +98,8 @@ func (c *scene) neverTold(pod, word string) {
 func TestEventsNameNothingOfAnotherNamespace(t *testing.T) {
 	c := start(t)
 	c.given(sized("all", "a", "b"), node("a1").WithSlots(1), rig.Namespace("secret-team", nil),
-		attached(rig.Disk("secret-resident", "a").InNamespace("secret-team"), "a1"), mounting(rig.Disk("secret-waiter", "a").InNamespace("secret-team")))
-	c.Create(mounting(rig.Disk("db", "a")))
+		attached(rig.Disk("secret-resident", "a").InNamespace("secret-team"), "a1"), mounting(rig.CostlyDisk("secret-waiter", "a").InNamespace("secret-team")))
+	c.Create(mounting(rig.CostlyDisk("db", "a")))
 	c.Told("db", "VolumeLimit")
 	c.Told("db", "WaitingForNode")
 	c.neverTold("db", "secret")
@@ -105,7 +108,7 @@ func TestEventsNameNothingOfAnotherNamespace(t *testing.T) {
 func TestAFloodOrdersNoMoreThanTheCapsAndStarvesNobody(t *testing.T) {
 	const flood, perNamespace = 1000, 25
 	c := start(t)
-	c.given(rig.Namespace("flood", nil), node("a1"),
+	c.given(rig.SharedDisk(metav1.NamespaceDefault), tenant("flood"), node("a1"),
 		sized("all", "a", "b").With(func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.MaxNodesPerHour = new(int32(1000)) }))
 	c.inParallel(flood, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
 	c.Create(rig.Pod("fits"), wholeNode(metav1.NamespaceDefault, "waits", "b"))
@@ -121,7 +124,7 @@ func TestAFloodOrdersNoMoreThanTheCapsAndStarvesNobody(t *testing.T) {
 
 func TestOneNamespaceCannotUseUpAGroupsHour(t *testing.T) {
 	c := start(t)
-	c.given(rig.Namespace("flood", nil), sized("all", "b"))
+	c.given(rig.SharedDisk(metav1.NamespaceDefault), tenant("flood"), sized("all", "b"))
 	c.inParallel(30, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
 	c.Told("flood-29", "NodeNotOrdered")
 	c.Create(wholeNode(metav1.NamespaceDefault, "waits", "b"))

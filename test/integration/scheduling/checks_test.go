@@ -162,6 +162,18 @@ func (c *scene) zoneIs(group, zone string, want v1alpha1.ZoneState) rig.Conditio
 	})
 }
 
+// failuresAre holds when the group's zone has failures of just these reasons.
+func (c *scene) failuresAre(group, zone string, want ...v1alpha1.FailureReason) rig.Condition {
+	return is("failures of "+group+" in "+zone, want, func() (got []v1alpha1.FailureReason) {
+		if status := c.status(group).Zone(zone); status != nil {
+			for _, failure := range status.Failures {
+				got = append(got, failure.Reason)
+			}
+		}
+		return slices.Compact(got)
+	})
+}
+
 func (c *scene) editGroup(name string, edit func(*v1alpha1.NodeGroupSpec)) {
 	c.Helper()
 	group := rig.Get[v1alpha1.NodeGroup](c.Case, name)

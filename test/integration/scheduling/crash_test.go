@@ -54,17 +54,18 @@ func (c *scene) crashAfterEveryWrite() func() []string {
 
 func TestACrashAtAnyStepNeitherLosesNorRepeatsARequest(t *testing.T) {
 	for method, tc := range map[v1alpha1.Method]struct {
-		given           rig.Fixture
-		disk, wantAsked string
-		nodes           []string
+		given     rig.Fixture
+		disk      *rig.ClaimBuilder
+		wantAsked string
+		nodes     []string
 	}{
-		v1alpha1.MethodPinned:    {rig.Group("all", "a", "b"), "b", "b", []string{"b1"}},
-		v1alpha1.MethodWalk:      {walking("a", "b"), "b", anyZone, []string{"a1", "b1"}},
-		v1alpha1.MethodKarpenter: {atByteCap(v1alpha1.MethodKarpenter), "a", "a", []string{"a2"}},
+		v1alpha1.MethodPinned:    {rig.Group("all", "a", "b"), rig.CostlyDisk("db", "b"), "b", []string{"b1"}},
+		v1alpha1.MethodWalk:      {walking("a", "b"), rig.Disk("db", "b"), anyZone, []string{"a1", "b1"}},
+		v1alpha1.MethodKarpenter: {atByteCap(v1alpha1.MethodKarpenter), rig.Disk("db", "a"), "a", []string{"a2"}},
 	} {
 		t.Run(string(method), func(t *testing.T) {
 			c := alone(t)
-			c.Create(tc.given, mounting(rig.Disk("db", tc.disk)))
+			c.Create(tc.given, mounting(tc.disk))
 			steps := c.crashAfterEveryWrite()
 			c.deliver(tc.wantAsked, tc.nodes...)
 			c.Bound("db", tc.nodes[len(tc.nodes)-1])

@@ -1,6 +1,7 @@
 package scheduling_test
 
 import (
+	"regexp"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -143,7 +144,7 @@ func TestDemandIsRemovedFromAPodBoundDuringACrash(t *testing.T) {
 func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "a", "b"), node("a1"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.Stays(all(c.asked("b"), c.demandIs("db", "b", forVolume), c.reasonIs("db", waitingForNode)))
 	versions := func() []string {
 		return []string{rig.Get[v1.Pod](c.Case, "db").ResourceVersion, rig.Get[v1alpha1.NodeGroup](c.Case, "all").ResourceVersion, c.placeholder("b").ResourceVersion}
@@ -152,8 +153,14 @@ func TestNothingIsWrittenWhileNothingChanges(t *testing.T) {
 	c.Create(rig.Pod("unrelated"))
 	c.Bound("unrelated", "a1")
 	// A new class has the pod tried again.
+	failedAttempts := func() string {
+		metrics, err := shared.Get(c.Context(), "/metrics")
+		c.Must(err)
+		return regexp.MustCompile(`scheduler_schedule_attempts_total.*"unschedulable".*`).FindString(metrics)
+	}
+	tried := failedAttempts()
 	c.Create(rig.Class("unrelated"))
-	c.Told("db", "FailedScheduling", "needs a node in zone b")
+	c.Eventually(is("the pod was tried again", true, func() bool { return failedAttempts() != tried }))
 	c.Must(rig.Consistently(c.Context(), rig.Settle, is("versions of the pod, the group and the placeholder", before, versions)))
 }
 

@@ -49,10 +49,11 @@ func TestAQuotaThatBlocksPlaceholdersHidesNoPod(t *testing.T) {
 	c := start(t)
 	quota := placeholderQuota("0")
 	c.given(quota, rig.Group("all", "b").WithTimeout(time.Second))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.Told("all", "OrderFailed", "few-pods")
 	c.Told("db", "few-pods")
-	blocked := all(c.reasonIs("db", unschedulable), c.zoneIs("all", "b", zoneUp))
+	// The pod's deadline passes, but the zone is not blamed for the quota.
+	blocked := all(c.reasonIs("db", unschedulable), c.failuresAre("all", "b", v1alpha1.FailureDeadlinePassed))
 	c.Eventually(blocked)
 	c.Must(rig.Consistently(c.Context(), 2*time.Second, blocked))
 
@@ -65,10 +66,10 @@ func TestAFullQuotaShowsOnlyThePodsThatItBlocks(t *testing.T) {
 	c := start(t)
 	quota := placeholderQuota("1")
 	c.given(quota, sized("all", "b"))
-	c.Create(mounting(rig.Disk("db-0", "b"), halfNode))
+	c.Create(mounting(rig.CostlyDisk("db-0", "b"), halfNode))
 	c.Eventually(all(c.asked("b"), c.reasonIs("db-0", waitingForNode)))
 
-	c.Create(mounting(rig.Disk("db-1", "b"), halfNode))
+	c.Create(mounting(rig.CostlyDisk("db-1", "b"), halfNode))
 	c.Told("db-1", "few-pods")
 	split := all(c.asked("b"), c.reasonIs("db-0", waitingForNode), c.reasonIs("db-1", unschedulable))
 	c.Eventually(split)
@@ -81,12 +82,12 @@ func TestAFullQuotaShowsOnlyThePodsThatItBlocks(t *testing.T) {
 
 func TestFailedStatusWritesShowOnlyThePodsWithNoPlaceholder(t *testing.T) {
 	c := alone(t)
-	c.Create(sized("all", "b"), mounting(rig.Disk("db-0", "b"), halfNode))
+	c.Create(sized("all", "b"), mounting(rig.CostlyDisk("db-0", "b"), halfNode))
 	outage := c.runWithOutage("/nodegroups/all/status", http.StatusInternalServerError)
 	c.Eventually(all(c.asked("b"), c.reasonIs("db-0", waitingForNode)))
 
 	outage.on.Store(true)
-	c.Create(mounting(rig.Disk("db-1", "b"), halfNode))
+	c.Create(mounting(rig.CostlyDisk("db-1", "b"), halfNode))
 	c.Told("db-1", "cannot be written")
 	c.Stays(all(c.asked("b"), c.reasonIs("db-1", unschedulable)))
 
@@ -106,7 +107,7 @@ func TestFailedBindingsBackOffAndOrderNoNode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := alone(t)
-			c.Create(rig.Group("all", "b"), mounting(rig.Disk("db", "b")))
+			c.Create(rig.Group("all", "b"), mounting(rig.CostlyDisk("db", "b")))
 			outage := c.runWithOutage("/binding", tc.status)
 			c.placeholder("b")
 
@@ -123,4 +124,27 @@ func TestFailedBindingsBackOffAndOrderNoNode(t *testing.T) {
 			c.Bound("db", "b1")
 		})
 	}
+}
+
+func TestAPodStaysHiddenWhileItsPlaceholderCannotBeDeleted(t *testing.T) {
+	c := alone(t)
+	c.Create(rig.Group("all", "b"), mounting(rig.CostlyDisk("db", "b")))
+	var denying atomic.Bool
+	c.Run(rig.Scheduler{Kubeconfig: c.intercept(func(reply http.ResponseWriter, write *http.Request, api http.Handler) {
+		if denying.Load() && write.Method == http.MethodDelete {
+			http.Error(reply, "a webhook says no", http.StatusForbidden)
+			return
+		}
+		api.ServeHTTP(reply, write)
+	})})
+	placeholder := c.placeholder("b")
+
+	denying.Store(true)
+	c.decline(placeholder, atMaximum)
+	c.Told("db", "stays hidden", "placeholder")
+	c.Stays(all(c.failuresAre("all", "b", v1alpha1.FailureDeclined), c.asked("b"), c.reasonIs("db", waitingForNode)))
+
+	denying.Store(false)
+	c.Eventually(all(c.asked(), c.reasonIs("db", unschedulable)))
+	same(c, "reasons", []string{waitingForNode, unschedulable}, c.history.reasonsOf("db"))
 }

@@ -81,6 +81,12 @@ func attached(disk *rig.ClaimBuilder, node string) fixtures {
 	return fixtures{mounting(disk, on(node)), rig.Attachment(disk.Name, node)}
 }
 
+// fullByBytes is a node that a VolumeLimit keeps from taking another disk. By stock rules it has room, so an autoscaler
+// adds no node for a pod that waits in its zone. That pod's placeholder therefore stays when the zone turns Unavailable.
+func fullByBytes(name string) fixtures {
+	return fixtures{node(name), rig.Limit("bytes").WithMaxBytes("15Gi"), attached(rig.Disk("resident", name[:1]), name)}
+}
+
 // member is a pod of an app with a hard zone spread.
 func member(app, name string, claims ...string) *rig.PodBuilder {
 	return rig.Pod(name, claims...).WithSpread(rig.HardSpread(app))
@@ -175,6 +181,9 @@ func (c *scene) setNodeResources(class, text string) {
 	c.Helper()
 	rig.Edit(c.Case, class, func(sc *storagev1.StorageClass) { sc.Annotations[v1alpha1.AnnotationNodeResources] = text })
 }
+
+// atMaximum is why Cluster Autoscaler declines a pod whose groups cannot grow.
+const atMaximum = "1 max node group size reached"
 
 // decline reports on a pod as Cluster Autoscaler does when no group would serve it.
 func (c *scene) decline(pod *v1.Pod, why string) {

@@ -41,7 +41,7 @@ func TestALeaderThatWasPausedPastItsLeaseWritesNothing(t *testing.T) {
 	c.Must(first.Signal(syscall.SIGSTOP))
 
 	// The pod in zone b gives the first leader's controller something to write, too.
-	c.Create(mounting(rig.Disk("urgent", "a"), urgent), mounting(rig.Disk("elsewhere", "b")))
+	c.Create(mounting(rig.Disk("urgent", "a"), urgent), mounting(rig.CostlyDisk("elsewhere", "b")))
 	c.Run(rig.Scheduler{ServiceAccount: true, LeaderElect: true, Args: quick})
 	c.Bound("urgent", "a1")
 

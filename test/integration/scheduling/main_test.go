@@ -48,7 +48,7 @@ func newScene(t *testing.T) *scene {
 	c := &scene{Case: cluster.Case(limited{t, ctx})}
 	c.history = c.record()
 	c.provision()
-	c.Create(rig.Driver(rig.EBS), rig.Class(rig.DefaultClass))
+	c.Create(rig.Driver(rig.EBS), rig.Class(rig.DefaultClass), rig.CostlyClass())
 	return c
 }
 

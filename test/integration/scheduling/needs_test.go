@@ -38,11 +38,11 @@ func TestWhatOrdersASecondNode(t *testing.T) {
 		},
 		"a host port": {
 			given: mounting(rig.Disk("resident", "a"), on("a1"), listening),
-			pod:   mounting(rig.Disk("db", "a"), listening), wantZones: "a", wantReason: forVolume,
+			pod:   mounting(rig.CostlyDisk("db", "a"), listening), wantZones: "a", wantReason: forVolume,
 		},
 		"a spread over hosts": {
 			given: mounting(rig.Disk("resident", "a"), on("a1"), perHost),
-			pod:   mounting(rig.Disk("db", "a"), perHost), wantZones: "a", wantReason: forVolume,
+			pod:   mounting(rig.CostlyDisk("db", "a"), perHost), wantZones: "a", wantReason: forVolume,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAnOversizedPodNeitherOrdersNorBlocks(t *testing.T) {
 	c := start(t)
 	c.given(sized("sized", "b").WithLabels(pool("sized")), rig.Group("unsized", "c").WithLabels(pool("unsized")))
 	vast := withCPU("1000")
-	c.Create(mounting(rig.Disk("ineligible", "b"), vast), mounting(rig.Disk("assumed-to-fit", "c"), vast), mounting(rig.Disk("small", "c")))
+	c.Create(mounting(rig.CostlyDisk("ineligible", "b"), vast), mounting(rig.CostlyDisk("assumed-to-fit", "c"), vast), mounting(rig.CostlyDisk("small", "c")))
 	c.Told("ineligible", "NodeNotOrdered", "sized", "cpu")
 	c.Eventually(all(c.reasonIs("ineligible", unschedulable), c.demandIs("ineligible", "b", forVolume), c.reasonIs("small", waitingForNode),
 		is("the placeholder's CPU", "100m", func() string { return requestsOf(c.placeholder("c"))[v1.ResourceCPU] })))
@@ -90,7 +90,7 @@ func TestAnOversizedPodNeitherOrdersNorBlocks(t *testing.T) {
 
 func TestANewVolumeWakesAPodWhoseClassProvisionsNone(t *testing.T) {
 	c := start(t)
-	c.given(node("a1"), rig.Group("all", "a", "b"), rig.Class("static").WithDriver(storagehelpers.NotSupportedProvisioner))
+	c.given(node("a1"), rig.Group("all", "a", "b"), rig.Class("static").WithDriver(storagehelpers.NotSupportedProvisioner).WithNodeResources("[{name: memory, quantity: 1Mi}]"))
 	c.Create(mounting(rig.Claim("db").WithClass("static")))
 	c.Told("db", "NoNodeWouldHelp", "static")
 	c.Create(available(rig.Disk("far", "b").WithClass("static")))

@@ -80,7 +80,7 @@ func TestThePlaceholdersShape(t *testing.T) {
 func TestWaitingForNodeNeverFlickers(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "a", "b").WithLabels(pool("db")), node("a1"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	// A node in the disk's zone, and a restart, each make the scheduler try the pod again and rewrite its condition.
 	retried := func(nodes string) {
@@ -101,7 +101,7 @@ func TestWaitingForNodeNeverFlickers(t *testing.T) {
 
 func TestAPodIsHiddenJustWhileARequestCoversIt(t *testing.T) {
 	c := start(t)
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.Reason("db", unschedulable)
 	group := rig.Group("all", "b")
 	c.Create(group)
@@ -114,7 +114,7 @@ func TestAPodIsHiddenJustWhileARequestCoversIt(t *testing.T) {
 func TestAPlaceholderIsMadeAgainIfDeletedAndGoesWithItsPod(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "b"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.Delete(rig.Raw{c.placeholder("b")})
 	c.Eventually(all(is("placeholders", 2, c.history.made), c.asked("b"), c.everOrdered(1)))
 	c.Delete(rig.Pod("db"))
@@ -173,9 +173,9 @@ func TestPodsShareRequests(t *testing.T) {
 	for zone, tc := range cases {
 		c.several(zone, 4, func(name string) rig.Fixture {
 			if tc.pod == nil {
-				return mounting(rig.Disk(name, zone))
+				return mounting(rig.CostlyDisk(name, zone))
 			}
-			return mounting(rig.Disk(name, zone), tc.pod)
+			return mounting(rig.CostlyDisk(name, zone), tc.pod)
 		})
 	}
 	c.Stays(all(c.asked(want...), c.everOrdered(len(want))))
@@ -187,18 +187,18 @@ func TestPodsShareRequests(t *testing.T) {
 
 func TestABootingNodeAnswersARequest(t *testing.T) {
 	for name, tc := range map[string]struct {
-		node      *rig.NodeBuilder
+		node      rig.Fixture
 		wantAsked []string
 	}{
 		"not ready":     {node: node("b1").Booting()},
 		"startup taint": {node: node("b1").WithTaint("ebs.csi.aws.com/agent-not-ready", "")},
 		"no driver yet": {node: node("b1").WithoutDriver()},
-		"unreachable":   {node: node("b1").Unreachable(), wantAsked: []string{"b"}},
+		"unreachable":   {node: fixtures{node("b1").Unreachable(), closed("b2")}, wantAsked: []string{"b"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t)
 			c.given(rig.Group("all", "b"), tc.node)
-			c.Create(mounting(rig.Disk("db", "b")))
+			c.Create(mounting(rig.CostlyDisk("db", "b")))
 			c.Stays(all(c.reasonIs("db", waitingForNode), c.asked(tc.wantAsked...), c.everOrdered(len(tc.wantAsked))))
 		})
 	}
@@ -206,16 +206,16 @@ func TestABootingNodeAnswersARequest(t *testing.T) {
 
 func TestANodeThatNeverFinishesBootingIsReplaced(t *testing.T) {
 	c := start(t)
-	stuck := node("b1").Booting()
-	c.given(rig.Group("all", "b").WithTimeout(time.Second), stuck)
-	c.Create(mounting(rig.Disk("db", "b")))
-	c.accepts(c.placeholder("b"), stuck.Node, false)
+	stuck := node("a2").Booting()
+	c.given(rig.Group("all", "a").WithTimeout(time.Second), fullByBytes("a1"), stuck)
+	c.Create(mounting(rig.Disk("db", "a")))
+	c.accepts(c.placeholder("a"), stuck.Node, false)
 }
 
 func TestTwoRefusalsEndTheOrdering(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "b"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	first := node("b1").WithTaint("surprise", "")
 	c.Create(first)
@@ -237,7 +237,7 @@ func cordoned(name string) *rig.NodeBuilder {
 func TestNodesThatComeCordonedEndTheOrdering(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "b"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	for i, name := range []string{"b1", "b2"} {
 		c.Eventually(all(c.everOrdered(i+1), c.asked("b")))
 		c.Create(cordoned(name))
@@ -251,7 +251,7 @@ func bootsCordoned(s *v1alpha1.NodeGroupSpec) { s.StartupTaints = []string{v1.Ta
 func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "b").With(bootsCordoned))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	c.Create(cordoned("b1"))
 	c.Told("db", "b1 is booting")
@@ -262,31 +262,32 @@ func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
 	c.Eventually(c.everOrdered(1))
 }
 
-func TestANodeThatBootsCordonedAndNeverJoinsIsNoRefusal(t *testing.T) {
+func TestNodesThatBootCordonedAndNeverJoinEndTheOrdering(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b").With(bootsCordoned).WithTimeout(time.Second))
-	c.Create(mounting(rig.Disk("db", "b")))
-	for i, name := range []string{"b1", "b2"} {
-		c.Eventually(all(c.everOrdered(i+1), c.asked("b")))
+	c.given(rig.Group("all", "a").With(bootsCordoned).WithTimeout(time.Second), fullByBytes("a1"))
+	c.Create(mounting(rig.Disk("db", "a")))
+	for i, name := range []string{"a2", "a3"} {
+		c.Eventually(all(c.everOrdered(i+1), c.asked("a")))
 		c.Create(cordoned(name))
 	}
-	c.Eventually(all(c.everOrdered(3), c.asked("b")))
+	c.Told("db", "NodeNotOrdered", "a3", "did not become usable")
+	c.Stays(all(c.asked(), c.everOrdered(2)))
 }
 
 func TestAPlaceholderWithHugePagesAndNoCPUIsValid(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b"))
+	c.given(walking("a", "b"))
 	c.Create(mounting(rig.Disk("db", "b"), func(p *rig.PodBuilder) {
 		amounts := v1.ResourceList{v1.ResourceCPU: {}, "hugepages-2Mi": resource.MustParse("4Mi")}
 		p.Spec.Containers[0].Resources = v1.ResourceRequirements{Requests: amounts, Limits: amounts}
 	}))
-	c.placeholder("b")
+	c.placeholder(anyZone)
 }
 
 func TestANodeThatOtherPodsFillIsNoRefusal(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "b"))
-	pods := c.several("db", 4, func(name string) rig.Fixture { return mounting(rig.Disk(name, "b"), halfNode) })
+	pods := c.several("db", 4, func(name string) rig.Fixture { return mounting(rig.CostlyDisk(name, "b"), halfNode) })
 	for _, name := range []string{"b1", "b2", "b3", "b4"} {
 		c.Eventually(is("a node is on order", true, func() bool { return len(c.placeholders()) > 0 }))
 		c.Create(node(name))
@@ -298,7 +299,7 @@ func TestANodeThatOtherPodsFillIsNoRefusal(t *testing.T) {
 func TestTheAutoscalersRefusalIsPassedOn(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "a", "b"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.decline(c.placeholder("b"), "1 node(s) didn't match Pod's node affinity/selector")
 	c.Told("db", "NotTriggerScaleUp", "didn't match", "NodeGroup all")
 }

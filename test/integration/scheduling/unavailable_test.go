@@ -120,23 +120,24 @@ func TestAMarkClearsHalfAnHourAfterItsFailure(t *testing.T) {
 
 func TestWhenTheClockRuns(t *testing.T) {
 	c := start(t)
+	timeout, deadline := []v1alpha1.FailureReason{v1alpha1.FailureTimeout}, []v1alpha1.FailureReason{v1alpha1.FailureDeadlinePassed}
 	groups := map[string]struct {
 		edit func(*v1alpha1.NodeGroupSpec)
-		want v1alpha1.ZoneState
+		want []v1alpha1.FailureReason
 	}{
-		"asked":     {func(*v1alpha1.NodeGroupSpec) {}, zoneDown},
-		"booting":   {func(*v1alpha1.NodeGroupSpec) {}, zoneDown},
-		"none":      {func(s *v1alpha1.NodeGroupSpec) { s.ScaleUp.Method = v1alpha1.MethodNone }, zoneDown},
-		"karpenter": {func(s *v1alpha1.NodeGroupSpec) { s.ScaleUp.Method = v1alpha1.MethodKarpenter }, zoneDown},
-		"full":      {func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(0)) }, zoneDown},
-		"rationed":  {func(s *v1alpha1.NodeGroupSpec) { s.ScaleUp.MaxNodesPerHour = new(int32(0)) }, zoneUp},
-		"reserved":  {forTeam, zoneUp},
+		"asked":     {func(*v1alpha1.NodeGroupSpec) {}, timeout},
+		"booting":   {func(*v1alpha1.NodeGroupSpec) {}, timeout},
+		"none":      {func(s *v1alpha1.NodeGroupSpec) { s.ScaleUp.Method = v1alpha1.MethodNone }, timeout},
+		"karpenter": {func(s *v1alpha1.NodeGroupSpec) { s.ScaleUp.Method = v1alpha1.MethodKarpenter }, timeout},
+		"full":      {func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(0)) }, timeout},
+		"rationed":  {func(s *v1alpha1.NodeGroupSpec) { s.ScaleUp.MaxNodesPerHour = new(int32(0)) }, deadline},
+		"reserved":  {forTeam, nil},
 	}
 	c.Create(node("b1").WithLabels(pool("booting")).Booting())
 	var checks []rig.Condition
 	for name, group := range groups {
-		c.Create(rig.Group(name, "a", "b").WithLabels(pool(name)).WithTimeout(time.Second).With(group.edit), mounting(rig.Disk(name, "b"), selecting(pool(name))))
-		checks = append(checks, c.zoneIs(name, "b", group.want), c.zoneIs(name, "a", zoneUp))
+		c.Create(rig.Group(name, "a", "b").WithLabels(pool(name)).WithTimeout(time.Second).With(group.edit), mounting(rig.CostlyDisk(name, "b"), selecting(pool(name))))
+		checks = append(checks, c.failuresAre(name, "b", group.want...), c.zoneIs(name, "a", zoneUp))
 	}
 	c.Stays(all(checks...))
 }
@@ -144,7 +145,7 @@ func TestWhenTheClockRuns(t *testing.T) {
 func TestARequestLeavesAFailedZoneOnlyIfAnotherWouldServe(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "b", "c"))
-	c.Create(mounting(rig.Disk("regional", "b", "c")))
+	c.Create(mounting(rig.CostlyDisk("regional", "b", "c")))
 	c.Reason("regional", waitingForNode)
 	c.Eventually(c.everOrdered(1))
 	first := c.placeholders()[0].Spec.NodeSelector[rig.ZoneKey]
@@ -152,14 +153,15 @@ func TestARequestLeavesAFailedZoneOnlyIfAnotherWouldServe(t *testing.T) {
 
 	c.editGroup("all", func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.Timeout.Duration = 2 * time.Second })
 	c.Eventually(all(c.zoneIs("all", first, zoneDown), c.asked(second)))
-	c.Stays(all(c.zoneIs("all", second, zoneDown), c.asked(second), c.everOrdered(2)))
-	same(c, "reasons", []string{waitingForNode}, c.history.reasonsOf("regional"))
+	// With no zone left, the pod is shown to the autoscaler, which would add a node for it and for a placeholder too.
+	c.Stays(all(c.zoneIs("all", second, zoneDown), c.asked(), c.everOrdered(2), c.reasonIs("regional", unschedulable)))
+	same(c, "reasons", []string{waitingForNode, unschedulable}, c.history.reasonsOf("regional"))
 }
 
 func TestARequestLeavesADisabledZoneForAnotherGroup(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("first", "b").WithLabels(pool("first")))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(rig.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	c.editGroup("first", disable("b"))
 	c.Eventually(all(c.asked(), c.reasonIs("db", unschedulable)))

@@ -42,7 +42,7 @@ type tenant struct {
 
 func newTenant(c *rig.Case) *tenant {
 	c.Helper()
-	c.Create(rig.Namespace(tenantName, nil))
+	c.Create(rig.CostlyClass(), rig.SharedDisk(metav1.NamespaceDefault), namespace(tenantName, nil))
 	meta := metav1.ObjectMeta{Name: tenantName, Namespace: tenantName}
 	// A reset leaves these two.
 	c.Must(client.IgnoreAlreadyExists(cluster.Client.Create(c.Context(), &rbacv1.Role{
@@ -72,13 +72,21 @@ func (t *tenant) create(pods ...*rig.PodBuilder) {
 	}
 }
 
-func inZone(name, zone string) *rig.PodBuilder {
-	return rig.Pod(name).WithNodeSelector(rig.Labels{rig.ZoneKey: zone})
+// namespace builds one with the disk that its ordering pods mount.
+func namespace(name string, labels rig.Labels) rig.Raw {
+	return append(rig.Namespace(name, labels), rig.SharedDisk(name).Objects()...)
 }
 
-// wholeNode builds a pod that shares a node of sizedGroup with no other of its kind.
+func inZone(name, zone string, claims ...string) *rig.PodBuilder {
+	return rig.Pod(name, claims...).WithNodeSelector(rig.Labels{rig.ZoneKey: zone})
+}
+
+// ordering builds a pod for which zonewise orders the node, since no autoscaler counts what its disk costs.
+func ordering(name, zone string) *rig.PodBuilder { return inZone(name, zone, rig.SharedClaim) }
+
+// wholeNode builds an ordering pod that shares a node of sizedGroup with no other of its kind.
 func wholeNode(name, zone string) *rig.PodBuilder {
-	return inZone(name, zone).WithRequest(v1.ResourceCPU, "3")
+	return ordering(name, zone).WithRequest(v1.ResourceCPU, "3")
 }
 
 func sizedGroup(name string) *rig.GroupBuilder {

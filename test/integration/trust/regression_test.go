@@ -2,7 +2,6 @@ package trust_test
 
 import (
 	"testing"
-	"time"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
@@ -11,10 +10,10 @@ import (
 func TestARequestIsChargedToTheNamespaceThatItServes(t *testing.T) {
 	c := cluster.Case(t)
 	first := wholeNode("first", "a").InNamespace("blue")
-	c.Create(rig.Namespace("blue", nil), rig.Namespace("green", nil), first,
-		sizedGroup("db").WithTimeout(time.Second).With(func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(1)) }))
+	c.Create(rig.CostlyClass(), namespace("blue", nil), namespace("green", nil), first,
+		sizedGroup("db").With(func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(1)) }))
 	c.Run(installed)
-	c.Told("db", string(v1alpha1.EventZoneUnavailable))
+	c.Requested("a")
 	c.Create(wholeNode("second", "a").InNamespace("green"))
 	c.Told("second", string(v1alpha1.EventNodeNotOrdered), "maxNodes")
 

@@ -56,11 +56,11 @@ func onlyFor(team string) func(*v1alpha1.NodeGroupSpec) {
 func TestTenantObeysNamespaceSelector(t *testing.T) {
 	c := cluster.Case(t)
 	tenant := newTenant(c)
-	c.Create(rig.Namespace("data", rig.Labels{"team": "data"}), sizedGroup("db").With(onlyFor("data")))
+	c.Create(namespace("data", rig.Labels{"team": "data"}), sizedGroup("db").With(onlyFor("data")))
 	c.Run(installed)
 	// The labels that would count on a namespace count for nothing on a pod.
-	tenant.create(wholeNode("alone", "a").WithLabels(rig.Labels{"team": "data", v1alpha1.LabelAssist: "true"}), inZone("rider", "b"))
-	c.Create(inZone("allowed", "b").InNamespace("data"))
+	tenant.create(wholeNode("alone", "a").WithLabels(rig.Labels{"team": "data", v1alpha1.LabelAssist: "true"}), ordering("rider", "b"))
+	c.Create(ordering("allowed", "b").InNamespace("data"))
 
 	c.Told("alone", string(v1alpha1.EventNodeNotOrdered), "namespaceSelector")
 	c.Told("rider", string(v1alpha1.EventNodeNotOrdered), "namespaceSelector")
@@ -120,7 +120,9 @@ func TestTenantCannotLoosenSpread(t *testing.T) {
 	}{
 		"oversized": {method: v1alpha1.MethodPinned, pod: func(p *rig.PodBuilder) { p.WithRequest(v1.ResourceCPU, "64") }},
 		"mistyped":  {method: v1alpha1.MethodPinned, pod: func(p *rig.PodBuilder) { p.Spec.NodeSelector[v1.LabelInstanceTypeStable] = "m9.none" }},
-		"barred":    {method: v1alpha1.MethodNone, group: onlyFor("data")},
+		"barred": {method: v1alpha1.MethodNone, group: func(s *v1alpha1.NodeGroupSpec) {
+			s.ScaleUp.NamespaceSelector = &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{v1.LabelMetadataName: metav1.NamespaceDefault}}
+		}},
 		"named": {method: v1alpha1.MethodKarpenter, pod: func(p *rig.PodBuilder) {
 			p.WithNodeAffinity(v1.NodeSelectorTerm{MatchFields: []v1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpNotIn, Values: []string{"x"}}}})
 		}},
@@ -146,7 +148,7 @@ func TestTenantCannotLoosenSpread(t *testing.T) {
 	}
 	c.Run(installed)
 	for name := range attempts {
-		c.Reason("tenant/"+name, map[bool]string{true: v1alpha1.PodReasonWaitingForNode, false: v1.PodReasonUnschedulable}[attempts[name].method == v1alpha1.MethodPinned])
+		c.Reason("tenant/"+name, v1.PodReasonUnschedulable)
 	}
 	// This one's clock starts after all of theirs.
 	c.Create(rig.Group("witness", "c").WithLabels(pool("witness")).WithTimeout(2*time.Second), rig.Pod("witness").WithNodeSelector(rig.Labels{"pool": "witness", rig.ZoneKey: "c"}))
@@ -198,12 +200,13 @@ func TestTenantDoesNotCountInAnothersSpread(t *testing.T) {
 func TestTenantCannotSpoilASharedRequest(t *testing.T) {
 	c := cluster.Case(t)
 	tenant := newTenant(c)
-	c.Create(rig.Group("db", "a"), inZone("victim", "a").WithRequest(v1.ResourceMemory, "1Gi"))
-	tenant.create(inZone("spoiler", "a").WithRequest(v1.ResourceCPU, "1m").WithRequest(v1.ResourceMemory, "100Ti"))
+	c.Create(rig.Group("db", "a"), ordering("victim", "a").WithRequest(v1.ResourceMemory, "1Gi"))
+	tenant.create(ordering("spoiler", "a").WithRequest(v1.ResourceCPU, "1m").WithRequest(v1.ResourceMemory, "100Ti"))
 	c.Run(installed)
 	c.Reason("tenant/spoiler", v1alpha1.PodReasonWaitingForNode)
 	c.Reason("victim", v1alpha1.PodReasonWaitingForNode)
-	c.Eventually(rig.Equal("the placeholders' memory", []string{"1Gi"}, func() (sizes []string, err error) {
+	// That is the victim's 1Gi, and 1Mi for its disk.
+	c.Eventually(rig.Equal("the placeholders' memory", []string{"1025Mi"}, func() (sizes []string, err error) {
 		placeholders, err := cluster.Placeholders(t.Context())
 		for _, pod := range placeholders {
 			sizes = append(sizes, pod.Spec.Containers[0].Resources.Requests.Memory().String())
@@ -220,17 +223,17 @@ func TestTenantLearnsNoNames(t *testing.T) {
 		p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].NamespaceSelector = &metav1.LabelSelector{}
 	}
 	c.Create(
-		rig.Namespace(secret+"-team", nil), sizedGroup("db"), rig.Class(rig.DefaultClass), rig.Node("a1", "a").WithSlots(1),
+		namespace(secret+"-team", nil), sizedGroup("db"), rig.Class(rig.DefaultClass), rig.Node("a1", "a").WithSlots(1),
 		rig.Disk(secret+"-disk", "a").InNamespace(secret+"-team"), rig.Disk("own", "a").InNamespace(tenantName),
 		// It fills the node's slot, and keeps pods of the app "shunned" out of its zone.
 		rig.Pod(secret+"-db", secret+"-disk").InNamespace(secret+"-team").OnNode("a1").WithLabels(rig.App("db")).WithAntiAffinity("shunned", rig.ZoneKey).With(everywhere),
-		inZone(secret+"-waiter", "b").InNamespace(secret+"-team"),
+		ordering(secret+"-waiter", "b").InNamespace(secret+"-team"),
 	)
 	c.Run(installed)
 	c.Requested("b")
 	tenant.create(
 		rig.Pod("limited", "own"), inZone("shunned", "a").WithLabels(rig.App("shunned")),
-		inZone("shunning", "a").WithAntiAffinity("db", rig.ZoneKey).With(everywhere), inZone("sharing", "b"),
+		inZone("shunning", "a").WithAntiAffinity("db", rig.ZoneKey).With(everywhere), ordering("sharing", "b"),
 	)
 	c.Told("limited", string(v1alpha1.EventVolumeLimit))
 	c.Told("shunned", string(v1alpha1.EventNoNodeWouldHelp))

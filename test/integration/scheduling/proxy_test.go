@@ -18,10 +18,23 @@ import (
 	"zonewise.dev/zonewise/test/rig"
 )
 
-// intercept returns a kubeconfig that leads to the API server, as the shipped ServiceAccount, through a
-// proxy on loopback. Each write goes to handle, which may pass it on. A review of one's own access is no write.
-func (c *scene) intercept(handle func(reply http.ResponseWriter, write *http.Request, api http.Handler)) string {
-	direct, err := cluster.KubeconfigFor(c.Context(), v1alpha1.SystemNamespace, rig.ServiceAccount)
+// A handler takes a request that is on its way to the API server, and may pass it on.
+type handler = func(reply http.ResponseWriter, request *http.Request, api http.Handler)
+
+// intercept is a proxy whose handler gets only the writes. A review of one's own access is no write.
+func (c *scene) intercept(handle handler) string {
+	return c.proxy(func(reply http.ResponseWriter, request *http.Request, api http.Handler) {
+		if request.Method == http.MethodGet || strings.HasSuffix(request.URL.Path, "reviews") {
+			api.ServeHTTP(reply, request)
+		} else {
+			handle(reply, request, api)
+		}
+	})
+}
+
+// proxy returns a kubeconfig that leads to the API server, as the shipped ServiceAccount, through a proxy on loopback.
+func (c *scene) proxy(handle handler) string {
+	direct, err := c.Cluster.KubeconfigFor(c.Context(), v1alpha1.SystemNamespace, rig.ServiceAccount)
 	c.Must(err)
 	config, err := clientcmd.BuildConfigFromFlags("", direct)
 	c.Must(err)
@@ -32,13 +45,7 @@ func (c *scene) intercept(handle func(reply http.ResponseWriter, write *http.Req
 	api.Transport, err = rest.TransportFor(config)
 	c.Must(err)
 
-	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
-		if request.Method == http.MethodGet || strings.HasSuffix(request.URL.Path, "reviews") {
-			api.ServeHTTP(reply, request)
-		} else {
-			handle(reply, request, api)
-		}
-	}))
+	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) { handle(reply, request, api) }))
 	c.Cleanup(func() { c.Must(server.Config.Close()) })
 
 	path := filepath.Join(c.TempDir(), "kubeconfig")

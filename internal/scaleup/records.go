@@ -104,6 +104,9 @@ func (r *round) writeStatus(ctx context.Context, b *book.Book, rec *record) erro
 	// The CRD of an earlier release would drop the fields that bound spending, and say nothing.
 	strict := metav1.UpdateOptions{FieldValidation: metav1.FieldValidationStrict}
 	written, err := r.Dynamic.Resource(v1alpha1.NodeGroups).UpdateStatus(ctx, &unstructured.Unstructured{Object: content}, strict)
+	if apierrors.IsBadRequest(err) {
+		return fmt.Errorf("%w; if the CRD is older than the scheduler, run kubectl apply -f manifests/crds", err)
+	}
 	if err == nil && written.GetResourceVersion() != group.ResourceVersion {
 		rec.wroteOver = group.ResourceVersion
 	}

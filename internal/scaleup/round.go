@@ -114,12 +114,18 @@ func (r *round) requestsOf(g *groups.Group) []v1alpha1.Request {
 	return r.books[g.Name].Status.Requests
 }
 
+// isStuck reports whether the request has outlasted the timeout while its group's status cannot be written.
+// Nothing can then record that it has failed, so its placeholder must go, or its pods would stay hidden for ever.
+func (r *round) isStuck(g *groups.Group, request *v1alpha1.Request) bool {
+	return r.recordOf(g).failedWrites >= mostFailedWrites && r.model.Now.After(request.OrderedAt.Add(g.Timeout))
+}
+
 // sweep removes the placeholders and labels of requests that are over. It returns the placeholders that autoscalers still see.
 func (r *round) sweep(ctx context.Context) (shown []*v1.Pod, err error) {
 	wanted, karpenterZones := sets.New[string](), sets.New[string]()
 	for _, g := range r.model.Catalog.Groups {
 		for _, request := range r.requestsOf(g) {
-			if request.State == v1alpha1.RequestOpen && g.MethodOf(&request) != v1alpha1.MethodAWSLaunch {
+			if request.State == v1alpha1.RequestOpen && g.MethodOf(&request) != v1alpha1.MethodAWSLaunch && !r.isStuck(g, &request) {
 				wanted.Insert(request.ID)
 			}
 			if request.State == v1alpha1.RequestOpen && g.Method == v1alpha1.MethodKarpenter {

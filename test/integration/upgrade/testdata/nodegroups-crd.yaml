@@ -1,0 +1,554 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: nodegroups.zonewise.dev
+spec:
+  group: zonewise.dev
+  names:
+    categories:
+    - zonewise
+    kind: NodeGroup
+    listKind: NodeGroupList
+    plural: nodegroups
+    shortNames:
+    - ng
+    singular: nodegroup
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.zones
+      name: Zones
+      type: string
+    - jsonPath: .spec.scaleUp.method
+      name: Method
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .spec.maxNodes
+      name: Max
+      type: integer
+    - jsonPath: .status.waitingPods
+      name: Waiting
+      type: integer
+    - jsonPath: .status.unavailableZones
+      name: Unavailable
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: 'NodeGroup describes nodes that could exist: an autoscaler''s
+          group, also while it is at zero.'
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeGroupSpec says what a new node of the group would look
+              like, and how to get one.
+            properties:
+              allocatable:
+                additionalProperties:
+                  allOf:
+                  - pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  - pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  description: |-
+                    Quantity is an amount that is not negative, such as 8, 500m or 32Gi. Its
+                    exponent is bounded, because parsing 1e999999999 would stall every reader.
+                  maxLength: 32
+                  x-kubernetes-int-or-string: true
+                  x-kubernetes-validations:
+                  - message: must not be negative
+                    rule: type(self) == string || self >= 0
+                description: |-
+                  Allocatable is the size of a node. A pod is assumed to fit a resource that is not stated,
+                  but for an extended resource when others are. An attachable-volumes-* entry states a node's slots.
+                maxProperties: 32
+                type: object
+              disabledZones:
+                description: DisabledZones are Unavailable at once, and are never
+                  asked for a node.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+              keepZones:
+                description: KeepZones are zones in which the autoscaler may not remove
+                  the group's last node.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+              labels:
+                additionalProperties:
+                  description: LabelValue is the value of a node's label.
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                  type: string
+                description: Labels are on every node of the group, and are how its
+                  nodes are recognised.
+                maxProperties: 64
+                type: object
+                x-kubernetes-validations:
+                - message: 'the zone and the hostname differ between nodes: remove
+                    that label, and list zones in spec.zones'
+                  rule: '!(''topology.kubernetes.io/zone'' in self) && !(''kubernetes.io/hostname''
+                    in self)'
+              maxNodes:
+                description: MaxNodes is the size at which zonewise stops asking the
+                  group for nodes.
+                format: int32
+                minimum: 0
+                type: integer
+              scaleUp:
+                default: {}
+                description: ScaleUp says how the group is asked for a node.
+                properties:
+                  autoScalingGroup:
+                    description: AutoScalingGroup is the name of the group that AWSLaunch
+                      launches into.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  maxNodesPerHour:
+                    default: 20
+                    description: MaxNodesPerHour caps the nodes that zonewise orders
+                      from the group in any hour.
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  method:
+                    default: Pinned
+                    description: Method is a way of getting a node.
+                    enum:
+                    - Pinned
+                    - Walk
+                    - AWSLaunch
+                    - Karpenter
+                    - None
+                    type: string
+                  namespaceSelector:
+                    description: NamespaceSelector picks the namespaces whose pods
+                      may order nodes. Unset means all.
+                    properties:
+                      matchExpressions:
+                        items:
+                          description: Requirement is one condition of a Selector.
+                          properties:
+                            key:
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              description: A label selector operator is the set of
+                                operators that can be used in a selector requirement.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              items:
+                                description: LabelValue is the value of a node's label.
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 256
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .values
+                            message: In and NotIn need values; Exists and DoesNotExist
+                              take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                              && size(self.values) > 0)
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          description: LabelValue is the value of a node's label.
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                          type: string
+                        maxProperties: 32
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  timeout:
+                    default: 15m
+                    description: Timeout is how long pods wait for a usable node before
+                      the zone turns Unavailable.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 24h, with its unit, such
+                        as 15m
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$')
+                        && duration(self) >= duration('1s') && duration(self) <= duration('24h')
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .autoScalingGroup
+                  message: the method AWSLaunch needs the name of the Auto Scaling
+                    group
+                  rule: '!has(self.method) || self.method != ''AWSLaunch'' || has(self.autoScalingGroup)'
+              startupTaints:
+                description: StartupTaints are keys of taints that a node loses once
+                  it has booted, beside the well-known ones.
+                items:
+                  maxLength: 317
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+              taints:
+                description: Taints are on every node of the group.
+                items:
+                  description: Taint is a node's taint.
+                  properties:
+                    effect:
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    value:
+                      description: LabelValue is the value of a node's label.
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              zones:
+                description: Zones are the values of topology.kubernetes.io/zone in
+                  which the group can have nodes.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
+                x-kubernetes-validations:
+                - message: list at least one zone, such as [us-east-1a]
+                  rule: size(self) > 0
+                - message: each entry must be one zone as the nodes' label spells
+                    it, such as us-east-1a
+                  rule: self.all(z, z.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'))
+            required:
+            - zones
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .keepZones
+              message: 'names a zone that is not in spec.zones: add it there, or remove
+                it here'
+              rule: '!has(self.keepZones) || self.keepZones.all(z, z in self.zones)'
+            - fieldPath: .disabledZones
+              message: 'names a zone that is not in spec.zones: add it there, or remove
+                it here'
+              rule: '!has(self.disabledZones) || self.disabledZones.all(z, z in self.zones)'
+          status:
+            description: NodeGroupStatus is what zonewise knows of a group. It is
+              also the controller's memory across restarts.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              drift:
+                description: Drift says where the group's members differ from its
+                  spec.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              nodes:
+                description: Nodes counts the group's members.
+                format: int32
+                type: integer
+              observedGeneration:
+                format: int64
+                type: integer
+              refusals:
+                description: Refusals are the waiting pods that a node delivered for
+                  them has refused. An edit of the spec clears them.
+                items:
+                  description: Refusal counts the delivered nodes that did not take
+                    a pod.
+                  properties:
+                    last:
+                      description: Last says why the latest of them did not.
+                      type: string
+                    nodes:
+                      format: int32
+                      type: integer
+                    pod:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - nodes
+                  - pod
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              requests:
+                description: Requests are the outstanding requests, and the others
+                  of the last hour.
+                items:
+                  description: Request is the order of one node. It is written here
+                    before it is made, so that a crash cannot repeat it.
+                  properties:
+                    id:
+                      description: ID is the label of the placeholder, or the cloud's
+                        idempotency token.
+                      type: string
+                    instance:
+                      description: Instance is the cloud's name for what it launched.
+                      type: string
+                    namespace:
+                      description: Namespace is the one whose caps the request counts
+                        against.
+                      type: string
+                    node:
+                      description: Node is the node that answered.
+                      type: string
+                    nodeUID:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    orderedAt:
+                      format: date-time
+                      type: string
+                    state:
+                      description: RequestState is how far a request has come.
+                      type: string
+                    zone:
+                      type: string
+                  required:
+                  - id
+                  - namespace
+                  - orderedAt
+                  - state
+                  - zone
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              unavailableZones:
+                description: UnavailableZones names the Unavailable zones, with commas
+                  between them.
+                type: string
+              waitingPods:
+                description: WaitingPods counts the pods that wait for a node of the
+                  group.
+                format: int32
+                type: integer
+              zones:
+                items:
+                  description: ZoneStatus is a group in one zone.
+                  properties:
+                    failures:
+                      description: Failures are why the zone is Unavailable, and for
+                        which pods.
+                      items:
+                        description: Failure marks a zone Unavailable for pods at
+                          least as large and as narrow as the one that failed.
+                        properties:
+                          at:
+                            format: date-time
+                            type: string
+                          choices:
+                            description: Choices are what the pod required of a node
+                              beyond what the group states.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          message:
+                            type: string
+                          reason:
+                            description: FailureReason says how a zone failed to deliver.
+                            type: string
+                          size:
+                            additionalProperties:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              x-kubernetes-int-or-string: true
+                            description: Size is what the pod requested, with its
+                              volumes' costs.
+                            type: object
+                        required:
+                        - at
+                        - reason
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      type: string
+                    nodes:
+                      description: Nodes counts the members in the zone.
+                      format: int32
+                      type: integer
+                    state:
+                      description: ZoneState says whether a group can be expected
+                        to deliver a node in a zone.
+                      type: string
+                    usableNodes:
+                      description: UsableNodes counts those that can take pods.
+                      format: int32
+                      type: integer
+                    waitingPods:
+                      format: int32
+                      type: integer
+                    waitingSince:
+                      description: WaitingSince is when the zone's oldest running
+                        clock started.
+                      format: date-time
+                      type: string
+                    walk:
+                      description: Walk is the walk towards this zone, while there
+                        is one.
+                      properties:
+                        from:
+                          additionalProperties:
+                            format: int32
+                            type: integer
+                          description: From is the group's nodes per zone at the start.
+                          type: object
+                        startedAt:
+                          format: date-time
+                          type: string
+                        steps:
+                          description: Steps counts the nodes that have landed in
+                            other zones since.
+                          format: int32
+                          type: integer
+                      required:
+                      - startedAt
+                      - steps
+                      type: object
+                  required:
+                  - name
+                  - nodes
+                  - state
+                  - usableNodes
+                  - waitingPods
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -71,7 +71,7 @@ linters:
             - *framework-types
         plugins:
           list-mode: lax
-          files: ['**/pkg/plugins/**', '**/internal/binder/*', '**/internal/hints/*', '**/internal/sieve/*', '!$test']
+          files: ['**/pkg/plugins/**', '!$test']
           allow:
             - zonewise.dev/zonewise/pkg/apis
             - zonewise.dev/zonewise/internal/zones

@@ -18,6 +18,9 @@ KUBERNETES := $(addprefix bin/,kube-apiserver kube-controller-manager kube-sched
 go-build = { test ! -f '$(1)' || cp '$(1)' '$(1).new'; } && \
 	go build -C $(or $(4),.) -ldflags='$(3)' -o '$(abspath $(1)).new' $(2) && mv -f '$(1).new' '$(1)'
 
+# Modules of their own, which ./... leaves out.
+EXAMPLES := $(wildcard examples/embedding/*)
+
 # Packages that start a control plane take turns.
 CLUSTER_TESTS = ./test/rig/... ./test/sim/... ./test/integration/...
 UNIT_TESTS = $(filter-out $(shell go list $(CLUSTER_TESTS)),$(shell go list ./...))
@@ -66,9 +69,11 @@ verify-generated: bin/controller-gen ## Fail if `make generate` would change a f
 
 lint: bin/golangci-lint ## Run the linters
 	bin/golangci-lint run ./...
+	for module in $(EXAMPLES); do (cd $$module && $(abspath bin/golangci-lint) run ./...) || exit; done
 
 vet: ## Run go vet
 	go vet ./...
+	for module in $(EXAMPLES); do go vet -C $$module ./... || exit; done
 
 # Go's test cache cannot see the programs in bin/, hence -count=1.
 test: build control-plane ## Run the unit and integration tests

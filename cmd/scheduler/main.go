@@ -9,7 +9,7 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // for the client's metrics
 	_ "k8s.io/component-base/metrics/prometheus/version"  // for kubernetes_build_info
 
-	"zonewise.dev/zonewise/internal/scheduler"
+	"zonewise.dev/zonewise/pkg/scheduler"
 )
 
 func main() {

@@ -11,20 +11,32 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
+type permissions []authorizationv1.ResourceAttributes
+
+func (all *permissions) allow(verbs, group, resources, namespace, name string) {
+	for _, full := range strings.Fields(resources) {
+		resource, subresource, _ := strings.Cut(full, "/")
+		for _, verb := range strings.Fields(verbs) {
+			*all = append(*all, authorizationv1.ResourceAttributes{
+				Verb: verb, Group: group, Resource: resource, Subresource: subresource, Namespace: namespace, Name: name,
+			})
+		}
+	}
+}
+
+// NeededByPlugins returns the permissions that the plugins need in another scheduler, beyond those of the role system:kube-scheduler.
+func NeededByPlugins() []authorizationv1.ResourceAttributes {
+	var all permissions
+	all.allow("list watch", v1alpha1.GroupVersion.Group, "nodegroups volumelimits", "", "")
+	all.allow("list watch", "apps", "deployments", "", "")
+	return all
+}
+
 // Needed returns the permissions without which the scheduler would hang or fail.
 // The lease's name is "" if there is no leader election.
 func Needed(leaseNamespace, leaseName string) []authorizationv1.ResourceAttributes {
-	var all []authorizationv1.ResourceAttributes
-	allow := func(verbs, group, resources, namespace, name string) {
-		for _, full := range strings.Fields(resources) {
-			resource, subresource, _ := strings.Cut(full, "/")
-			for _, verb := range strings.Fields(verbs) {
-				all = append(all, authorizationv1.ResourceAttributes{
-					Verb: verb, Group: group, Resource: resource, Subresource: subresource, Namespace: namespace, Name: name,
-				})
-			}
-		}
-	}
+	var all permissions
+	allow := all.allow
 	for _, read := range [][2]string{
 		{"", "namespaces nodes pods services replicationcontrollers persistentvolumes persistentvolumeclaims events"},
 		{"apps", "replicasets statefulsets deployments"},

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -21,6 +22,8 @@ import (
 type Live struct {
 	*View
 	informers map[Kind]cache.SharedIndexInformer
+	// missed is called after a deletion that the watch missed has been put into the journals.
+	missed atomic.Pointer[func()]
 }
 
 // NewLive returns a View over the factories' informers, which must not have started.
@@ -46,12 +49,6 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 	if err := errors.Join(
 		all[NodeGroup].SetTransform(toTyped[v1alpha1.NodeGroup]),
 		all[VolumeLimit].SetTransform(toTyped[v1alpha1.VolumeLimit]),
-		all[Deployment].SetTransform(trim),
-		all[Attachment].SetTransform(trim),
-		all[Node].SetTransform(dropManagedFields),
-		all[CSINode].SetTransform(dropManagedFields),
-		all[Claim].SetTransform(dropManagedFields),
-		all[Volume].SetTransform(dropManagedFields),
 	); err != nil {
 		return nil, err
 	}
@@ -65,6 +62,9 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
 			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
 				view.journals.record(kind, tombstone.Obj.(metav1.Object))
+				if missed := live.missed.Load(); missed != nil {
+					(*missed)()
+				}
 			}
 		}}); err != nil {
 			return nil, err
@@ -72,6 +72,24 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 	}
 	return live, nil
 }
+
+// Trim has the informers drop the bulk that no rule reads. They must not have started, and no plugin but zonewise's or stock's may read them.
+func (l *Live) Trim() error {
+	return errors.Join(
+		l.informers[Deployment].SetTransform(trim),
+		l.informers[Attachment].SetTransform(trim),
+		l.informers[Node].SetTransform(dropManagedFields),
+		l.informers[CSINode].SetTransform(dropManagedFields),
+		l.informers[Claim].SetTransform(dropManagedFields),
+		l.informers[Volume].SetTransform(dropManagedFields),
+	)
+}
+
+// OnMissedDeletion calls missed when a relist shows that an object has gone, once the journals have it.
+//
+// Any other change is in the journals before a handler hears of it. This one reaches them by a handler of its own, so
+// the scheduler's queue may hear first, and a pod be tried on stale numbers. Such pods must be tried again.
+func (l *Live) OnMissedDeletion(missed func()) { l.missed.Store(&missed) }
 
 // OnChange calls changed after each change to an object of the kind. For an
 // addition before is nil, and for a deletion after is. The View already shows the change.

@@ -15,6 +15,9 @@ import (
 	"zonewise.dev/zonewise/internal/zones"
 )
 
+// MaxShapes is the ShapeLimit of a controller. It bounds the work that one namespace can make, by pods that all differ.
+const MaxShapes = 256
+
 // Model is one moment of a cluster, in which pods can be seated to see what would follow.
 // It reads nodes and counts only as they are asked for.
 type Model struct {

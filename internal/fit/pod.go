@@ -67,7 +67,7 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 
 	q := spread.Question{Pod: pod, Constraints: profile.constraintsOf(pod), Action: v1.DoNotSchedule, OtherKeys: true}
 	if profile.ZoneSpread {
-		q.Volumes, q.Offered, q.Unavailable = p.Volumes, p.Eligibility.Zones, p.Eligibility.Unavailable
+		q.Volumes, q.Offered, q.Unavailable = p.Volumes, p.Eligibility.Zones, m.Catalog.UnavailableFor(pod, p.Eligibility, m.Now)
 	}
 	var err error
 	if p.Spread, err = m.counter.Evaluate(q); err != nil {

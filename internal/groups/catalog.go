@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -23,6 +24,7 @@ type Catalog struct {
 	view           *cluster.View
 	keys           zones.Keys
 	priorityCutoff int32
+	unattended     *atomic.Bool
 	// byLabel files each group under the first of its labels, or under "".
 	byLabel map[string]map[string][]*Group
 }
@@ -31,6 +33,8 @@ type Catalog struct {
 type Registry struct {
 	// PriorityCutoff is the lowest priority of a pod that may order nodes. Set it before the first call of Catalog.
 	PriorityCutoff int32
+	// Unattended is set while no controller can keep the groups' status. See Catalog.UnavailableFor.
+	Unattended atomic.Bool
 
 	view    *cluster.View
 	journal *cluster.Journal
@@ -52,15 +56,15 @@ func (r *Registry) Catalog() *Catalog {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if changes, complete := r.journal.Drain(); !complete || len(changes) > 0 {
-		r.catalog = r.catalog.next(r.view, r.PriorityCutoff)
+		r.catalog = r.catalog.next(r)
 	}
 	return r.catalog
 }
 
-func (c *Catalog) next(view *cluster.View, priorityCutoff int32) *Catalog {
-	keys, objects := view.Keys, view.NodeGroups.List()
+func (c *Catalog) next(r *Registry) *Catalog {
+	keys, objects := r.view.Keys, r.view.NodeGroups.List()
 	slices.SortFunc(objects, func(a, b *v1alpha1.NodeGroup) int { return strings.Compare(a.Name, b.Name) })
-	next := &Catalog{view: view, keys: keys, priorityCutoff: priorityCutoff, byLabel: map[string]map[string][]*Group{}}
+	next := &Catalog{view: r.view, keys: keys, priorityCutoff: r.PriorityCutoff, unattended: &r.Unattended, byLabel: map[string]map[string][]*Group{}}
 	all := map[string]bool{}
 	for _, object := range objects {
 		g := c.Get(object.Name)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
@@ -172,4 +173,21 @@ func (g *Group) judgeVolumes(a *applicant, in []string) ([]string, func() string
 		return gauge != nil
 	})
 	return in, func() string { return "the pod " + refusal.Sentence("a new node") }
+}
+
+// UnavailableFor returns the zones that the pod's spread no longer waits for, sorted.
+//
+// While no controller can mark a zone, the pod's own condition is the clock: a zone is Unavailable
+// once the pod has been unschedulable for the timeout of every group that it could order from there.
+func (c *Catalog) UnavailableFor(pod *v1.Pod, e *Eligibility, now time.Time) []string {
+	if !c.unattended.Load() || !cluster.Says(pod, v1.PodReasonUnschedulable) {
+		return e.Unavailable
+	}
+	waited, hopeful := now.Sub(cluster.Refusal(pod).LastTransitionTime.Time), []string(nil)
+	for i := range e.Offers {
+		if offer := &e.Offers[i]; offer.Barred == "" && waited < offer.Group.Timeout {
+			hopeful = append(hopeful, zones.AllBut(e.Unavailable...).Among(offer.Zones)...)
+		}
+	}
+	return zones.AllBut(hopeful...).Among(e.Zones)
 }

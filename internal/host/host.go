@@ -39,6 +39,35 @@ type Host struct {
 	Pools  *limits.Ledger
 	// Usage belongs to the scheduling loop.
 	Usage *limits.Tracker
+
+	// Embedded is set if the plugins run in a scheduler that zonewise has not wired.
+	Embedded *Embedded
+}
+
+// Embedded is what the plugins tell in such a scheduler, which has no other way to start and feed the rest of zonewise.
+type Embedded struct {
+	// ProfileBuilt is called when a profile has all its plugins. An error stops the scheduler's start.
+	ProfileBuilt func(profile string) error
+	// CycleStarted is called before a plugin reads the View in a scheduling cycle.
+	CycleStarted func() error
+	// PodRejected is called when no node has passed the filters.
+	PodRejected func(*v1.Pod)
+}
+
+// ProfileBuilt tells Embedded, if that is set.
+func (h *Host) ProfileBuilt(profile string) error {
+	if h.Embedded == nil {
+		return nil
+	}
+	return h.Embedded.ProfileBuilt(profile)
+}
+
+// CycleStarted tells Embedded, if that is set.
+func (h *Host) CycleStarted() error {
+	if h.Embedded == nil {
+		return nil
+	}
+	return h.Embedded.CycleStarted()
 }
 
 // New returns a Host with no plugins and no cluster.
@@ -50,6 +79,7 @@ func New() *Host {
 func (h *Host) Attach(view *cluster.View) {
 	h.View, h.Groups, h.Usage = view, groups.NewRegistry(view), limits.NewTracker(view)
 	h.Groups.PriorityCutoff = ptr.Deref(h.Demand.PriorityCutoff, groups.DefaultPriorityCutoff)
+	h.Groups.Unattended.Store(h.Embedded != nil)
 	h.Pools = limits.NewLedger(view, clock.RealClock{})
 }
 
@@ -59,6 +89,12 @@ func (h *Host) Profile(name string) *fit.Profile {
 		h.Profiles[name] = &fit.Profile{}
 	}
 	return h.Profiles[name]
+}
+
+// Explains reports whether a profile with ZoneDemand schedules the pod.
+func (h *Host) Explains(pod *v1.Pod) bool {
+	profile := h.Profiles[pod.Spec.SchedulerName]
+	return profile != nil && profile.ZoneDemand
 }
 
 // AddZoneKeys takes the zoneKeys of a plugin's arguments.

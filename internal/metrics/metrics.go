@@ -4,6 +4,8 @@
 package metrics
 
 import (
+	"sync"
+
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 )
@@ -80,8 +82,8 @@ var (
 	}, []string{"source"})
 )
 
-// Register adds the metrics to the registry that the scheduler serves. Call it once.
-func Register() {
+// Register adds the metrics to the registry that the scheduler serves. Further calls do nothing.
+var Register = sync.OnceFunc(func() {
 	legacyregistry.MustRegister(WaitingPods, BlockedPods, Requests, OutstandingRequests, TimeToNode, ZoneUnavailable,
 		LimitRefusals, PoolHolds, ProtectedNodes, RoundDuration, LastRound, DiscoveryErrors)
-}
+})

@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/workqueue"
@@ -157,14 +158,23 @@ func (w *Writer) expire(ctx context.Context) {
 	}
 }
 
-// Changed takes a change to a pod. The pod is ours if a profile with ZoneDemand schedules it.
-func (w *Writer) Changed(before, after *v1.Pod, ours bool) {
+// Watch keeps the Writer and its attempts current as pods change. A pod is ours if the Writer may write its annotations.
+func (w *Writer) Watch(live *cluster.Live, isOurs func(*v1.Pod) bool) error {
+	return live.OnChange(cluster.Pod, func(before, after metav1.Object) {
+		was, _ := before.(*v1.Pod)
+		is, _ := after.(*v1.Pod)
+		w.attempts.Changed(was, is)
+		w.changed(was, is, is != nil && isOurs(is))
+	})
+}
+
+func (w *Writer) changed(before, after *v1.Pod, ours bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if before != nil && (after == nil || after.UID != before.UID || after.Spec.NodeName != "") {
 		delete(w.entries, before.UID)
 	}
-	if after != nil && ours && (w.entries[after.UID] != nil || after.Spec.NodeName != "" && annotationsFor(after, &Verdict{}) != nil) {
+	if ours && (w.entries[after.UID] != nil || after.Spec.NodeName != "" && annotationsFor(after, &Verdict{}) != nil) {
 		w.enqueue(after)
 	}
 }

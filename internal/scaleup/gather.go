@@ -22,13 +22,10 @@ import (
 // settleFor is how long a new leader waits, at most, for the scheduler to try the pods that it found untried.
 const settleFor = 10 * time.Second
 
-// maxShapes bounds the work that one namespace can make for a round, by pods that all differ.
-const maxShapes = 256
-
 var tooManyShapes = &report.Verdict{Sentences: []demand.Sentence{{
 	Reason: v1alpha1.EventNodeNotOrdered,
 	Message: fmt.Sprintf("No node is on order for the pod: older pods of %d other shapes wait in this namespace, which is the most that are planned at once. "+
-		"It is still scheduled if a node fits. Delete the waiting pods that can never run.", maxShapes),
+		"It is still scheduled if a node fits. Delete the waiting pods that can never run.", fit.MaxShapes),
 }}}
 
 // gather finds the waiting pods and their demand. It returns false if it is too early to plan.
@@ -37,7 +34,7 @@ func (r *round) gather() bool {
 	r.unbound = sets.New[types.UID]()
 	untried := false
 	var nominees []string
-	m.ShapeLimit = maxShapes
+	m.ShapeLimit = fit.MaxShapes
 	// Oldest first, so that the same pods are within the limit from round to round.
 	pods := m.View.UnboundPods()
 	slices.SortFunc(pods, func(a, b *v1.Pod) int {

@@ -108,8 +108,12 @@ func (h *harness) step() {
 		if h.covered[pod.UID] {
 			reason = v1alpha1.PodReasonWaitingForNode
 		}
+		since := metav1.NewTime(h.clock.Now())
+		if before := cluster.Refusal(pod); before != nil {
+			since = before.LastTransitionTime
+		}
 		pod = pod.DeepCopy()
-		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: reason}}
+		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: reason, LastTransitionTime: since}}
 		h.view.Put(pod)
 	}
 	for _, pod := range h.placeholderPods() {

@@ -82,6 +82,7 @@ func (r *round) writeBooks(ctx context.Context, replies map[string]book.Reply) e
 			errs = append(errs, fmt.Errorf("writing the status of NodeGroup %s: %w", g.Name, err))
 		}
 	}
+	r.Host.Groups.Unattended.Store(slices.ContainsFunc(r.model.Catalog.Groups, func(g *groups.Group) bool { return r.recordOf(g).failedWrites >= mostFailedWrites }))
 	// A reply is kept until the status that it leads to has been written.
 	for id := range replies {
 		if !slices.ContainsFunc(r.model.Catalog.Groups, func(g *groups.Group) bool {

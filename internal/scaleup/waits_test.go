@@ -1,6 +1,7 @@
 package scaleup
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -170,4 +171,18 @@ func TestNoPlaceholderStandsInForWhatTheAutoscalerHasDeclined(t *testing.T) {
 	h.declined[pod.UID] = "1 cannot allocate all claims"
 	h.pass(0)
 	h.want("db")
+}
+
+func TestTheWaitEndsThoughNoStatusCanBeWritten(t *testing.T) {
+	h := newHarness(t, pool("g"), secondReplica(fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, string(v1alpha1.FairShare))))
+	woken := 0
+	h.Activate = func(pods ...*v1.Pod) { woken += len(pods) }
+	h.denied["update nodegroups"] = errors.New("denied by a webhook")
+	h.pass(0)
+	if h.pass(timeout - time.Second); woken > 0 {
+		t.Fatal("the pod was sent to the scheduler before its timeout")
+	}
+	if h.pass(time.Second); woken == 0 {
+		t.Error("the pod fits a1 after its timeout, and was not sent to the scheduler")
+	}
 }

@@ -13,7 +13,7 @@ import (
 
 	fx "zonewise.dev/zonewise/internal/fixture"
 	"zonewise.dev/zonewise/internal/fixture/stage"
-	"zonewise.dev/zonewise/internal/sieve"
+	"zonewise.dev/zonewise/internal/upstream/queuefilter"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -51,14 +51,14 @@ func testHints(t *testing.T, plugin string, pod *v1.Pod, objects fx.Objects, cas
 			if woken != tc.wantWake {
 				t.Errorf("the pod is woken: %t, want %t", woken, tc.wantWake)
 			}
-			if selective, ok := built.(sieve.Selective); ok && woken && !asksAbout(selective, pod, tc) {
-				t.Error("the sieve would not ask about the pod")
+			if selective, ok := built.(queuefilter.Selective); ok && woken && !asksAbout(selective, pod, tc) {
+				t.Error("the queue filter would not ask about the pod")
 			}
 		})
 	}
 }
 
-func asksAbout(plugin sieve.Selective, pod *v1.Pod, at hintCase) bool {
+func asksAbout(plugin queuefilter.Selective, pod *v1.Pod, at hintCase) bool {
 	subject, ok := plugin.Subject(at.before, at.after)
 	return !ok || slices.Contains(plugin.Subjects(pod), subject)
 }
@@ -84,11 +84,11 @@ func TestVolumeTopologyHints(t *testing.T) {
 }
 
 func TestVolumeTopologyIsNotAskedAboutOtherPodsDisks(t *testing.T) {
-	plugin := stage.New().Profile(v1alpha1.PluginVolumeTopology).Plugins[v1alpha1.PluginVolumeTopology].(sieve.Selective)
+	plugin := stage.New().Profile(v1alpha1.PluginVolumeTopology).Plugins[v1alpha1.PluginVolumeTopology].(queuefilter.Selective)
 	pod := fx.Pod("new", fx.Mounts("data"))
 	for _, added := range []runtime.Object{fx.Claim("logs"), fx.Claim("data", elsewhere), fx.Volume("logs", fx.Bound)} {
 		if asksAbout(plugin, pod, hintCase{after: added}) {
-			t.Errorf("the sieve would ask about the pod at the addition of %v", added)
+			t.Errorf("the queue filter would ask about the pod at the addition of %v", added)
 		}
 	}
 }

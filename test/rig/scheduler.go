@@ -33,6 +33,8 @@ const schedulerProgram = "zonewise-scheduler"
 type Scheduler struct {
 	// Stock runs kube-scheduler.
 	Stock bool
+	// Program is the path of another scheduler to run.
+	Program string
 	// ServiceAccount runs it with a token of the shipped ServiceAccount. The cluster needs Install: Manifests.
 	ServiceAccount bool
 	// Kubeconfig is the path of other credentials, or of another way to the API server.
@@ -82,7 +84,7 @@ func (c *Cluster) StartScheduler(ctx context.Context, s Scheduler) (p *Process, 
 	if s.Stock {
 		program = "kube-scheduler"
 	}
-	if p, err = c.Spawn(c.Bin(program), s.Env, append(args, s.Args...)...); err == nil && s.Serve {
+	if p, err = c.Spawn(cmp.Or(s.Program, c.Bin(program)), s.Env, append(args, s.Args...)...); err == nil && s.Serve {
 		p.URL = "https://127.0.0.1:" + strconv.Itoa(port)
 	}
 	return p, err

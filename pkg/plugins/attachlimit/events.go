@@ -8,12 +8,12 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"zonewise.dev/zonewise/internal/hints"
+	"zonewise.dev/zonewise/pkg/plugins/internal/hints"
 )
 
 // EventsToRegister lists what can free a pod. The queue has no events for
-// VolumeLimits, nor for a hold that expires: package scheduler and the controller wake pods for those.
-func (*plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
+// VolumeLimits, nor for a hold that expires: WakeOnChange and the controller wake pods for those.
+func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		// A pod that leaves, shrinks or is unreserved frees slots, bytes, resources or a pool.
 		hints.Always(fwk.AssignedPod, fwk.Delete|fwk.UpdatePodScaleDown),
@@ -42,5 +42,5 @@ func (*plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, er
 		hints.When(fwk.PersistentVolume, fwk.Add|fwk.Update|fwk.Delete, func(_ *v1.Pod, before, after *v1.PersistentVolume) bool {
 			return after == nil || after.Spec.ClaimRef == nil || before != nil && after.Spec.Capacity.Storage().Cmp(*before.Spec.Capacity.Storage()) < 0
 		}),
-	}, nil
+	}, pl.host.ProfileBuilt(pl.handle.ProfileName())
 }

@@ -61,6 +61,9 @@ func readState(cycle fwk.CycleState) (*state, *fwk.Status) {
 }
 
 func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	if err := pl.host.CycleStarted(); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
 	rules := pl.host.Usage.Refresh()
 	if !rules.TakeResources() && !volumes.Any(pod) {
 		return nil, fwk.NewStatus(fwk.Skip)

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"zonewise.dev/zonewise/internal/hints"
 	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/pkg/plugins/internal/hints"
 )
 
 func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
@@ -35,10 +35,10 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 		}),
 		// A class may be made anew with other allowedTopologies.
 		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update),
-	}, nil
+	}, pl.host.ProfileBuilt(pl.profileName)
 }
 
-// Subjects returns the pod's claims. With Subject it implements sieve.Selective,
+// Subjects returns the pod's claims. With Subject it implements queuefilter.Selective,
 // so that other pods' claims cost nothing while a whole zone's pods wait.
 func (*plugin) Subjects(pod *v1.Pod) (claims []types.NamespacedName) {
 	for i := range pod.Spec.Volumes {

@@ -23,7 +23,10 @@ const Name = v1alpha1.PluginVolumeTopology
 
 const stateKey fwk.StateKey = Name
 
-type plugin struct{ host *host.Host }
+type plugin struct {
+	host        *host.Host
+	profileName string
+}
 
 var (
 	_ fwk.PreFilterPlugin   = (*plugin)(nil)
@@ -40,7 +43,7 @@ func Factory(h *host.Host) frameworkruntime.PluginFactory {
 			return nil, err
 		}
 		h.Profile(handle.ProfileName()).VolumeTopology = true
-		return &plugin{h}, h.AddZoneKeys(args.ZoneKeys)
+		return &plugin{h, handle.ProfileName()}, h.AddZoneKeys(args.ZoneKeys)
 	}
 }
 
@@ -51,6 +54,9 @@ type state struct{ allowed zones.Set }
 func (s *state) Clone() fwk.StateData { return s }
 
 func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	if err := pl.host.CycleStarted(); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
 	allowed := volumes.Of(pl.host.View, pod).Enforced()
 	if allowed.IsAny() {
 		return nil, fwk.NewStatus(fwk.Skip)

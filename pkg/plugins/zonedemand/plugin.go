@@ -1,9 +1,8 @@
 // Package zonedemand is the ZoneDemand plugin. A profile that has it gets the
 // needed-zones annotations, their events and scale-up for its pods.
 //
-// That work is done off the scheduling loop, by internal/scaleup. It learns of
-// waiting pods from the failure handler, which, unlike PostFilter, also sees
-// them when there are no nodes and when Reserve refuses.
+// That work is done off the scheduling loop, by a controller. In zonewise's own scheduler that learns of waiting pods from
+// the failure handler, which also runs when there are no nodes and when Reserve refuses. In any other it learns of them from PostFilter.
 package zonedemand
 
 import (
@@ -24,7 +23,7 @@ import (
 // Name is the plugin's name in a profile.
 const Name = v1alpha1.PluginZoneDemand
 
-type plugin struct{}
+type plugin struct{ host *host.Host }
 
 var _ fwk.PostFilterPlugin = (*plugin)(nil)
 
@@ -36,7 +35,7 @@ func Factory(h *host.Host) frameworkruntime.PluginFactory {
 			return nil, err
 		}
 		h.Profile(handle.ProfileName()).ZoneDemand = true
-		return &plugin{}, errors.Join(validate(args),
+		return &plugin{h}, errors.Join(validate(args),
 			merge("maxRequests", &h.Demand.MaxRequests, args.MaxRequests),
 			merge("maxRequestsPerNamespace", &h.Demand.MaxRequestsPerNamespace, args.MaxRequestsPerNamespace),
 			merge("priorityCutoff", &h.Demand.PriorityCutoff, args.PriorityCutoff),
@@ -71,8 +70,13 @@ func merge[T comparable](field string, merged **T, stated *T) error {
 
 func (*plugin) Name() string { return Name }
 
-// PostFilter does nothing. It is there because a profile can enable a plugin only at an extension point.
-// It never ends the chain, so preemption runs whatever the order.
-func (*plugin) PostFilter(context.Context, fwk.CycleState, *v1.Pod, fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+// PostFilter passes the pod on where no failure handler of zonewise's does. It never ends the chain, so preemption runs whatever the order.
+func (pl *plugin) PostFilter(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	if err := pl.host.CycleStarted(); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	if embedded := pl.host.Embedded; embedded != nil {
+		embedded.PodRejected(pod)
+	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }

@@ -3,6 +3,7 @@ package zonespread
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -10,12 +11,12 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"zonewise.dev/zonewise/internal/hints"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	"zonewise.dev/zonewise/pkg/plugins/internal/hints"
 )
 
 // EventsToRegister adds to stock's events those that move a disk or a domain.
-// The queue has no events for NodeGroups and workloads, for which package scheduler wakes pods, nor for other pending pods, for which the controller does.
+// The queue has no events for NodeGroups and workloads, for which WakeOnChange wakes pods, nor for other pending pods, for which the controller does.
 func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
 	events, err := pl.stock.EventsToRegister(ctx)
 	return append(events,
@@ -40,7 +41,7 @@ func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithH
 				return before.Annotations[key] != after.Annotations[key]
 			})
 		}),
-	), err
+	), errors.Join(err, pl.host.ProfileBuilt(pl.profileName))
 }
 
 func (pl *plugin) spreadsOverZones(pod *v1.Pod) bool {

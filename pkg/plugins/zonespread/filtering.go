@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1"
@@ -47,6 +48,9 @@ func readFilterState(cycle fwk.CycleState) (*filterState, *fwk.Status) {
 }
 
 func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	if err := pl.host.CycleStarted(); err != nil {
+		return nil, fwk.AsStatus(err)
+	}
 	split := pl.split(pod, v1.DoNotSchedule)
 	s := &filterState{forStock: split.forStock, spread: &spread.Spread{}}
 	if split.onZones {
@@ -105,8 +109,9 @@ func (pl *plugin) evaluate(pod *v1.Pod, constraints []v1.TopologySpreadConstrain
 		if pl.profile.AttachLimit {
 			rules = pl.host.Usage.Refresh()
 		}
-		eligibility := pl.host.Groups.Catalog().Eligible(pod, rules.Need(view, pod))
-		q.Offered, q.Unavailable = eligibility.Zones, eligibility.Unavailable
+		catalog := pl.host.Groups.Catalog()
+		eligibility := catalog.Eligible(pod, rules.Need(view, pod))
+		q.Offered, q.Unavailable = eligibility.Zones, catalog.UnavailableFor(pod, eligibility, time.Now())
 	}
 	return spread.NewCounter(view).Evaluate(q)
 }

@@ -29,9 +29,10 @@ import (
 const Name = v1alpha1.PluginZoneSpread
 
 type plugin struct {
-	host    *host.Host
-	profile *fit.Profile
-	stock   *podtopologyspread.PodTopologySpread
+	host        *host.Host
+	profileName string
+	profile     *fit.Profile
+	stock       *podtopologyspread.PodTopologySpread
 }
 
 var (
@@ -59,7 +60,7 @@ func Factory(h *host.Host) frameworkruntime.PluginFactory {
 		}
 		profile := h.Profile(handle.ProfileName())
 		profile.ZoneSpread, profile.Constraints = true, constraintsFor(args.DefaultConstraints, handle)
-		return &plugin{h, profile, stock.(*podtopologyspread.PodTopologySpread)}, h.AddZoneKeys(args.ZoneKeys)
+		return &plugin{h, handle.ProfileName(), profile, stock.(*podtopologyspread.PodTopologySpread)}, h.AddZoneKeys(args.ZoneKeys)
 	}
 }
 

@@ -40,6 +40,9 @@ func readScoreState(cycle fwk.CycleState) (*scoreState, *fwk.Status) {
 }
 
 func (pl *plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
+	if err := pl.host.CycleStarted(); err != nil {
+		return fwk.AsStatus(err)
+	}
 	split := pl.split(pod, v1.ScheduleAnyway)
 	s := &scoreState{forStock: split.forStock}
 	if split.onZones {

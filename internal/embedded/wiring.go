@@ -1,0 +1,108 @@
+// Package embedded wires the plugins inside a scheduler that is not zonewise's own. It has only what
+// the framework hands to any plugin, so it orders no nodes, and writes nothing but pods' annotations and events.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/utils/clock"
+
+	"zonewise.dev/zonewise/internal/access"
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/pending"
+	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/upstream"
+)
+
+// Wiring connects the plugins that share a Host. Their factories run one at a time, before the scheduler starts its informers.
+type Wiring struct {
+	host    *host.Host
+	handles map[string]fwk.Handle
+	assumed upstream.SnapshotIndex
+	live    *cluster.Live
+	// explainer is set by the first scheduling cycle.
+	explainer *explainer
+}
+
+// New returns a Wiring that does nothing until a profile enables one of the plugins.
+func New(h *host.Host) *Wiring { return &Wiring{host: h, handles: map[string]fwk.Handle{}} }
+
+// Connect returns the factory, with the wiring added.
+func (w *Wiring) Connect(factory frameworkruntime.PluginFactory) frameworkruntime.PluginFactory {
+	return func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+		if w.handles[handle.ProfileName()] = handle; w.live == nil {
+			if err := w.prepare(ctx, handle); err != nil {
+				return nil, err
+			}
+		}
+		return factory(ctx, args, handle)
+	}
+}
+
+// prepare adds zonewise's informers to the scheduler's. All profiles share what it takes from the handle.
+func (w *Wiring) prepare(ctx context.Context, handle fwk.Handle) error {
+	if err := errors.Join(upstream.CheckGates(utilfeature.DefaultFeatureGate), access.CheckCRDs(handle.ClientSet().Discovery())); err != nil {
+		return err
+	}
+	if err := access.Check(ctx, handle.ClientSet(), access.NeededByPlugins()); err != nil {
+		return fmt.Errorf("%w: docs/embedding.md has the rules to add to its role", err)
+	}
+	client, err := dynamic.NewForConfig(handle.KubeConfig())
+	if err != nil {
+		return err
+	}
+	custom := dynamicinformer.NewFilteredDynamicSharedInformerFactory(client, 0, metav1.NamespaceAll, nil)
+	if w.live, err = cluster.NewLive(w.host.Keys, w.assumed.NodeOf, handle.SharedInformerFactory(), custom); err != nil {
+		return err
+	}
+	custom.Start(ctx.Done())
+	custom.WaitForCacheSync(ctx.Done())
+	metrics.Register()
+
+	// Only the leader runs scheduling cycles, and by then every plugin has added its arguments to the Host.
+	start := sync.OnceValue(func() error { return w.start(ctx, handle) })
+	w.host.Embedded = &host.Embedded{
+		ProfileBuilt: func(profile string) error { return upstream.CheckProfile(w.handles[profile]) },
+		CycleStarted: func() error {
+			nodes, err := handle.SnapshotSharedLister().NodeInfos().List()
+			if err != nil {
+				return err
+			}
+			w.assumed.Update(nodes, w.live.View)
+			return start()
+		},
+		PodRejected: func(pod *v1.Pod) { w.explainer.rejected(pod) },
+	}
+	klog.FromContext(ctx).Info("zonewise's plugins run inside another scheduler, so these are off: " +
+		"ordering nodes, the status of NodeGroups, scale-down marks, discovery, the queue filter and the faster volume binder")
+	return nil
+}
+
+func (w *Wiring) start(ctx context.Context, handle fwk.Handle) error {
+	w.live.Keys = w.host.Keys
+	w.host.Attach(w.live.View)
+	activate := upstream.Activator(klog.FromContext(ctx), handle)
+	attempts := pending.NewStore(w.live.View)
+	writer := report.NewWriter(w.live.View, handle.ClientSet(), attempts, clock.RealClock{})
+	w.explainer = newExplainer(w.host, attempts, writer, activate)
+	if err := errors.Join(w.host.WakeOnChange(w.live, activate), writer.Watch(w.live, w.host.Explains)); err != nil {
+		return err
+	}
+	go writer.Run(ctx)
+	go w.explainer.run(ctx)
+	return nil
+}

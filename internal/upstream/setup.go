@@ -1,0 +1,108 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+	kubeapp "k8s.io/kubernetes/cmd/kube-scheduler/app"
+	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	kube "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/utils/clock"
+
+	"zonewise.dev/zonewise/internal/lease"
+)
+
+// Setup takes the place of kube-scheduler's app.Setup, which makes the clients and hands them to the plugins with
+// no room for guardWrites between the two.
+func Setup(ctx context.Context, opts *options.Options, register ...kubeapp.Option) (*appconfig.CompletedConfig, *kube.Scheduler, error) {
+	plugins := frameworkruntime.Registry{}
+	for _, option := range register {
+		if err := option(plugins); err != nil {
+			return nil, nil, err
+		}
+	}
+	var err error
+	if opts.ComponentConfig, err = latest.Default(); err != nil {
+		return nil, nil, err
+	}
+	if err := utilerrors.NewAggregate(opts.Validate()); err != nil {
+		return nil, nil, err
+	}
+	partial, err := opts.Config(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := guardWrites(ctx, partial); err != nil {
+		return nil, nil, err
+	}
+	app := partial.Complete()
+
+	settings := &app.ComponentConfig
+	var profiles []config.KubeSchedulerProfile
+	sched, err := kube.New(ctx, app.Client, app.InformerFactory, app.DynInformerFactory, app.EventBroadcaster.NewRecorder,
+		kube.WithComponentConfigVersion(settings.APIVersion),
+		kube.WithKubeConfig(app.KubeConfig),
+		kube.WithProfiles(settings.Profiles...),
+		kube.WithPercentageOfNodesToScore(settings.PercentageOfNodesToScore),
+		kube.WithFrameworkOutOfTreeRegistry(plugins),
+		kube.WithPodMaxBackoffSeconds(settings.PodMaxBackoffSeconds),
+		kube.WithPodInitialBackoffSeconds(settings.PodInitialBackoffSeconds),
+		kube.WithPodMaxInUnschedulablePodsDuration(app.PodMaxInUnschedulablePodsDuration),
+		kube.WithExtenders(settings.Extenders...),
+		kube.WithParallelism(settings.Parallelism),
+		kube.WithBuildFrameworkCapturer(func(profile config.KubeSchedulerProfile) { profiles = append(profiles, profile) }),
+	)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &app, sched, options.LogOrWriteConfig(klog.FromContext(ctx), opts.WriteConfigTo, settings, profiles)
+}
+
+// guardWrites replaces the clients that write with ones that do so only while the replica holds the lease. That also
+// covers every client that is made from KubeConfig later. The informers and the lock keep the clients that they have.
+func guardWrites(ctx context.Context, app *appconfig.Config) error {
+	election := app.LeaderElection
+	if election == nil {
+		return nil
+	}
+	lock, ok := election.Lock.(*resourcelock.LeaseLock)
+	if !ok {
+		return fmt.Errorf("leader election uses a %T: set leaderElection.resourceLock to %s", election.Lock, resourcelock.LeasesResourceLock)
+	}
+	guard := lease.NewGuard(lock, election.RenewDeadline, clock.RealClock{})
+	election.Lock = guard
+	app.KubeConfig = rest.CopyConfig(app.KubeConfig)
+	app.KubeConfig.Wrap(guard.Transport)
+
+	var err error
+	if app.Client, err = kubernetes.NewForConfig(rest.AddUserAgent(app.KubeConfig, "scheduler")); err != nil {
+		return err
+	}
+	// As in kube-scheduler, events have a client, and so a rate limit, of their own.
+	eventClient, err := kubernetes.NewForConfig(app.KubeConfig)
+	if err != nil {
+		return err
+	}
+	app.EventBroadcaster.Shutdown()
+	app.EventBroadcaster = events.NewEventBroadcasterAdapterWithContext(ctx, eventClient)
+	lock.LockConfig.EventRecorder = app.EventBroadcaster.DeprecatedNewLegacyRecorder(app.ComponentConfig.Profiles[0].SchedulerName)
+	return nil
+}
+
+// LeaseCheck returns the check that guards the clients, for the writes that do not go to the API server.
+func LeaseCheck(app *appconfig.CompletedConfig) func() error {
+	if app.LeaderElection == nil {
+		return func() error { return nil }
+	}
+	return app.LeaderElection.Lock.(*lease.Guard).Check
+}

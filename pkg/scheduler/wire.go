@@ -1,0 +1,114 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	kube "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/utils/clock"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/discovery"
+	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/pending"
+	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/scaleup"
+	"zonewise.dev/zonewise/internal/upstream"
+)
+
+// stalledAfter is how long the scale-up controller may finish no round before the replica asks to be restarted.
+const stalledAfter = 2 * report.VerdictsLast
+
+// wiring connects a scheduler that has been set up, and has not started, to the rest of zonewise.
+type wiring struct {
+	app     *appconfig.CompletedConfig
+	sched   *kube.Scheduler
+	host    *host.Host
+	sources discovery.Options
+	// hasExtraPlugins is set if plugins that zonewise does not know may read the informers.
+	hasExtraPlugins bool
+	// fail stops the scheduler, if a controller cannot go on.
+	fail func(error)
+}
+
+func (w wiring) connect(ctx context.Context) error {
+	live, err := cluster.NewLive(w.host.Keys, upstream.AssumedInCache(w.sched), w.app.InformerFactory, w.app.DynInformerFactory)
+	if err == nil && !w.hasExtraPlugins {
+		err = live.Trim()
+	}
+	if err != nil {
+		return err
+	}
+	w.host.Attach(live.View)
+	for name := range w.host.Profiles {
+		if err := upstream.ReplaceVolumeBinder(klog.FromContext(ctx), w.app, w.sched.Profiles[name], live.View); err != nil {
+			return err
+		}
+	}
+	if err := upstream.FilterQueue(ctx, w.sched); err != nil {
+		return err
+	}
+	return w.addControllers(ctx, live)
+}
+
+// addControllers has them start when the replica becomes the leader. Informers run on a standby too.
+func (w wiring) addControllers(ctx context.Context, live *cluster.Live) error {
+	// The controllers have a rate limit of their own, so that reports on a thousand waiting pods delay no binding.
+	own := rest.AddUserAgent(rest.CopyConfig(w.app.KubeConfig), "controller")
+	client, err := kubernetes.NewForConfig(own)
+	if err != nil {
+		return err
+	}
+	custom, err := dynamic.NewForConfig(own)
+	if err != nil {
+		return err
+	}
+	activate := upstream.Activator(klog.FromContext(ctx), w.sched.SchedulingQueue)
+	attempts := pending.NewStore(live.View)
+	writer := report.NewWriter(live.View, client, attempts, clock.RealClock{})
+	controller := scaleup.New(scaleup.Config{
+		Host: w.host, Live: live, Attempts: attempts, Writer: writer, Clock: clock.RealClock{}, Client: client, Dynamic: custom,
+		Activate: activate, Leading: upstream.LeaseCheck(w.app),
+	})
+
+	listeners := map[string]*upstream.FailureListener{}
+	for name, profile := range w.host.Profiles {
+		listeners[name] = &upstream.FailureListener{Attempts: attempts, WritesCondition: profile.ZoneDemand, Failed: func(pod *v1.Pod) {
+			if controller.Wake(); profile.ZoneDemand {
+				writer.Attempted(pod)
+			}
+		}}
+	}
+	upstream.OnFailure(w.sched, listeners)
+	upstream.AddLivenessCheck(w.app, func() error {
+		if silence := writer.Silence(); silence > stalledAfter {
+			return fmt.Errorf("the scale-up controller has finished no round for %s", silence.Round(time.Second))
+		}
+		return nil
+	})
+	upstream.OnLeading(w.sched, func() {
+		if err := errors.Join(writer.Watch(live, w.host.Explains), w.host.WakeOnChange(live, activate)); err != nil {
+			w.fail(err)
+			return
+		}
+		// The writer needs nothing of the scale-up controller, so it goes on if that stalls.
+		go writer.Run(ctx)
+		go w.run(func() error { return controller.Run(ctx) })
+		go w.run(func() error { return discovery.Run(ctx, own, w.sources) })
+	})
+	return nil
+}
+
+func (w wiring) run(controller func() error) {
+	if err := controller(); err != nil {
+		w.fail(err)
+	}
+}

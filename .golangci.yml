@@ -17,94 +17,128 @@ linters:
   settings:
     depguard:
       rules:
-        api:
+        # The layers, from the bottom up. Each imports only those that it lists.
+        values:
           list-mode: lax
-          files: ['**/pkg/apis/**', '**/internal/zones/*', '**/internal/resources/*', '**/internal/lease/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
+          files: ['**/pkg/apis/**', '**/internal/rules/zones/*', '**/internal/rules/resources/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
           deny:
             - &upwards {pkg: zonewise.dev/zonewise, desc: imports run one way; see docs/architecture.md}
             - &framework {pkg: k8s.io/kubernetes, desc: only the plugins and their wiring know the scheduler framework}
             - &framework-types {pkg: k8s.io/kube-scheduler, desc: only the plugins and their wiring know the scheduler framework}
-        objects:
+        cluster:
           list-mode: lax
-          files: ['**/internal/cluster/*', '**/internal/access/*', '**/internal/presets/*', '!$test']
+          files: ['**/internal/cluster/*', '**/internal/install/**', '!$test']
           allow:
             - zonewise.dev/zonewise/manifests/presets
             - zonewise.dev/zonewise/pkg/apis
-            - zonewise.dev/zonewise/internal/zones
+            - zonewise.dev/zonewise/internal/rules/zones
           deny:
             - *upwards
             - *framework
             - *framework-types
         rules:
           list-mode: lax
-          files: ['**/internal/volumes/*', '**/internal/limits/*', '**/internal/groups/*', '**/internal/spread/*', '**/internal/affinity/*', '!$test']
+          files: ['**/internal/rules/**', '!$test']
           allow:
             - zonewise.dev/zonewise/pkg/apis
-            - zonewise.dev/zonewise/internal/zones
-            - zonewise.dev/zonewise/internal/resources
             - zonewise.dev/zonewise/internal/cluster
-            - zonewise.dev/zonewise/internal/volumes
-            - zonewise.dev/zonewise/internal/limits
+            - zonewise.dev/zonewise/internal/rules/zones
+            - zonewise.dev/zonewise/internal/rules/resources
+            - zonewise.dev/zonewise/internal/rules/volumes
+            - zonewise.dev/zonewise/internal/rules/limits
           deny:
             - *upwards
             - *framework
             - *framework-types
-        demand:
+        simulator:
           list-mode: lax
-          files: ['**/internal/fit/*', '**/internal/demand/*', '**/internal/host/*', '**/internal/pending/*', '**/internal/report/*', '!$test']
+          files: ['**/internal/simulator/**', '**/internal/shared/*', '**/internal/pending/*', '!$test']
           allow:
-            - zonewise.dev/zonewise/internal/pending
             - zonewise.dev/zonewise/pkg/apis
-            - zonewise.dev/zonewise/internal/zones
-            - zonewise.dev/zonewise/internal/resources
             - zonewise.dev/zonewise/internal/cluster
-            - zonewise.dev/zonewise/internal/volumes
-            - zonewise.dev/zonewise/internal/limits
-            - zonewise.dev/zonewise/internal/groups
-            - zonewise.dev/zonewise/internal/spread
-            - zonewise.dev/zonewise/internal/affinity
-            - zonewise.dev/zonewise/internal/fit
-            - zonewise.dev/zonewise/internal/demand
+            - zonewise.dev/zonewise/internal/rules
+            - zonewise.dev/zonewise/internal/simulator
+          deny:
+            - *upwards
+            - *framework
+            - *framework-types
+        controllers:
+          list-mode: lax
+          files: ['**/internal/controllers/**', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/cluster
+            - zonewise.dev/zonewise/internal/rules
+            - zonewise.dev/zonewise/internal/simulator
+            - zonewise.dev/zonewise/internal/shared
+            - zonewise.dev/zonewise/internal/pending
+            - zonewise.dev/zonewise/internal/metrics
+            - zonewise.dev/zonewise/internal/version
+            - zonewise.dev/zonewise/internal/install
+            - zonewise.dev/zonewise/internal/controllers
           deny:
             - *upwards
             - *framework
             - *framework-types
         plugins:
           list-mode: lax
-          files: ['**/pkg/plugins/**', '!$test']
+          files: ['**/pkg/plugins/*/**', '!$test']
           allow:
             - zonewise.dev/zonewise/pkg/apis
-            - zonewise.dev/zonewise/internal/zones
-            - zonewise.dev/zonewise/internal/resources
             - zonewise.dev/zonewise/internal/cluster
-            - zonewise.dev/zonewise/internal/volumes
-            - zonewise.dev/zonewise/internal/limits
-            - zonewise.dev/zonewise/internal/groups
-            - zonewise.dev/zonewise/internal/spread
-            - zonewise.dev/zonewise/internal/affinity
-            - zonewise.dev/zonewise/internal/fit
-            - zonewise.dev/zonewise/internal/host
-            - zonewise.dev/zonewise/internal/hints
+            - zonewise.dev/zonewise/internal/rules
+            - zonewise.dev/zonewise/internal/simulator
+            - zonewise.dev/zonewise/internal/shared
             - zonewise.dev/zonewise/internal/metrics
+            - zonewise.dev/zonewise/pkg/plugins/internal
           deny:
             - *upwards
-        above-the-rules:
-          files: ['**/internal/scaleup/**', '**/internal/discovery/**', '**/internal/cli/**', '!$test']
+        upstream:
+          list-mode: lax
+          files: ['**/internal/upstream/**', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/cluster
+            - zonewise.dev/zonewise/internal/rules
+            - zonewise.dev/zonewise/internal/pending
+            - zonewise.dev/zonewise/internal/upstream
           deny:
-            - {pkg: zonewise.dev/zonewise/pkg/plugins, desc: call the rules that the plugins call}
-            - {pkg: zonewise.dev/zonewise/internal/binder, desc: call the rules that the plugins call}
-            - {pkg: zonewise.dev/zonewise/internal/hints, desc: call the rules that the plugins call}
-            - {pkg: zonewise.dev/zonewise/internal/sieve, desc: call the rules that the plugins call}
-            - {pkg: zonewise.dev/zonewise/internal/scheduler, desc: the wiring imports this and not the reverse}
+            - *upwards
+        # The kubectl plugin runs the planner, and links neither the scheduler nor a cloud's SDK.
+        cli:
+          list-mode: lax
+          files: ['**/internal/cli/**', '**/internal/controllers/discovery/draft/*', '!$test']
+          allow:
+            - zonewise.dev/zonewise/pkg/apis
+            - zonewise.dev/zonewise/internal/cluster
+            - zonewise.dev/zonewise/internal/rules
+            - zonewise.dev/zonewise/internal/simulator
+            - zonewise.dev/zonewise/internal/install
+            - zonewise.dev/zonewise/internal/version
+            - zonewise.dev/zonewise/internal/cli
+            - zonewise.dev/zonewise/internal/controllers/scaleup/plan
+            - zonewise.dev/zonewise/internal/controllers/scaleup/groupstatus
+            - zonewise.dev/zonewise/internal/controllers/discovery/draft
+          deny:
+            - *upwards
             - *framework
             - *framework-types
-        scale-up:
-          files: ['**/internal/scaleup/**', '!$test']
+            - {pkg: github.com/aws, desc: the kubectl plugin has no cloud's SDK}
+        # The plugins wrap and embed nothing of the scheduler, but for stock PodTopologySpread.
+        kube-scheduler-internals:
+          files: ['**/internal/**', '**/pkg/**', '!**/internal/upstream/**', '!$test']
           deny:
-            - {pkg: zonewise.dev/zonewise/internal/discovery, desc: discovery only writes NodeGroups}
+            - {pkg: k8s.io/kubernetes/pkg/scheduler/backend, desc: put it in internal/upstream and list it in seams_test.go}
+            - {pkg: k8s.io/kubernetes/pkg/scheduler/util, desc: put it in internal/upstream and list it in seams_test.go}
+            - {pkg: k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding, desc: put it in internal/upstream and list it in seams_test.go}
+        separate-controllers:
+          files: ['**/internal/controllers/scaleup/**', '**/internal/controllers/scaledown/*', '**/internal/controllers/podstatus/*', '!$test']
+          deny:
+            - {pkg: zonewise.dev/zonewise/internal/controllers/discovery, desc: discovery only writes NodeGroups}
+            - {pkg: zonewise.dev/zonewise/internal/controllers/scaledown, desc: pkg/scheduler connects the controllers}
         no-io:
           list-mode: strict
-          files: ['**/internal/scaleup/plan/*', '**/internal/scaleup/book/*', '**/internal/scaleup/method/*', '!$test']
+          files: ['**/scaleup/plan/*', '**/scaleup/groupstatus/*', '**/scaleup/method/*', '!$test']
           allow:
             - $gostd
             - github.com/go-logr/logr
@@ -113,33 +147,20 @@ linters:
             - k8s.io/component-helpers/
             - k8s.io/utils/
             - zonewise.dev/zonewise/pkg/apis
-            - zonewise.dev/zonewise/internal/zones
-            - zonewise.dev/zonewise/internal/resources
-            - zonewise.dev/zonewise/internal/metrics
             - zonewise.dev/zonewise/internal/cluster
-            - zonewise.dev/zonewise/internal/volumes
-            - zonewise.dev/zonewise/internal/limits
-            - zonewise.dev/zonewise/internal/groups
-            - zonewise.dev/zonewise/internal/fit
-            - zonewise.dev/zonewise/internal/demand
-            - zonewise.dev/zonewise/internal/scaleup/method
-            - zonewise.dev/zonewise/internal/scaleup/plan
-        no-cloud:
-          files: ['**/internal/cli/**', '**/internal/discovery/draft/*', '!$test']
-          deny:
-            - {pkg: github.com/aws, desc: the kubectl plugin has no cloud's SDK}
-            - {pkg: zonewise.dev/zonewise/internal/scaleup/awslaunch, desc: the kubectl plugin has no cloud's SDK}
-            - {pkg: zonewise.dev/zonewise/internal/scaleup$, desc: the kubectl plugin has no cloud's SDK}
-            - {pkg: zonewise.dev/zonewise/internal/discovery$, desc: the kubectl plugin has no cloud's SDK}
+            - zonewise.dev/zonewise/internal/rules
+            - zonewise.dev/zonewise/internal/simulator
+            - zonewise.dev/zonewise/internal/metrics
+            - zonewise.dev/zonewise/internal/controllers/scaleup/method
+            - zonewise.dev/zonewise/internal/controllers/scaleup/plan
         scheduler:
           files: ['**/internal/**', '**/pkg/**', '**/cmd/scheduler/*', '!**/internal/cli/**', '!$test']
           deny:
             - {pkg: zonewise.dev/zonewise/internal/cli, desc: the kubectl plugin imports the scheduler's rules and not the reverse}
         product:
-          files: ['**/internal/**', '**/pkg/**', '**/cmd/scheduler/*', '**/cmd/kubectl-zonewise/*', '!**/internal/fixture/**', '!$test']
+          files: ['**/internal/**', '**/pkg/**', '**/cmd/scheduler/*', '**/cmd/kubectl-zonewise/*', '!$test']
           deny:
             - {pkg: zonewise.dev/zonewise/test, desc: the product imports no test code}
-            - {pkg: zonewise.dev/zonewise/internal/fixture, desc: the product imports no test code}
         soak-checker:
           list-mode: lax
           files: ['**/test/soak/check/**', '!$test']

@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	fx "zonewise.dev/zonewise/internal/fixture"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 func TestNodeNameOfAPodThatWasReadBeforeItsBinding(t *testing.T) {

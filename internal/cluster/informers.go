@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

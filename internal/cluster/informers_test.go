@@ -14,8 +14,8 @@ import (
 	k8stesting "k8s.io/client-go/testing"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // The scheduler's queue may hear of such a deletion first. So pods are woken again, and by then the caches must know.

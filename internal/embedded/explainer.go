@@ -7,11 +7,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/demand"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/controllers/podstatus"
 	"zonewise.dev/zonewise/internal/pending"
-	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/shared"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/internal/simulator/demand"
 )
 
 const (
@@ -25,18 +25,18 @@ const (
 // explainer tells the waiting pods what they need. It also wakes those that fit by now for
 // a reason that the queue has no event for, such as a hold on a pool or a deadline that has run out.
 type explainer struct {
-	host     *host.Host
-	cluster  *fit.Cluster
+	shared   *shared.State
+	cluster  *simulator.Cluster
 	attempts *pending.Store
-	writer   *report.Writer
+	writer   *podstatus.Writer
 	activate func(...*v1.Pod)
 	// news holds one signal.
 	news chan struct{}
 }
 
-func newExplainer(h *host.Host, attempts *pending.Store, writer *report.Writer, activate func(...*v1.Pod)) *explainer {
+func newExplainer(state *shared.State, attempts *pending.Store, writer *podstatus.Writer, activate func(...*v1.Pod)) *explainer {
 	return &explainer{
-		host: h, cluster: fit.NewCluster(h.View, h.Groups, h.Pools), attempts: attempts, writer: writer, activate: activate,
+		shared: state, cluster: simulator.NewCluster(state.View, state.Groups, state.Pools), attempts: attempts, writer: writer, activate: activate,
 		news: make(chan struct{}, 1),
 	}
 }
@@ -73,9 +73,9 @@ func (e *explainer) run(ctx context.Context) {
 // explain publishes a verdict on each waiting pod, and returns those that fit a node.
 func (e *explainer) explain(now time.Time) (fitting []*v1.Pod) {
 	m := e.cluster.Model(now)
-	m.ShapeLimit = fit.MaxShapes
+	m.ShapeLimit = simulator.MaxShapes
 	for _, pod := range m.View.UnboundPods() {
-		profile := e.host.Profiles[pod.Spec.SchedulerName]
+		profile := e.shared.Profiles[pod.Spec.SchedulerName]
 		if profile == nil || !cluster.IsSchedulable(pod) || m.IsAssumed(pod) || e.attempts.Of(pod).Count == 0 && !cluster.Says(pod, v1.PodReasonUnschedulable) {
 			continue
 		}
@@ -88,7 +88,7 @@ func (e *explainer) explain(now time.Time) (fitting []*v1.Pod) {
 			fitting = append(fitting, pod)
 		}
 		if profile.ZoneDemand {
-			e.writer.Publish(pod, &report.Verdict{Needed: d.Needed, Reason: d.Reason, Sentences: d.Sentences()})
+			e.writer.Publish(pod, &podstatus.Verdict{Needed: d.Needed, Reason: d.Reason, Sentences: d.Sentences()})
 		}
 	}
 	e.writer.Confirm()

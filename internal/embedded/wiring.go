@@ -19,18 +19,18 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
 
-	"zonewise.dev/zonewise/internal/access"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/controllers/podstatus"
+	"zonewise.dev/zonewise/internal/install/access"
 	"zonewise.dev/zonewise/internal/metrics"
 	"zonewise.dev/zonewise/internal/pending"
-	"zonewise.dev/zonewise/internal/report"
+	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/internal/upstream"
 )
 
-// Wiring connects the plugins that share a Host. Their factories run one at a time, before the scheduler starts its informers.
+// Wiring connects the plugins that share a shared.State. Their factories run one at a time, before the scheduler starts its informers.
 type Wiring struct {
-	host    *host.Host
+	shared  *shared.State
 	handles map[string]fwk.Handle
 	assumed upstream.SnapshotIndex
 	live    *cluster.Live
@@ -39,7 +39,9 @@ type Wiring struct {
 }
 
 // New returns a Wiring that does nothing until a profile enables one of the plugins.
-func New(h *host.Host) *Wiring { return &Wiring{host: h, handles: map[string]fwk.Handle{}} }
+func New(state *shared.State) *Wiring {
+	return &Wiring{shared: state, handles: map[string]fwk.Handle{}}
+}
 
 // Connect returns the factory, with the wiring added.
 func (w *Wiring) Connect(factory frameworkruntime.PluginFactory) frameworkruntime.PluginFactory {
@@ -66,16 +68,16 @@ func (w *Wiring) prepare(ctx context.Context, handle fwk.Handle) error {
 		return err
 	}
 	custom := dynamicinformer.NewFilteredDynamicSharedInformerFactory(client, 0, metav1.NamespaceAll, nil)
-	if w.live, err = cluster.NewLive(w.host.Keys, w.assumed.NodeOf, handle.SharedInformerFactory(), custom); err != nil {
+	if w.live, err = cluster.NewLive(w.shared.Keys, w.assumed.NodeOf, handle.SharedInformerFactory(), custom); err != nil {
 		return err
 	}
 	custom.Start(ctx.Done())
 	custom.WaitForCacheSync(ctx.Done())
 	metrics.Register()
 
-	// Only the leader runs scheduling cycles, and by then every plugin has added its arguments to the Host.
+	// Only the leader runs scheduling cycles, and by then every plugin has added its arguments to the shared.State.
 	start := sync.OnceValue(func() error { return w.start(ctx, handle) })
-	w.host.Embedded = &host.Embedded{
+	w.shared.Embedded = &shared.Embedded{
 		ProfileBuilt: func(profile string) error { return upstream.CheckProfile(w.handles[profile]) },
 		CycleStarted: func() error {
 			nodes, err := handle.SnapshotSharedLister().NodeInfos().List()
@@ -93,13 +95,13 @@ func (w *Wiring) prepare(ctx context.Context, handle fwk.Handle) error {
 }
 
 func (w *Wiring) start(ctx context.Context, handle fwk.Handle) error {
-	w.live.Keys = w.host.Keys
-	w.host.Attach(w.live.View)
+	w.live.Keys = w.shared.Keys
+	w.shared.Attach(w.live.View)
 	activate := upstream.Activator(klog.FromContext(ctx), handle)
 	attempts := pending.NewStore(w.live.View)
-	writer := report.NewWriter(w.live.View, handle.ClientSet(), attempts, clock.RealClock{})
-	w.explainer = newExplainer(w.host, attempts, writer, activate)
-	if err := errors.Join(w.host.WakeOnChange(w.live, activate), writer.Watch(w.live, w.host.Explains)); err != nil {
+	writer := podstatus.NewWriter(w.live.View, handle.ClientSet(), attempts, clock.RealClock{})
+	w.explainer = newExplainer(w.shared, attempts, writer, activate)
+	if err := errors.Join(w.shared.WakeOnChange(w.live, activate), writer.Watch(w.live, w.shared.Explains)); err != nil {
 		return err
 	}
 	go writer.Run(ctx)

@@ -19,7 +19,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
 
-	"zonewise.dev/zonewise/internal/lease"
+	"zonewise.dev/zonewise/internal/upstream/lease"
 )
 
 // Setup takes the place of kube-scheduler's app.Setup, which makes the clients and hands them to the plugins with

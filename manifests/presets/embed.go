@@ -1,5 +1,5 @@
 // Package presets embeds the manifests beside it, since go:embed cannot reach
-// out of a package's folder. internal/presets decodes them. It imports nothing from this module.
+// out of a package's folder. internal/install/presets decodes them. It imports nothing from this module.
 package presets
 
 import "embed"

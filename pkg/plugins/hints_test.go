@@ -11,10 +11,10 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/fixture/stage"
 	"zonewise.dev/zonewise/internal/upstream/queuefilter"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
 // hintCase is one change to the cluster. For an addition before is nil, and for a deletion after is.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 
 	"zonewise.dev/zonewise/internal/embedded"
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/pkg/plugins/attachlimit"
 	"zonewise.dev/zonewise/pkg/plugins/volumezone"
 	"zonewise.dev/zonewise/pkg/plugins/zonedemand"
@@ -20,12 +20,12 @@ import (
 // Options registers the plugins VolumeTopology, ZoneSpread, AttachLimit and ZoneDemand. A profile still has to enable them.
 // They share one view of the cluster, so call Options once for each scheduler.
 func Options() []app.Option {
-	h := host.New()
-	connect := embedded.New(h).Connect
+	state := shared.New()
+	connect := embedded.New(state).Connect
 	return []app.Option{
-		app.WithPlugin(volumezone.Name, connect(volumezone.Factory(h))),
-		app.WithPlugin(zonespread.Name, connect(zonespread.Factory(h))),
-		app.WithPlugin(attachlimit.Name, connect(attachlimit.Factory(h))),
-		app.WithPlugin(zonedemand.Name, connect(zonedemand.Factory(h))),
+		app.WithPlugin(volumezone.Name, connect(volumezone.Factory(state))),
+		app.WithPlugin(zonespread.Name, connect(zonespread.Factory(state))),
+		app.WithPlugin(attachlimit.Name, connect(attachlimit.Factory(state))),
+		app.WithPlugin(zonedemand.Name, connect(zonedemand.Factory(state))),
 	}
 }

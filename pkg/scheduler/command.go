@@ -24,9 +24,9 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 
-	"zonewise.dev/zonewise/internal/discovery"
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/controllers/discovery"
 	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/internal/upstream"
 	"zonewise.dev/zonewise/internal/version"
 	"zonewise.dev/zonewise/pkg/plugins/attachlimit"
@@ -94,12 +94,12 @@ func run(ctx context.Context, opts *options.Options, sources *discovery.Options,
 		}
 	}
 
-	h := host.New()
+	state := shared.New()
 	config, sched, err := upstream.Setup(ctx, opts, append([]app.Option{
-		app.WithPlugin(volumezone.Name, volumezone.Factory(h)),
-		app.WithPlugin(zonespread.Name, zonespread.Factory(h)),
-		app.WithPlugin(attachlimit.Name, attachlimit.Factory(h)),
-		app.WithPlugin(zonedemand.Name, zonedemand.Factory(h)),
+		app.WithPlugin(volumezone.Name, volumezone.Factory(state)),
+		app.WithPlugin(zonespread.Name, zonespread.Factory(state)),
+		app.WithPlugin(attachlimit.Name, attachlimit.Factory(state)),
+		app.WithPlugin(zonedemand.Name, zonedemand.Factory(state)),
 	}, extra...)...)
 	if err != nil {
 		return err
@@ -115,7 +115,7 @@ func run(ctx context.Context, opts *options.Options, sources *discovery.Options,
 
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	w := wiring{app: config, sched: sched, host: h, sources: *sources, hasExtraPlugins: len(extra) > 0, fail: fail}
+	w := wiring{app: config, sched: sched, shared: state, sources: *sources, hasExtraPlugins: len(extra) > 0, fail: fail}
 	if err := w.connect(running); err != nil {
 		return err
 	}

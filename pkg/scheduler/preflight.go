@@ -16,8 +16,8 @@ import (
 	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
 
-	"zonewise.dev/zonewise/internal/access"
-	"zonewise.dev/zonewise/internal/discovery"
+	"zonewise.dev/zonewise/internal/controllers/discovery"
+	"zonewise.dev/zonewise/internal/install/access"
 	"zonewise.dev/zonewise/internal/upstream"
 )
 

@@ -16,22 +16,24 @@ import (
 	"k8s.io/utils/clock"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/discovery"
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/controllers/discovery"
+	"zonewise.dev/zonewise/internal/controllers/podstatus"
+	"zonewise.dev/zonewise/internal/controllers/scaledown"
+	"zonewise.dev/zonewise/internal/controllers/scaleup"
 	"zonewise.dev/zonewise/internal/pending"
-	"zonewise.dev/zonewise/internal/report"
-	"zonewise.dev/zonewise/internal/scaleup"
+	"zonewise.dev/zonewise/internal/shared"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/internal/upstream"
 )
 
 // stalledAfter is how long the scale-up controller may finish no round before the replica asks to be restarted.
-const stalledAfter = 2 * report.VerdictsLast
+const stalledAfter = 2 * podstatus.VerdictsLast
 
 // wiring connects a scheduler that has been set up, and has not started, to the rest of zonewise.
 type wiring struct {
 	app     *appconfig.CompletedConfig
 	sched   *kube.Scheduler
-	host    *host.Host
+	shared  *shared.State
 	sources discovery.Options
 	// hasExtraPlugins is set if plugins that zonewise does not know may read the informers.
 	hasExtraPlugins bool
@@ -40,15 +42,15 @@ type wiring struct {
 }
 
 func (w wiring) connect(ctx context.Context) error {
-	live, err := cluster.NewLive(w.host.Keys, upstream.AssumedInCache(w.sched), w.app.InformerFactory, w.app.DynInformerFactory)
+	live, err := cluster.NewLive(w.shared.Keys, upstream.AssumedInCache(w.sched), w.app.InformerFactory, w.app.DynInformerFactory)
 	if err == nil && !w.hasExtraPlugins {
 		err = live.Trim()
 	}
 	if err != nil {
 		return err
 	}
-	w.host.Attach(live.View)
-	for name := range w.host.Profiles {
+	w.shared.Attach(live.View)
+	for name := range w.shared.Profiles {
 		if err := upstream.ReplaceVolumeBinder(klog.FromContext(ctx), w.app, w.sched.Profiles[name], live.View); err != nil {
 			return err
 		}
@@ -73,14 +75,15 @@ func (w wiring) addControllers(ctx context.Context, live *cluster.Live) error {
 	}
 	activate := upstream.Activator(klog.FromContext(ctx), w.sched.SchedulingQueue)
 	attempts := pending.NewStore(live.View)
-	writer := report.NewWriter(live.View, client, attempts, clock.RealClock{})
+	writer := podstatus.NewWriter(live.View, client, attempts, clock.RealClock{})
+	marks := scaledown.New(client.CoreV1().Nodes(), simulator.NewCluster(live.View, w.shared.Groups, w.shared.Pools), clock.RealClock{}, w.shared.Ordering)
 	controller := scaleup.New(scaleup.Config{
-		Host: w.host, Live: live, Attempts: attempts, Writer: writer, Clock: clock.RealClock{}, Client: client, Dynamic: custom,
-		Activate: activate, Leading: upstream.LeaseCheck(w.app),
+		Shared: w.shared, Live: live, Attempts: attempts, Writer: writer, Clock: clock.RealClock{}, Client: client, Dynamic: custom,
+		ScaleDown: marks, Activate: activate, Leading: upstream.LeaseCheck(w.app),
 	})
 
 	listeners := map[string]*upstream.FailureListener{}
-	for name, profile := range w.host.Profiles {
+	for name, profile := range w.shared.Profiles {
 		listeners[name] = &upstream.FailureListener{Attempts: attempts, WritesCondition: profile.ZoneDemand, Failed: func(pod *v1.Pod) {
 			if controller.Wake(); profile.ZoneDemand {
 				writer.Attempted(pod)
@@ -95,12 +98,13 @@ func (w wiring) addControllers(ctx context.Context, live *cluster.Live) error {
 		return nil
 	})
 	upstream.OnLeading(w.sched, func() {
-		if err := errors.Join(writer.Watch(live, w.host.Explains), w.host.WakeOnChange(live, activate)); err != nil {
+		if err := errors.Join(writer.Watch(live, w.shared.Explains), w.shared.WakeOnChange(live, activate)); err != nil {
 			w.fail(err)
 			return
 		}
 		// The writer needs nothing of the scale-up controller, so it goes on if that stalls.
 		go writer.Run(ctx)
+		go marks.Run(ctx)
 		go w.run(func() error { return controller.Run(ctx) })
 		go w.run(func() error { return discovery.Run(ctx, own, w.sources) })
 	})

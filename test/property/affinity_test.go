@@ -9,10 +9,10 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"pgregory.net/rapid"
 
-	"zonewise.dev/zonewise/internal/affinity"
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/fixture/seeded"
-	"zonewise.dev/zonewise/internal/fixture/stage"
+	"zonewise.dev/zonewise/internal/rules/affinity"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/seeded"
+	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
 var namespaces = fx.All(fx.Team(fx.Namespace, nil), fx.Team("other", fx.Labels{"tier": "gold"}))
@@ -31,8 +31,8 @@ func drawPodTerms(t *rapid.T, keys ...string) []v1.PodAffinityTerm {
 	return terms
 }
 
-// drawTies gives the pod terms of both kinds, and some of the others anti-affinity.
-func drawTies(t *rapid.T, pod *v1.Pod, others []*v1.Pod, keys ...string) {
+// drawAffinityTerms gives the pod terms of both kinds, and some of the others anti-affinity.
+func drawAffinityTerms(t *rapid.T, pod *v1.Pod, others []*v1.Pod, keys ...string) {
 	if oneIn(t, 3, "seeks") {
 		fx.Seeks(drawPodTerms(t, keys...)...)(pod)
 	}
@@ -50,7 +50,7 @@ func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		nodes := drawNodes(t)
 		others, pod := drawPods(t, nodes), fx.Pod("new", fx.PodLabels(drawLabels(t)))
-		drawTies(t, pod, others, fx.Zone, fx.Host, rack)
+		drawAffinityTerms(t, pod, others, fx.Zone, fx.Host, rack)
 		actual, planned := stage.New(namespaces, bundle(nodes), bundle(others), pod), stage.New(namespaces, bundle(nodes), bundle(others), pod)
 
 		// A census in which pods have been moved must answer as stock does once they really have.

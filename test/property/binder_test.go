@@ -17,9 +17,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
 	"pgregory.net/rapid"
 
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/fixture/seeded"
-	"zonewise.dev/zonewise/internal/fixture/stage"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/seeded"
+	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
 // recorder notes what a binder found on each node. The plugin keeps that to itself.

@@ -18,9 +18,9 @@ import (
 	"pgregory.net/rapid"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/fixture/seeded"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/seeded"
 )
 
 func byName[T metav1.Object](a, b T) int { return strings.Compare(a.GetName(), b.GetName()) }

@@ -11,13 +11,13 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"pgregory.net/rapid"
 
-	"zonewise.dev/zonewise/internal/demand"
-	"zonewise.dev/zonewise/internal/fit"
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/fixture/seeded"
-	"zonewise.dev/zonewise/internal/fixture/stage"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/internal/simulator/demand"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/seeded"
+	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
 var allFilters = []string{
@@ -79,7 +79,7 @@ func drawWaiting(t *rapid.T, podEdits ...fx.PodEdit) (*stage.Stage, *v1.Pod) {
 	}
 	others := drawPods(t, nodes)
 	if oneIn(t, 3, "ties") {
-		drawTies(t, pod, others, fx.Zone, fx.Zone, fx.Host)
+		drawAffinityTerms(t, pod, others, fx.Zone, fx.Zone, fx.Host)
 	}
 	return stage.New(append(objects, bundle(others), pod)...), pod
 }
@@ -87,8 +87,8 @@ func drawWaiting(t *rapid.T, podEdits ...fx.PodEdit) (*stage.Stage, *v1.Pod) {
 func TestAFreshNodeInANeededZoneLetsThePodPass(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) bool {
 		s, pod := drawWaiting(t)
-		model := fit.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
-		d := demand.Of(model, model.Pod(pod, fit.FullProfile()))
+		model := simulator.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
+		d := demand.Of(model, model.Pod(pod, simulator.FullProfile()))
 		profile := s.Profile(allFilters...)
 		if feasible := profile.Start(pod).Feasible(); d.FitsNow && len(feasible) == 0 {
 			t.Fatalf("demand says that a node takes the pod, but none does")
@@ -117,10 +117,10 @@ func TestNoFreshNodeHelpsAPodThatIsToldSo(t *testing.T) {
 			edits = append(edits, fx.Requires(fx.In(fx.Zone, pick(t, "only zone", zoneNames...))))
 		}
 		s, pod := drawWaiting(t, edits...)
-		model := fit.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
-		resolved := model.Pod(pod, fit.FullProfile())
+		model := simulator.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
+		resolved := model.Pod(pod, simulator.FullProfile())
 		d := demand.Of(model, resolved)
-		if d.Obstacle == "" || resolved.Draw != nil {
+		if d.Obstacle == "" || resolved.PoolClaims != nil {
 			return false
 		}
 		ofClaims, _ := resolved.Volumes.Zones().Names()

@@ -13,7 +13,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"pgregory.net/rapid"
 
-	fx "zonewise.dev/zonewise/internal/fixture"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 func TestMain(m *testing.M) {

@@ -10,10 +10,10 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"pgregory.net/rapid"
 
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/fixture/seeded"
-	"zonewise.dev/zonewise/internal/fixture/stage"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/seeded"
+	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
 const otherDriver = "pd.csi.storage.gke.io"

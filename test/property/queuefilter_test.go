@@ -20,10 +20,10 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 	"pgregory.net/rapid"
 
-	fx "zonewise.dev/zonewise/internal/fixture"
-	"zonewise.dev/zonewise/internal/fixture/seeded"
 	"zonewise.dev/zonewise/internal/upstream/queuefilter"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/seeded"
 )
 
 // madeUp is a plugin with drawn events. Its hint wakes the pod that the event's object names, and it holds the pods in closed.

@@ -9,9 +9,9 @@ import (
 
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/simulator"
 )
 
 func (a *auditor) checkNodes() {
@@ -21,26 +21,26 @@ func (a *auditor) checkNodes() {
 			continue
 		}
 		ours := a.isOursAlone(n)
-		for _, gauge := range a.Gauges(n) {
-			ref, message := workloads.RefTo(cluster.Node, node), fmt.Sprintf("It has %s.", gauge.Reading())
+		for _, limit := range a.Usages(n) {
+			ref, message := workloads.RefTo(cluster.Node, node), fmt.Sprintf("It has %s.", limit.Reading())
 			switch {
-			case gauge.Used > gauge.Most:
-				a.find(NodePastLimit, ref, message, a.CureOverload(n, &gauge, ours))
+			case limit.Used > limit.Most:
+				a.find(NodePastLimit, ref, message, a.CureOverload(n, &limit, ours))
 			// zonewise fills a node up to its limits on purpose, and orders the next one.
-			case a.isNear(&gauge) && (!ours || a.IsSupplied(&gauge)):
+			case a.isNear(&limit) && (!ours || a.IsSupplied(&limit)):
 				a.find(NodeNearLimit, ref, message, "Add a node in its zone before more disks come. "+
-					cmp.Or(a.Prevention(n, &gauge, ours), "For pods that zonewise schedules, it orders that node itself."))
+					cmp.Or(a.Prevention(n, &limit, ours), "For pods that zonewise schedules, it orders that node itself."))
 			}
 		}
 	}
 }
 
-func (a *auditor) isNear(gauge *limits.Gauge) bool {
-	return gauge.Used > 0 && 100*float64(gauge.Used) >= float64(a.NearPercent)*float64(gauge.Most)
+func (a *auditor) isNear(limit *limits.LimitUsage) bool {
+	return limit.Used > 0 && 100*float64(limit.Used) >= float64(a.NearPercent)*float64(limit.Most)
 }
 
 // isOursAlone reports whether zonewise placed all of the node's pods that have disks.
-func (a *auditor) isOursAlone(n *fit.Node) bool {
-	withDisks := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *v1.Pod) bool { return !volumes.Any(pod) || fit.IsDaemon(pod) })
+func (a *auditor) isOursAlone(n *simulator.Node) bool {
+	withDisks := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *v1.Pod) bool { return !volumes.Any(pod) || simulator.IsDaemon(pod) })
 	return len(withDisks) > 0 && !slices.ContainsFunc(withDisks, func(pod *v1.Pod) bool { return !a.IsOurs(pod) })
 }

@@ -13,10 +13,10 @@ import (
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/spread"
-	"zonewise.dev/zonewise/internal/volumes"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
 )
 
 // placement is where a workload's disks hold its replicas.
@@ -66,7 +66,7 @@ func (a *auditor) checkPlacement(w *workloads.Workload) {
 		a.checkOneZone(p)
 		return
 	}
-	next := a.Pod(p.next, fit.FullProfile())
+	next := a.Pod(p.next, simulator.FullProfile())
 	for _, c := range next.Spread.Constraints {
 		if c.IsZonal() && (a.checkSkew(p, c) || a.checkMajority(p, c, next)) {
 			return
@@ -133,7 +133,7 @@ func (a *auditor) checkSkew(p *placement, c *spread.Constraint) bool {
 
 // checkMajority finds what stock leaves when a third zone had no node: the spread
 // is met between two zones, and nothing in the cluster shows the third any more.
-func (a *auditor) checkMajority(p *placement, c *spread.Constraint, next *fit.Pod) bool {
+func (a *auditor) checkMajority(p *placement, c *spread.Constraint, next *simulator.Pod) bool {
 	_, listed := p.byAffinity.Intersect(p.byClass).Names()
 	if saysTwo := listed || c.MinDomains > 1 || len(next.Eligibility.Offers) > 0; saysTwo || len(p.perZone) != 2 || len(c.KnownDomains()) > 2 {
 		return false

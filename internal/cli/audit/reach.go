@@ -12,8 +12,8 @@ import (
 	"zonewise.dev/zonewise/internal/cli/diagnose"
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/workloads"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/simulator"
 )
 
 // stranding is where some claims are, and what would bring their pods there.
@@ -28,7 +28,7 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 		if len(disks) == 0 || r.Pod != nil && r.Pod.Spec.NodeName != "" && !a.IsLost(r.Pod.Spec.NodeName) || disks.Zones().IsEmpty() && r.Pod != nil {
 			continue
 		}
-		p := a.Pod(podFor(w, r, disks), fit.FullProfile())
+		p := a.Pod(podFor(w, r, disks), simulator.FullProfile())
 		p.Volumes = disks
 		if a.HasNodeFor(p) {
 			continue

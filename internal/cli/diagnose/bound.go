@@ -13,10 +13,10 @@ import (
 
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/simulator"
 )
 
 // settleWithin is how long it may take to make, attach or detach a disk, or to give up a lost node's pods.
@@ -30,7 +30,7 @@ func (d *Doctor) IsLost(name string) bool {
 
 // isMarooned reports whether the pod has stayed on a lost node, keeping from its successor a name or a disk that it needs.
 func (d *Doctor) isMarooned(pod *v1.Pod) bool {
-	if pod.Spec.NodeName == "" || !d.IsLost(pod.Spec.NodeName) || fit.IsDaemon(pod) {
+	if pod.Spec.NodeName == "" || !d.IsLost(pod.Spec.NodeName) || simulator.IsDaemon(pod) {
 		return false
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); !volumes.Any(pod) && (owner == nil || owner.Kind != string(cluster.StatefulSet)) {
@@ -43,19 +43,19 @@ func (d *Doctor) isMarooned(pod *v1.Pod) bool {
 	return node != nil && d.Now.Sub(groups.Readiness(node).LastTransitionTime.Time) >= settleWithin
 }
 
-func (d *Doctor) judgeMarooned(pod *v1.Pod) Verdict {
+func (d *Doctor) judgeMarooned(pod *v1.Pod) Diagnosis {
 	name, lead := pod.Spec.NodeName, "It is bound to"
 	if pod.DeletionTimestamp != nil {
 		lead = "It cannot finish terminating on"
 	}
 	const holds = "%s node %s, which %s, so no other pod can take its place."
 	if d.View.Nodes.Get(name) == nil {
-		return Verdict{
+		return Diagnosis{
 			State: Hung, Why: fmt.Sprintf(holds, lead, name, "does not exist"),
 			Cure: fmt.Sprintf("Once you are sure that the machine is off: kubectl delete pod -n %s %s --force", pod.Namespace, pod.Name),
 		}
 	}
-	return Verdict{State: Hung, Why: fmt.Sprintf(holds, lead, name, "is unreachable"), Cure: cureUnreachable(name)}
+	return Diagnosis{State: Hung, Why: fmt.Sprintf(holds, lead, name, "is unreachable"), Cure: cureUnreachable(name)}
 }
 
 func cureUnreachable(node string) string {
@@ -63,16 +63,16 @@ func cureUnreachable(node string) string {
 		node, v1.TaintNodeOutOfService)
 }
 
-func (d *Doctor) judgeBound(pod *v1.Pod) Verdict {
+func (d *Doctor) judgeBound(pod *v1.Pod) Diagnosis {
 	name := pod.Spec.NodeName
-	starting := Verdict{
+	starting := Diagnosis{
 		State: Starting, Why: fmt.Sprintf("It is bound to node %s, and no zone or limit keeps its disks from that.", name),
 		Cure: "If it does not start, the cause is on the node: see its events.",
 	}
-	node, p := d.Node(name), &fit.Pod{Pod: pod, Volumes: volumes.Of(d.View, pod)}
+	node, p := d.Node(name), &simulator.Pod{Pod: pod, Volumes: volumes.Of(d.View, pod)}
 	switch missing := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Claim == nil }); {
 	case node == nil:
-		return Verdict{State: Hung, Why: fmt.Sprintf("It is bound to node %s, which does not exist.", name), Cure: "Delete the pod, so that it is scheduled again."}
+		return Diagnosis{State: Hung, Why: fmt.Sprintf("It is bound to node %s, which does not exist.", name), Cure: "Delete the pod, so that it is scheduled again."}
 	case missing >= 0:
 		v := obstructed(p.Volumes[missing].Problem)
 		v.State = Hung
@@ -83,17 +83,17 @@ func (d *Doctor) judgeBound(pod *v1.Pod) Verdict {
 		return starting
 	}
 	if !p.Reaches(d.Model, node) {
-		return Verdict{
+		return Diagnosis{
 			State: Hung, Why: fmt.Sprintf("It is bound to node %s, which cannot reach its disks in %s.", name, p.Volumes.Zones()),
 			Cure: "Make the pod again without a nodeName, so that a scheduler places it.",
 		}
 	}
 	need := d.Machines.Need(d.View, pod)
-	for _, gauge := range d.Gauges(node) {
-		if gauge.Used > gauge.Most && (gauge.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.Machines.Counts(&gauge, need)) {
-			return Verdict{
-				State: Hung, Why: fmt.Sprintf("It is bound to node %s, which is past a limit: it has %s.", name, gauge.Reading()),
-				Cure: d.CureOverload(node, &gauge, d.IsOurs(pod)),
+	for _, limit := range d.Usages(node) {
+		if limit.Used > limit.Most && (limit.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.Machines.Counts(&limit, need)) {
+			return Diagnosis{
+				State: Hung, Why: fmt.Sprintf("It is bound to node %s, which is past a limit: it has %s.", name, limit.Reading()),
+				Cure: d.CureOverload(node, &limit, d.IsOurs(pod)),
 			}
 		}
 	}
@@ -138,8 +138,8 @@ func (d *Doctor) awaited(pod *v1.Pod) (disks []volumes.DiskID) {
 	return disks
 }
 
-// judgeAttaching goes by what the attachments show, however young they are. If they show nothing, it returns the zero Verdict.
-func (d *Doctor) judgeAttaching(p *fit.Pod, awaited []volumes.DiskID) (silent Verdict) {
+// judgeAttaching goes by what the attachments show, however young they are. If they show nothing, it returns the zero Diagnosis.
+func (d *Doctor) judgeAttaching(p *simulator.Pod, awaited []volumes.DiskID) (silent Diagnosis) {
 	for _, disk := range awaited {
 		subject, claim := "disk "+disk.Handle, (*v1.PersistentVolumeClaim)(nil)
 		if i := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return volumes.DiskOfClaim(d.View, v.Claim).DiskID == disk }); i >= 0 {
@@ -153,12 +153,12 @@ func (d *Doctor) judgeAttaching(p *fit.Pod, awaited []volumes.DiskID) (silent Ve
 					return d.judgeHeld(lead, claim, attachment)
 				}
 			case failure != nil:
-				return Verdict{
+				return Diagnosis{
 					State: Hung, Why: screen.Sentence(fmt.Sprintf("%s does not attach. Its driver says: %.500s", lead, failure.Message)),
 					Cure: "Go by the driver's message. If it speaks of a limit, delete the pod, and state that limit in a VolumeLimit. " + seeAttachment(attachment),
 				}
 			default:
-				silent = Verdict{
+				silent = Diagnosis{
 					State: Hung, Why: lead + " is not attached yet.",
 					Cure: fmt.Sprintf("Check that the controller of driver %s runs. %s", attachment.Spec.Attacher, seeAttachment(attachment)),
 				}
@@ -175,7 +175,7 @@ func (d *Doctor) isShared(claim *v1.PersistentVolumeClaim) bool {
 }
 
 // judgeHeld is for a disk that another node has, which Kubernetes calls a Multi-Attach error.
-func (d *Doctor) judgeHeld(lead string, claim *v1.PersistentVolumeClaim, attachment *storagev1.VolumeAttachment) Verdict {
+func (d *Doctor) judgeHeld(lead string, claim *v1.PersistentVolumeClaim, attachment *storagev1.VolumeAttachment) Diagnosis {
 	other := attachment.Spec.NodeName
 	why := fmt.Sprintf("%s is still attached to node %s", lead, other)
 	cure := fmt.Sprintf("No pod uses it there: check that the controller of driver %s runs. %s", attachment.Spec.Attacher, seeAttachment(attachment))
@@ -194,7 +194,7 @@ func (d *Doctor) judgeHeld(lead string, claim *v1.PersistentVolumeClaim, attachm
 		why += fmt.Sprintf(", where pod %s uses it", pods[user].Name)
 		cure = "One node at a time can have it: stop that pod, or give each its own claim. A Deployment with such a disk needs the strategy Recreate."
 	}
-	return Verdict{State: Hung, Why: screen.Sentence(why), Cure: cure}
+	return Diagnosis{State: Hung, Why: screen.Sentence(why), Cure: cure}
 }
 
 func seeAttachment(attachment *storagev1.VolumeAttachment) string {

@@ -11,10 +11,10 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"zonewise.dev/zonewise/internal/cli/snapshot"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/scaleup/plan"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -39,8 +39,8 @@ const (
 // NeedsCure reports whether somebody has to act.
 func (s State) NeedsCure() bool { return s == Stuck || s == Hung }
 
-// Verdict is how a pod stands, in sentences.
-type Verdict struct {
+// Diagnosis is how a pod stands, in sentences.
+type Diagnosis struct {
 	State State  `json:"state"`
 	Why   string `json:"why"`
 	// Cure is what to do next, or "" if nothing.
@@ -65,32 +65,32 @@ func New(s *snapshot.Snapshot) *Doctor {
 
 // ProfileOf returns the rules of the pod's scheduler. Stock has no VolumeTopology,
 // but its own plugins hold a pod to the same zones, and that one can name them.
-func (d *Doctor) ProfileOf(pod *v1.Pod) fit.Profile { return profile(d.IsOurs(pod)) }
+func (d *Doctor) ProfileOf(pod *v1.Pod) simulator.Profile { return profile(d.IsOurs(pod)) }
 
-func profile(ours bool) fit.Profile {
+func profile(ours bool) simulator.Profile {
 	if ours {
-		return fit.FullProfile()
+		return simulator.FullProfile()
 	}
-	return fit.Profile{VolumeTopology: true}
+	return simulator.Profile{VolumeTopology: true}
 }
 
 // Judge says how the pod stands.
-func (d *Doctor) Judge(pod *v1.Pod) Verdict {
+func (d *Doctor) Judge(pod *v1.Pod) Diagnosis {
 	switch {
 	case pod.Status.Phase == v1.PodSucceeded, pod.Status.Phase == v1.PodFailed:
-		return Verdict{State: Ended, Why: fmt.Sprintf("Its phase is %s, so it needs no node.", pod.Status.Phase)}
+		return Diagnosis{State: Ended, Why: fmt.Sprintf("Its phase is %s, so it needs no node.", pod.Status.Phase)}
 	case d.isMarooned(pod):
 		return d.judgeMarooned(pod)
 	case pod.DeletionTimestamp != nil:
-		return Verdict{State: Ended, Why: "It is being deleted."}
+		return Diagnosis{State: Ended, Why: "It is being deleted."}
 	case pod.Status.Phase == v1.PodRunning:
-		return Verdict{State: Running, Why: fmt.Sprintf("It runs on node %s.", pod.Spec.NodeName)}
+		return Diagnosis{State: Running, Why: fmt.Sprintf("It runs on node %s.", pod.Spec.NodeName)}
 	case pod.Spec.NodeName != "":
 		return d.judgeBound(pod)
 	case len(pod.Spec.SchedulingGates) > 0:
-		return Verdict{State: Waiting, Why: fmt.Sprintf("No scheduler will look at it until its gate %s is removed.", pod.Spec.SchedulingGates[0].Name)}
+		return Diagnosis{State: Waiting, Why: fmt.Sprintf("No scheduler will look at it until its gate %s is removed.", pod.Spec.SchedulingGates[0].Name)}
 	case pod.Status.NominatedNodeName != "" && d.View.Nodes.Get(pod.Status.NominatedNodeName) != nil:
-		return Verdict{State: Waiting, Why: fmt.Sprintf("Node %s is set aside for it, once pods and disks have left that.", pod.Status.NominatedNodeName)}
+		return Diagnosis{State: Waiting, Why: fmt.Sprintf("Node %s is set aside for it, once pods and disks have left that.", pod.Status.NominatedNodeName)}
 	default:
 		return d.judgeUnbound(pod)
 	}
@@ -102,35 +102,35 @@ func HandOver(pods string) string {
 }
 
 // CureOverload says what to do about a node that is past a limit, whose pods zonewise did or did not all place.
-func (d *Doctor) CureOverload(node *fit.Node, gauge *limits.Gauge, ours bool) string {
+func (d *Doctor) CureOverload(node *simulator.Node, limit *limits.LimitUsage, ours bool) string {
 	const now = "Cordon the node, and delete its pods that cannot start so that they are placed again."
-	if prevention := d.Prevention(node, gauge, ours); prevention != "" {
+	if prevention := d.Prevention(node, limit, ours); prevention != "" {
 		return now + " " + prevention
 	}
 	return now
 }
 
 // Prevention says how to make the scheduler keep to a limit, or is "" if it does already.
-func (d *Doctor) Prevention(node *fit.Node, gauge *limits.Gauge, ours bool) string {
+func (d *Doctor) Prevention(node *simulator.Node, limit *limits.LimitUsage, ours bool) string {
 	handOver := HandOver("the node's pods")
 	switch {
-	case d.IsSupplied(gauge) && ours:
-		return fmt.Sprintf("The cluster lacks VolumeLimit %s: apply it, so that zonewise keeps to it.", gauge.Limit)
-	case d.IsSupplied(gauge):
-		return fmt.Sprintf("The default scheduler does not know this limit: apply VolumeLimit %s, and %s.", gauge.Limit, handOver)
-	case ours, isPlainCount(node, gauge):
+	case d.IsSupplied(limit) && ours:
+		return fmt.Sprintf("The cluster lacks VolumeLimit %s: apply it, so that zonewise keeps to it.", limit.Limit)
+	case d.IsSupplied(limit):
+		return fmt.Sprintf("The default scheduler does not know this limit: apply VolumeLimit %s, and %s.", limit.Limit, handOver)
+	case ours, isPlainCount(node, limit):
 		return ""
-	case gauge.Limit != "":
+	case limit.Limit != "":
 		return fmt.Sprintf("The default scheduler does not read VolumeLimits: %s.", handOver)
 	default:
 		return fmt.Sprintf("The default scheduler does not know what these volumes cost a node: %s.", handOver)
 	}
 }
 
-// isPlainCount reports whether the gauge is one that stock keeps too: a driver's slots, one to a disk.
-func isPlainCount(node *fit.Node, gauge *limits.Gauge) bool {
-	disks := slices.DeleteFunc(node.Limits().Usage.Disks(), func(disk volumes.Disk) bool { return disk.Driver != gauge.Driver })
-	return gauge.Kind == limits.Slots && gauge.Limit == "" && gauge.Used == int64(len(disks))
+// isPlainCount reports whether the limit is one that stock keeps too: a driver's slots, one to a disk.
+func isPlainCount(node *simulator.Node, limit *limits.LimitUsage) bool {
+	disks := slices.DeleteFunc(node.Limits().Usage.Disks(), func(disk volumes.Disk) bool { return disk.Driver != limit.Driver })
+	return limit.Kind == limits.Slots && limit.Limit == "" && limit.Used == int64(len(disks))
 }
 
 // scheduling returns the pod's PodScheduled condition, or nil.

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/volumes"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
 )
 
 // Tally is the nodes that give a pod the same answer.
@@ -21,13 +21,13 @@ type Tally struct {
 
 	// kind is Answer without its numbers.
 	kind  string
-	limit *limits.Gauge
+	limit *limits.LimitUsage
 	// barred is set if no amount of room on those nodes would help.
 	barred bool
 	fits   bool
 }
 
-// The answers that are not a fit.Refusal's.
+// The answers that are not a simulator.Refusal's.
 const (
 	answerFits      = "fits"
 	answerBooting   = "cannot use a node that is still booting"
@@ -39,9 +39,9 @@ const (
 // survey is how one zone's nodes answer all pods of one Shape.
 type survey struct {
 	refusals []Tally
-	carriers []*fit.Node
+	carriers []*simulator.Node
 	// admitting are the nodes that would carry such a pod if they had room, or once they have booted.
-	admitting []*fit.Node
+	admitting []*simulator.Node
 }
 
 type surveyKey struct{ shape, zone string }
@@ -49,7 +49,7 @@ type surveyKey struct{ shape, zone string }
 // maxSurveys bounds the memory that pods of ever new shapes can take.
 const maxSurveys = 512
 
-func (d *Doctor) survey(p *fit.Pod, zone string) *survey {
+func (d *Doctor) survey(p *simulator.Pod, zone string) *survey {
 	key := surveyKey{p.Shape, zone}
 	if s := d.surveys[key]; s != nil {
 		return s
@@ -61,9 +61,9 @@ func (d *Doctor) survey(p *fit.Pod, zone string) *survey {
 		switch n.Phase {
 		case groups.Booting:
 			twin := d.Booted(n)
-			t.Answer, t.barred = answerBooting, twin == nil || d.Carries(p, twin).IsByPlacement()
+			t.Answer, t.barred = answerBooting, twin == nil || d.Filter(p, twin).IsByPlacement()
 		case groups.Usable:
-			refusal := d.Carries(p, n)
+			refusal := d.Filter(p, n)
 			t.Answer, t.limit, t.barred, t.fits = refusal.String(), refusal.Limit, refusal.IsByPlacement(), !refusal.Refuses()
 		case groups.Unusable:
 		}
@@ -105,9 +105,9 @@ func (d *Doctor) zonesWithin(within zones.Set) []string {
 }
 
 // Answers sums up what the nodes in the zones say to a pod that is not bound. Those that came nearest to taking it are first.
-func (d *Doctor) Answers(p *fit.Pod, within zones.Set) []Tally {
+func (d *Doctor) Answers(p *simulator.Pod, within zones.Set) []Tally {
 	var all []Tally
-	welcome := d.Welcome(p)
+	allowed := d.TopologyFilter(p)
 	for _, zone := range d.zonesWithin(within) {
 		if nodes := d.Layout.InZone[zone]; zone != "" && len(nodes) > 0 && !p.Volumes.Zones().Has(zone) {
 			all = merge(all, Tally{Nodes: len(nodes), Example: nodes[0].Name, Answer: answerUnreached, barred: true})
@@ -122,7 +122,7 @@ func (d *Doctor) Answers(p *fit.Pod, within zones.Set) []Tally {
 			switch {
 			case !p.Reaches(d.Model, n):
 				t.Answer, t.barred = answerUnreached, true
-			case !welcome(n):
+			case !allowed(n):
 				t.Answer = answerUnwelcome
 			default:
 				t.Answer, t.fits = answerFits, true
@@ -138,14 +138,14 @@ func (d *Doctor) Answers(p *fit.Pod, within zones.Set) []Tally {
 }
 
 // HasNodeFor reports whether some node reaches the pod's disks and would take it, given room.
-func (d *Doctor) HasNodeFor(p *fit.Pod) bool {
+func (d *Doctor) HasNodeFor(p *simulator.Pod) bool {
 	return slices.ContainsFunc(d.zonesWithin(p.Volumes.Zones()), func(zone string) bool {
-		return slices.ContainsFunc(d.survey(p, zone).admitting, func(n *fit.Node) bool { return n.Phase == groups.Booting || p.Reaches(d.Model, n) })
+		return slices.ContainsFunc(d.survey(p, zone).admitting, func(n *simulator.Node) bool { return n.Phase == groups.Booting || p.Reaches(d.Model, n) })
 	})
 }
 
 // GroupsFor returns the groups that could give the pod a node in one of the zones, and where that is not Unavailable.
-func GroupsFor(p *fit.Pod, within zones.Set) (able []*groups.Group) {
+func GroupsFor(p *simulator.Pod, within zones.Set) (able []*groups.Group) {
 	within = within.Intersect(zones.AllBut(p.Eligibility.Unavailable...))
 	for _, offer := range p.Eligibility.Offers {
 		if len(within.Among(offer.Zones)) > 0 && Reaches(offer.Group, p.Volumes) {

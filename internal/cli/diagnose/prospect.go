@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
 	"zonewise.dev/zonewise/internal/cli/workloads"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -22,7 +22,7 @@ type prospectKey struct {
 
 // WhyUnserved says why nothing would get the pod a node in its disks' zones, though some group is eligible there.
 // It is "" if something would. The pod need not exist, so the caller says whether zonewise schedules it.
-func (d *Doctor) WhyUnserved(p *fit.Pod, ours bool) string {
+func (d *Doctor) WhyUnserved(p *simulator.Pod, ours bool) string {
 	within := p.Volumes.Zones()
 	// Karpenter sees a disk's zone, whoever schedules the pod.
 	if slices.ContainsFunc(GroupsFor(p, within), func(g *groups.Group) bool { return g.Method == v1alpha1.MethodKarpenter }) {
@@ -44,7 +44,7 @@ func (d *Doctor) WhyUnserved(p *fit.Pod, ours bool) string {
 }
 
 // planAlone asks the planner about the pod and its disks as if no other pod mattered, and returns its objection.
-func (d *Doctor) planAlone(p *fit.Pod, ours bool) string {
+func (d *Doctor) planAlone(p *simulator.Pod, ours bool) string {
 	pod := *p.Pod
 	pod.Spec.Volumes, pod.Spec.TopologySpreadConstraints = workloads.Mounts(p.Volumes), nil
 	if affinity := pod.Spec.Affinity; affinity != nil {

@@ -11,10 +11,10 @@ import (
 
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/scaleup/book"
-	"zonewise.dev/zonewise/internal/scaleup/plan"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/groupstatus"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -39,7 +39,7 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 	}
 	// This is the first round of a new leader, which also knows only what the API shows.
 	states := map[string]*plan.GroupState{}
-	for name, b := range book.OpenAll(m, func(*groups.Group) book.Memory { return book.Memory{} }, book.News{}) {
+	for name, b := range groupstatus.OpenAll(m, func(*groups.Group) groupstatus.Memory { return groupstatus.Memory{} }, groupstatus.News{}) {
 		b.JudgeDeliveries(waiting)
 		states[name] = b.State()
 	}
@@ -48,7 +48,7 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 }
 
 // newWaiting prepares a pod for the planner. One that is not ours is taken to be assisted.
-func newWaiting(m *fit.Model, pod *v1.Pod, ours bool) *plan.Pod {
+func newWaiting(m *simulator.Model, pod *v1.Pod, ours bool) *plan.Pod {
 	rules := profile(ours)
 	rules.ZoneDemand = true
 	p := plan.NewPod(m, pod, rules)
@@ -66,7 +66,7 @@ func RequestOf(order *plan.Order) *v1alpha1.Request {
 }
 
 // consultPlan completes the verdict on a pod that no node takes with what zonewise does about that.
-func (d *Doctor) consultPlan(p *fit.Pod, v *Verdict) {
+func (d *Doctor) consultPlan(p *simulator.Pod, v *Diagnosis) {
 	switch outcome := d.Outcome(p.Pod); outcome.Kind {
 	case plan.Ordered:
 		d.judgeOrder(p, outcome, v)
@@ -98,7 +98,7 @@ func notReady(g *groups.Group) (message string, broken bool) {
 	return "", false
 }
 
-func (d *Doctor) judgeOrder(p *fit.Pod, outcome plan.Outcome, v *Verdict) {
+func (d *Doctor) judgeOrder(p *simulator.Pod, outcome plan.Outcome, v *Diagnosis) {
 	order := outcome.Order
 	g, request := order.Group, RequestOf(order)
 	trouble, broken := notReady(g)

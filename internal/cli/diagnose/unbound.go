@@ -16,11 +16,11 @@ import (
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/demand"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/volumes"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/internal/simulator/demand"
 )
 
 // retryWithin is how long a scheduler may take to try a pod again, even if nothing wakes it.
@@ -31,7 +31,7 @@ func CureWithGroups() string {
 	return fmt.Sprintf("To have such nodes ordered for you, describe your node groups (kubectl zonewise init) and %s.", HandOver("the pod"))
 }
 
-func (d *Doctor) judgeUnbound(pod *v1.Pod) Verdict {
+func (d *Doctor) judgeUnbound(pod *v1.Pod) Diagnosis {
 	p := d.Pod(pod, d.ProfileOf(pod))
 	need := demand.Of(d.Model, p)
 	if p.Problem != "" {
@@ -49,7 +49,7 @@ func (d *Doctor) judgeUnbound(pod *v1.Pod) Verdict {
 		return d.judgeObstructed(p, need.Obstacle, answers)
 	}
 
-	v := Verdict{State: Stuck, NeededZones: need.Needed}
+	v := Diagnosis{State: Stuck, NeededZones: need.Needed}
 	if len(need.Needed) > 0 {
 		within = zones.Only(need.Needed...)
 	}
@@ -82,13 +82,13 @@ func (d *Doctor) judgeUnbound(pod *v1.Pod) Verdict {
 }
 
 // judgeProblem is for a pod that can run nowhere. A young one may only be ahead of the controllers that make and bind its claims.
-func (d *Doctor) judgeProblem(p *fit.Pod) Verdict {
+func (d *Doctor) judgeProblem(p *simulator.Pod) Diagnosis {
 	lasting := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Problem != "" && !isUnderWay(p.Pod, &v) })
 	switch {
 	case lasting >= 0:
 		return obstructed(p.Volumes[lasting].Problem)
 	case d.Now.Sub(p.CreationTimestamp.Time) < settleWithin && slices.ContainsFunc(p.Volumes, func(v volumes.Volume) bool { return v.Problem == p.Problem }):
-		return Verdict{State: Waiting, Why: obstructed(p.Problem).Why}
+		return Diagnosis{State: Waiting, Why: obstructed(p.Problem).Why}
 	default:
 		return obstructed(p.Problem)
 	}
@@ -109,40 +109,40 @@ func isUnderWay(pod *v1.Pod, v *volumes.Volume) bool {
 }
 
 // obstructed splits the rules' "cause: cure".
-func obstructed(obstacle string) Verdict {
-	v := Verdict{State: Stuck, Why: screen.Sentence(obstacle), Cure: "No new node would help. Change the pod or its claims."}
+func obstructed(obstacle string) Diagnosis {
+	v := Diagnosis{State: Stuck, Why: screen.Sentence(obstacle), Cure: "No new node would help. Change the pod or its claims."}
 	if i := strings.LastIndex(obstacle, ": "); i >= 0 {
 		v.Why, v.Cure = screen.Sentence(obstacle[:i]), screen.Sentence(obstacle[i+len(": "):])
 	}
 	return v
 }
 
-func (d *Doctor) judgeObstructed(p *fit.Pod, obstacle string, answers []Tally) Verdict {
+func (d *Doctor) judgeObstructed(p *simulator.Pod, obstacle string, answers []Tally) Diagnosis {
 	v := obstructed(obstacle)
 	if !strings.Contains(obstacle, ": ") && len(answers) > 0 {
 		v.Why += " " + describeAnswers(answers, true)
 		v.Cure = "No new node would help. Make room on the node that it is tied to, or replace the claim."
 	}
-	if ours := d.Pod(p.Pod, fit.FullProfile()); !d.IsOurs(p.Pod) && demand.Of(d.Model, ours).Obstacle == "" {
+	if ours := d.Pod(p.Pod, simulator.FullProfile()); !d.IsOurs(p.Pod) && demand.Of(d.Model, ours).Obstacle == "" {
 		v.Cure += fmt.Sprintf(" Or %s, whose spread lets a pod return to its disk.", HandOver("the pod"))
 	}
 	return v
 }
 
 // judgeFitting is for a pod that a node takes by the rules. Time tells whether its scheduler agrees.
-func (d *Doctor) judgeFitting(pod *v1.Pod, node string) Verdict {
+func (d *Doctor) judgeFitting(pod *v1.Pod, node string) Diagnosis {
 	age, refusal := d.Now.Sub(pod.CreationTimestamp.Time), cluster.Refusal(pod)
 	fits := fmt.Sprintf("By zones, spread, limits and requests, node %s takes it", node)
 	switch young := d.Now.Sub(d.View.Nodes.Get(node).CreationTimestamp.Time) < retryWithin; {
 	case age < retryWithin, young && refusal != nil:
-		return Verdict{State: Waiting, Why: fits + ". Its scheduler has yet to place it."}
+		return Diagnosis{State: Waiting, Why: fits + ". Its scheduler has yet to place it."}
 	case refusal == nil:
-		return Verdict{
+		return Diagnosis{
 			State: Stuck, Why: fmt.Sprintf("%s, but no scheduler has tried it in %s.", fits, duration.HumanDuration(age)),
 			Cure: fmt.Sprintf("Check that a scheduler named %q is running, or make the pod again with another schedulerName.", pod.Spec.SchedulerName),
 		}
 	default:
-		return Verdict{
+		return Diagnosis{
 			State: Stuck, Why: screen.Sentence(fmt.Sprintf("%s, but its scheduler last said: %.500s", fits, refusal.Message)),
 			Cure: "If that is out of date, it is tried again within five minutes. If not, the cause is outside zonewise's rules: go by that message.",
 		}
@@ -150,10 +150,10 @@ func (d *Doctor) judgeFitting(pod *v1.Pod, node string) Verdict {
 }
 
 // coming returns a young node that will take the pod, or nil.
-func (d *Doctor) coming(p *fit.Pod) *fit.Node {
-	welcome := d.Welcome(p)
+func (d *Doctor) coming(p *simulator.Pod) *simulator.Node {
+	allowed := d.TopologyFilter(p)
 	for survey := range d.Surveys(p, d.Zones(p)) {
-		if i := slices.IndexFunc(survey.Coming, welcome); i >= 0 {
+		if i := slices.IndexFunc(survey.Coming, allowed); i >= 0 {
 			return survey.Coming[i]
 		}
 	}

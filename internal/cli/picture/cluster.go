@@ -15,12 +15,12 @@ import (
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/demand"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/resources"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/internal/simulator/demand"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -145,7 +145,7 @@ func (a atlas) addGroup(g *groups.Group) {
 	}
 }
 
-func (z *Zone) addNode(s *snapshot.Snapshot, n *fit.Node) {
+func (z *Zone) addNode(s *snapshot.Snapshot, n *simulator.Node) {
 	z.Nodes++
 	if n.Phase == groups.Usable {
 		if z.UsableNodes++; z.State != Unavailable {
@@ -161,7 +161,7 @@ func (z *Zone) addNode(s *snapshot.Snapshot, n *fit.Node) {
 	capped := false
 	if csiNode := s.View.CSINodes.Get(n.Name); csiNode != nil {
 		for _, driver := range csiNode.Spec.Drivers {
-			gauges := s.Machines.GaugesOf(load, driver.Name)
+			gauges := s.Machines.UsagesOf(load, driver.Name)
 			if g := tightest(gauges, limits.Slots); g != nil {
 				z.Slots.add(g.Used, g.Most)
 			}
@@ -174,9 +174,9 @@ func (z *Zone) addNode(s *snapshot.Snapshot, n *fit.Node) {
 	z.uncapped = z.uncapped || !capped
 }
 
-// tightest returns the gauge of the kind that has least left, or nil. It passes over one that only bars a type of disk.
-func tightest(gauges []limits.Gauge, kind limits.Kind) *limits.Gauge {
-	var least *limits.Gauge
+// tightest returns the limit of the kind that has least left, or nil. It passes over one that only bars a type of disk.
+func tightest(gauges []limits.LimitUsage, kind limits.Kind) *limits.LimitUsage {
+	var least *limits.LimitUsage
 	for i := range gauges {
 		if g := &gauges[i]; g.Kind == kind && g.Most+g.Used > 0 && (least == nil || g.Most-g.Used < least.Most-least.Used) {
 			least = g

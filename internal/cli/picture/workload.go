@@ -10,8 +10,8 @@ import (
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/internal/cli/workloads"
-	"zonewise.dev/zonewise/internal/resources"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 // Absent is the state of a replica that has claims and no pod.

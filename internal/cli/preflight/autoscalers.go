@@ -10,7 +10,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cli/autoscaler"
 	"zonewise.dev/zonewise/internal/cli/screen"
-	"zonewise.dev/zonewise/internal/groups"
+	"zonewise.dev/zonewise/internal/rules/groups"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

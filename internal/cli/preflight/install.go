@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
-	"zonewise.dev/zonewise/internal/access"
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/install/access"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

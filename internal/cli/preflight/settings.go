@@ -14,9 +14,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cli/screen"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/scaleup/book"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/groupstatus"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -65,7 +65,7 @@ func (in *inspector) judgeGroup(g *groups.Group) {
 	} else if ready != nil && ready.Status == metav1.ConditionFalse {
 		in.say(Fail, screen.Sentence(fmt.Sprintf("NodeGroup %s is not Ready: %s", g.Name, ready.Message)), "kubectl describe nodegroup "+g.Name)
 	}
-	for _, drift := range book.Drift(in.Model, g) {
+	for _, drift := range groupstatus.Drift(in.Model, g) {
 		in.say(Warn, screen.Sentence(fmt.Sprintf("NodeGroup %s has drifted: %s", g.Name, drift)), edit)
 	}
 	if len(in.Members(g)) == 0 && slices.ContainsFunc(in.Layout.Nodes, func(node *v1.Node) bool { return len(in.Catalog.Of(node)) == 0 }) {

@@ -13,10 +13,10 @@ import (
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/discovery/draft"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/volumes"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/controllers/discovery/draft"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

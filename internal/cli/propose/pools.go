@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/discovery/draft"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/controllers/discovery/draft"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

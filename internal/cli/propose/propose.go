@@ -16,7 +16,7 @@ import (
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/discovery/draft"
+	"zonewise.dev/zonewise/internal/controllers/discovery/draft"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"zonewise.dev/zonewise/internal/fixture/seeded"
+	"zonewise.dev/zonewise/test/fixture/seeded"
 )
 
 func TestWrappingKeepsEveryWordWithinTheWidth(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 

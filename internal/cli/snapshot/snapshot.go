@@ -14,17 +14,17 @@ import (
 	"k8s.io/utils/clock"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/presets"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/install/presets"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // Snapshot is one moment of a cluster. Its Model has the cluster's own VolumeLimits only, as the scheduler does.
 type Snapshot struct {
-	*fit.Model
+	*simulator.Model
 	// Machines has the presets and Options.Limits too: all that is known of what a node can attach.
 	Machines *limits.Rules
 	// Gaps say what could not be read, and what that leaves unchecked.
@@ -64,15 +64,15 @@ func (s *Snapshot) IsOurs(pod *v1.Pod) bool {
 	return slices.Contains(s.schedulers, pod.Spec.SchedulerName)
 }
 
-// Gauges returns the node's limits with what is in use of each.
-func (s *Snapshot) Gauges(node *fit.Node) []limits.Gauge {
+// Usages returns the node's limits with what is in use of each.
+func (s *Snapshot) Usages(node *simulator.Node) []limits.LimitUsage {
 	load := node.Limits()
-	return append(s.Machines.Gauges(load), s.Machines.CostGauges(load)...)
+	return append(s.Machines.Usages(load), s.Machines.CostUsages(load)...)
 }
 
-// IsSupplied reports whether the gauge's limit is a preset or from a file, so that no scheduler knows it.
-func (s *Snapshot) IsSupplied(gauge *limits.Gauge) bool {
-	return slices.Contains(s.supplied, gauge.Limit)
+// IsSupplied reports whether the limit's limit is a preset or from a file, so that no scheduler knows it.
+func (s *Snapshot) IsSupplied(limit *limits.LimitUsage) bool {
+	return slices.Contains(s.supplied, limit.Limit)
 }
 
 // builder collects the objects of a Snapshot.
@@ -150,7 +150,7 @@ func (b *builder) finish(now time.Time) (*Snapshot, error) {
 	}
 	s.Gaps = append(s.Gaps, b.idleLimits()...)
 	s.Machines, s.schedulers = limits.NewRules(machines.View), b.Schedulers
-	s.Model = fit.NewCluster(view, groups.NewRegistry(view), limits.NewLedger(view, stopped{now})).Model(now)
+	s.Model = simulator.NewCluster(view, groups.NewRegistry(view), limits.NewLedger(view, stopped{now})).Model(now)
 	return s, nil
 }
 

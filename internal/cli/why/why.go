@@ -16,12 +16,13 @@ import (
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/groups"
-	"zonewise.dev/zonewise/internal/resources"
-	"zonewise.dev/zonewise/internal/scaleup/plan"
-	"zonewise.dev/zonewise/internal/volumes"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -29,7 +30,7 @@ import (
 type Report struct {
 	Pod       workloads.Ref `json:"pod"`
 	Scheduler string        `json:"scheduler"`
-	diagnose.Verdict
+	diagnose.Diagnosis
 	Volumes []Volume `json:"volumes,omitempty"`
 	Spread  []Spread `json:"spread,omitempty"`
 	// Node and Limits are set for a pod that is bound. Nodes and Groups are for one that is not.
@@ -112,7 +113,7 @@ type Event struct {
 
 type teller struct {
 	*diagnose.Doctor
-	pod *fit.Pod
+	pod *simulator.Pod
 }
 
 // Explain tells the story of one of the snapshot's Subjects.
@@ -121,11 +122,11 @@ func Explain(s *snapshot.Snapshot, pod *v1.Pod) *Report {
 	t := teller{d, d.Pod(pod, d.ProfileOf(pod))}
 	r := &Report{
 		Pod: workloads.RefTo(cluster.Pod, pod), Scheduler: cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName), Node: pod.Spec.NodeName,
-		Verdict: d.Judge(pod), Volumes: t.volumes(), Spread: t.spread(), Events: t.events(),
+		Diagnosis: d.Judge(pod), Volumes: t.volumes(), Spread: t.spread(), Events: t.events(),
 	}
 	if node := d.Node(pod.Spec.NodeName); node != nil {
-		for _, gauge := range d.Gauges(node) {
-			r.Limits = append(r.Limits, gauge.Reading())
+		for _, limit := range d.Usages(node) {
+			r.Limits = append(r.Limits, limit.Reading())
 		}
 	}
 	if r.waits = pod.Spec.NodeName == "" && r.State != diagnose.Ended; r.waits {
@@ -154,9 +155,9 @@ func (t teller) volumes() []Volume {
 }
 
 func (t teller) spread() []Spread {
-	within := t.pod.Volumes.Zones()
-	_, fixed := within.Single()
-	waived, p := fixed && t.pod.Profile.ZoneSpread, t.pod
+	waived, p := t.pod.Profile.ZoneSpread && slices.ContainsFunc(t.pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
+		return spread.IsExempt(t.View, t.pod.Volumes, c.TopologyKey)
+	}), t.pod
 	if waived {
 		// The rules skip such a pod's constraints, so ask them about its like without a disk.
 		diskless := *t.pod.Pod
@@ -165,8 +166,8 @@ func (t teller) spread() []Spread {
 	}
 	var all []Spread
 	for _, c := range p.Spread.Constraints {
-		s := Spread{Key: c.Key, Selector: c.Selects(), MaxSkew: c.MaxSkew, MinDomains: c.MinDomains, Waived: waived && c.IsZonal(), Domains: []Domain{}}
-		verdict := c.Verdict()
+		s := Spread{Key: c.Key, Selector: c.Selects(), MaxSkew: c.MaxSkew, MinDomains: c.MinDomains, Waived: waived && spread.IsExempt(t.View, t.pod.Volumes, c.Key), Domains: []Domain{}}
+		verdict := c.Skew()
 		for _, name := range c.KnownDomains() {
 			s.Domains = append(s.Domains, Domain{
 				Name: name, Replicas: c.Count(name), Allowed: s.Waived || verdict.Allows(name),
@@ -190,7 +191,7 @@ func (t teller) nodes() []Nodes {
 
 func (t teller) groups() []Group {
 	// A group is judged as zonewise would, also for a pod that it does not schedule yet.
-	p := t.Pod(t.pod.Pod, fit.FullProfile())
+	p := t.Pod(t.pod.Pod, simulator.FullProfile())
 	var all []Group
 	for _, g := range t.Catalog.Groups {
 		judged := Group{Name: g.Name, Method: g.Method, Unavailable: map[string]string{}}
@@ -206,7 +207,7 @@ func (t teller) groups() []Group {
 			for _, zone := range judged.EligibleIn {
 				if g.IsDisabled(zone) {
 					judged.Unavailable[zone] = g.WhyUnavailable(zone, nil)
-				} else if mark := p.Eligibility.Offers[i].Mark(zone); mark != nil {
+				} else if mark := p.Eligibility.Offers[i].Failure(zone); mark != nil {
 					judged.Unavailable[zone] = fmt.Sprintf("%s, %s ago", cmp.Or(mark.Message, string(mark.Reason)), t.age(mark.At.Time))
 				}
 			}

@@ -21,7 +21,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 // Binder wraps a stock binder. Like that one, it expects one scheduling cycle at a time.

@@ -17,7 +17,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 // focus is what the stock binder is working on. Its listers take no such argument, so they read it from here.

@@ -42,5 +42,5 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 		hints.When(fwk.PersistentVolume, fwk.Add|fwk.Update|fwk.Delete, func(_ *v1.Pod, before, after *v1.PersistentVolume) bool {
 			return after == nil || after.Spec.ClaimRef == nil || before != nil && after.Spec.Capacity.Storage().Cmp(*before.Spec.Capacity.Storage()) < 0
 		}),
-	}, pl.host.ProfileBuilt(pl.handle.ProfileName())
+	}, pl.shared.ProfileBuilt(pl.handle.ProfileName())
 }

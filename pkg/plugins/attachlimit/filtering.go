@@ -12,17 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 const stateKey fwk.StateKey = Name
 
 type state struct {
 	need *limits.Need
-	// draw is nil unless the pod has new claims on pools. takes is what Reserve holds of them.
-	draw  *limits.Draw
-	takes []limits.Take
+	// poolClaims is nil unless the pod has new claims on pools. takes is what Reserve holds of them.
+	poolClaims *limits.PoolClaims
+	takes      []limits.Take
 
 	// victims are the pods that preemption thinks of evicting. Their attachments would go with them.
 	// It is not nil on a node that the framework has copied and changed, whose usage is not worth keeping.
@@ -61,20 +61,20 @@ func readState(cycle fwk.CycleState) (*state, *fwk.Status) {
 }
 
 func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	if err := pl.host.CycleStarted(); err != nil {
+	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
-	rules := pl.host.Usage.Refresh()
+	rules := pl.shared.Usage.Refresh()
 	if !rules.TakeResources() && !volumes.Any(pod) {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
-	need := rules.Need(pl.host.View, pod)
+	need := rules.Need(pl.shared.View, pod)
 	if need.Problem != "" {
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, need.Problem)
 	}
-	pl.host.Pools.Sync()
+	pl.shared.Pools.Sync()
 	cycle.Write(stateKey, &state{
-		need: need, draw: pl.host.Pools.Draw(volumes.Of(pl.host.View, pod)),
+		need: need, poolClaims: pl.shared.Pools.PoolClaimsOf(volumes.Of(pl.shared.View, pod)),
 		found: &findings{kinds: sets.New[limits.Kind](), lingering: sets.New[string](), fullness: map[string]float64{}},
 	})
 	return nil, nil
@@ -89,31 +89,31 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, inf
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) did not detach the volumes of earlier victims")
 	}
 	node := pl.limitsOf(s, info)
-	gauge, fullness := s.need.Weigh(node)
-	if s.draw != nil && (gauge == nil || !gauge.IsFinal()) {
-		if _, pool := s.draw.On(info.Node().Labels, nil, false); pool != nil {
-			gauge = pool
+	limit, fullness := s.need.Weigh(node)
+	if s.poolClaims != nil && (limit == nil || !limit.IsFinal()) {
+		if _, pool := s.poolClaims.On(info.Node().Labels, nil, false); pool != nil {
+			limit = pool
 		}
 	}
-	if gauge == nil && fullness <= pl.knee {
+	if limit == nil && fullness <= pl.knee {
 		return nil
 	}
 
 	s.found.mu.Lock()
 	defer s.found.mu.Unlock()
-	if name := info.Node().Name; gauge == nil {
+	if name := info.Node().Name; limit == nil {
 		// A node with nominated pods is filtered with and without them.
 		s.found.fullness[name] = max(s.found.fullness[name], fullness)
 		return nil
 	}
-	s.found.kinds.Insert(gauge.Kind)
-	if gauge.IsFinal() {
-		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gauge.Reason())
+	s.found.kinds.Insert(limit.Kind)
+	if limit.IsFinal() {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, limit.Reason())
 	}
 	if node.Usage.Lingers() {
 		s.found.lingering.Insert(info.Node().Name)
 	}
-	return fwk.NewStatus(fwk.Unschedulable, gauge.Reason())
+	return fwk.NewStatus(fwk.Unschedulable, limit.Reason())
 }
 
 // limitsOf reads the NodeInfo, which has the assumed pods, and the framework's changes for preemption and nominated pods.
@@ -133,15 +133,15 @@ func (pl *plugin) limitsOf(s *state, info fwk.NodeInfo) *limits.Node {
 		if len(infos) > 0 {
 			stamp.Last = infos[len(infos)-1].GetPod()
 		}
-		usage, drivers = pl.host.Usage.Read(node.Name, stamp, pods)
+		usage, drivers = pl.shared.Usage.Read(node.Name, stamp, pods)
 	} else {
 		leaving := sets.New[volumes.DiskID]()
 		for _, victim := range s.victims {
-			for disk := range limits.DisksOf(pl.host.View, victim) {
+			for disk := range limits.DisksOf(pl.shared.View, victim) {
 				leaving.Insert(disk.DiskID)
 			}
 		}
-		usage, drivers = limits.Count(pl.host.View, node.Name, pods, leaving), limits.DriversOf(pl.host.View.CSINodes.Get(node.Name))
+		usage, drivers = limits.Count(pl.shared.View, node.Name, pods, leaving), limits.DriversOf(pl.shared.View.CSINodes.Get(node.Name))
 	}
 	if s.settled {
 		usage = usage.Settled()

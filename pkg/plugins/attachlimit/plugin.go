@@ -1,6 +1,6 @@
 // Package attachlimit is the AttachLimit plugin, which takes NodeVolumeLimits'
 // place. It keeps a pod off a node that cannot carry its volumes. It is a thin
-// adapter of internal/limits.
+// adapter of internal/rules/limits.
 package attachlimit
 
 import (
@@ -14,7 +14,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/ptr"
 
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -22,7 +22,7 @@ import (
 const Name = v1alpha1.PluginAttachLimit
 
 type plugin struct {
-	host   *host.Host
+	shared *shared.State
 	handle fwk.Handle
 	// knee is the fullness, from 0 to 1, above which the score falls.
 	knee float64
@@ -42,9 +42,9 @@ var (
 )
 
 // Factory returns the plugin's factory.
-func Factory(h *host.Host) frameworkruntime.PluginFactory {
+func Factory(common *shared.State) frameworkruntime.PluginFactory {
 	return func(_ context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-		args, err := host.DecodeArgs[v1alpha1.AttachLimitArgs](object)
+		args, err := shared.DecodeArgs[v1alpha1.AttachLimitArgs](object)
 		if err != nil {
 			return nil, err
 		}
@@ -52,8 +52,8 @@ func Factory(h *host.Host) frameworkruntime.PluginFactory {
 		if percent < 0 || percent > 100 {
 			return nil, fmt.Errorf("args.headroomFromPercent is %d: use 0 to 100", percent)
 		}
-		h.Profile(handle.ProfileName()).AttachLimit = true
-		return &plugin{host: h, handle: handle, knee: float64(percent) / 100, waits: cache.NewExpiring()}, nil
+		common.Profile(handle.ProfileName()).AttachLimit = true
+		return &plugin{shared: common, handle: handle, knee: float64(percent) / 100, waits: cache.NewExpiring()}, nil
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"zonewise.dev/zonewise/internal/metrics"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 // rememberWaitsFor is how long a pod's waits are kept after its last attempt. The queue tries every waiting pod again within five minutes.
@@ -47,7 +47,7 @@ func (pl *plugin) RemovePod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, 
 		return status
 	}
 	if node := info.Node().Name; len(s.victims) == 0 {
-		s.settled = !s.waits.timedOut(node, s.now) && !hasStuckDetach(pl.host.View.AttachmentsOn(node), s.now)
+		s.settled = !s.waits.timedOut(node, s.now) && !hasStuckDetach(pl.shared.View.AttachmentsOn(node), s.now)
 	}
 	s.victims[victim.GetPod().UID] = victim.GetPod()
 	return nil
@@ -97,7 +97,7 @@ func (pl *plugin) updateWaits(ctx context.Context, cycle fwk.CycleState, s *stat
 		}
 		// The queue knows of a nomination before the pod's status shows it.
 		nominated := slices.ContainsFunc(pl.handle.NominatedPodsForNode(node), func(p fwk.PodInfo) bool { return p.GetPod().UID == pod.UID })
-		helps := (nominated || !hasStuckDetach(pl.host.View.AttachmentsOn(node), s.now)) && pl.fitsOnceDetached(ctx, cycle, s, pod, info)
+		helps := (nominated || !hasStuckDetach(pl.shared.View.AttachmentsOn(node), s.now)) && pl.fitsOnceDetached(ctx, cycle, s, pod, info)
 		if old, ok := before[node]; ok && (helps || before.timedOut(node, s.now)) {
 			after[node] = old
 		}

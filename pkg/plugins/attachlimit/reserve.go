@@ -11,24 +11,24 @@ import (
 // no hold: the pod is already assumed on its node, and is counted there.
 func (pl *plugin) Reserve(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
 	s, status := readState(cycle)
-	if status != nil || s.draw == nil {
+	if status != nil || s.poolClaims == nil {
 		return nil
 	}
 	info, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(nodeName)
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
-	takes, gauge := s.draw.On(info.Node().Labels, nil, false)
-	if gauge != nil {
-		return fwk.NewStatus(fwk.Unschedulable, gauge.Reason())
+	takes, limit := s.poolClaims.On(info.Node().Labels, nil, false)
+	if limit != nil {
+		return fwk.NewStatus(fwk.Unschedulable, limit.Reason())
 	}
 	s.takes = takes
-	pl.host.Pools.Reserve(pod.UID, info.Node(), takes)
+	pl.shared.Pools.Reserve(pod.UID, info.Node(), takes)
 	return nil
 }
 
 func (pl *plugin) Unreserve(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ string) {
 	if s, status := readState(cycle); status == nil {
-		pl.host.Pools.Unreserve(pod.UID, s.takes)
+		pl.shared.Pools.Unreserve(pod.UID, s.takes)
 	}
 }

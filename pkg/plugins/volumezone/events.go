@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/pkg/plugins/internal/hints"
 )
 
@@ -16,7 +16,7 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 	return []fwk.ClusterEventWithHint{
 		// A node may appear in, or move to, a zone of the pod's volumes.
 		hints.When(fwk.Node, fwk.Add|fwk.UpdateNodeLabel, func(pod *v1.Pod, _, node *v1.Node) bool {
-			return pl.admits(volumes.Of(pl.host.View, pod).Enforced(), node)
+			return pl.admits(volumes.Of(pl.shared.View, pod).Enforced(), node)
 		}),
 		// The pod's claim may be bound, or made anew.
 		hints.When(fwk.PersistentVolumeClaim, fwk.Add|fwk.Update, func(pod *v1.Pod, _, claim *v1.PersistentVolumeClaim) bool {
@@ -31,11 +31,11 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 			if ref != nil && hints.Mounts(pod, ref.Namespace, ref.Name) {
 				return true
 			}
-			return pv.Spec.ClaimRef == nil && volumes.Of(pl.host.View, pod).CreatesDisk()
+			return pv.Spec.ClaimRef == nil && volumes.Of(pl.shared.View, pod).CreatesDisk()
 		}),
 		// A class may be made anew with other allowedTopologies.
 		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update),
-	}, pl.host.ProfileBuilt(pl.profileName)
+	}, pl.shared.ProfileBuilt(pl.profileName)
 }
 
 // Subjects returns the pod's claims. With Subject it implements queuefilter.Selective,

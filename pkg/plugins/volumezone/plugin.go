@@ -1,6 +1,6 @@
 // Package volumezone is the VolumeTopology plugin. It keeps a pod out of the
 // zones that its volumes rule out, before any node is looked at. It is a thin
-// adapter of internal/volumes.
+// adapter of internal/rules/volumes.
 package volumezone
 
 import (
@@ -12,9 +12,9 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
-	"zonewise.dev/zonewise/internal/host"
-	"zonewise.dev/zonewise/internal/volumes"
-	"zonewise.dev/zonewise/internal/zones"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -24,7 +24,7 @@ const Name = v1alpha1.PluginVolumeTopology
 const stateKey fwk.StateKey = Name
 
 type plugin struct {
-	host        *host.Host
+	shared      *shared.State
 	profileName string
 }
 
@@ -36,14 +36,14 @@ var (
 )
 
 // Factory returns the plugin's factory.
-func Factory(h *host.Host) frameworkruntime.PluginFactory {
+func Factory(common *shared.State) frameworkruntime.PluginFactory {
 	return func(_ context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-		args, err := host.DecodeArgs[v1alpha1.VolumeTopologyArgs](object)
+		args, err := shared.DecodeArgs[v1alpha1.VolumeTopologyArgs](object)
 		if err != nil {
 			return nil, err
 		}
-		h.Profile(handle.ProfileName()).VolumeTopology = true
-		return &plugin{h, handle.ProfileName()}, h.AddZoneKeys(args.ZoneKeys)
+		common.Profile(handle.ProfileName()).VolumeTopology = true
+		return &plugin{common, handle.ProfileName()}, common.AddZoneKeys(args.ZoneKeys)
 	}
 }
 
@@ -54,15 +54,15 @@ type state struct{ allowed zones.Set }
 func (s *state) Clone() fwk.StateData { return s }
 
 func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	if err := pl.host.CycleStarted(); err != nil {
+	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
-	allowed := volumes.Of(pl.host.View, pod).Enforced()
+	allowed := volumes.Of(pl.shared.View, pod).Enforced()
 	if allowed.IsAny() {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	cycle.Write(stateKey, &state{allowed})
-	names := pl.host.View.Layout().NamesWithin(allowed)
+	names := pl.shared.View.Layout().NamesWithin(allowed)
 	switch {
 	case len(names) > 0:
 		return &fwk.PreFilterResult{NodeNames: names}, nil
@@ -91,7 +91,7 @@ func (pl *plugin) admits(allowed zones.Set, node *v1.Node) bool {
 	if allowed.Has(node.Labels[v1.LabelTopologyZone]) {
 		return true
 	}
-	_, certain := pl.host.View.Keys.Certain(node)
+	_, certain := pl.shared.View.Keys.Certain(node)
 	return !certain
 }
 

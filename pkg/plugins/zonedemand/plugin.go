@@ -16,30 +16,30 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // Name is the plugin's name in a profile.
 const Name = v1alpha1.PluginZoneDemand
 
-type plugin struct{ host *host.Host }
+type plugin struct{ shared *shared.State }
 
 var _ fwk.PostFilterPlugin = (*plugin)(nil)
 
 // Factory returns the plugin's factory.
-func Factory(h *host.Host) frameworkruntime.PluginFactory {
+func Factory(state *shared.State) frameworkruntime.PluginFactory {
 	return func(_ context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-		args, err := host.DecodeArgs[v1alpha1.ZoneDemandArgs](object)
+		args, err := shared.DecodeArgs[v1alpha1.ZoneDemandArgs](object)
 		if err != nil {
 			return nil, err
 		}
-		h.Profile(handle.ProfileName()).ZoneDemand = true
-		return &plugin{h}, errors.Join(validate(args),
-			merge("maxRequests", &h.Demand.MaxRequests, args.MaxRequests),
-			merge("maxRequestsPerNamespace", &h.Demand.MaxRequestsPerNamespace, args.MaxRequestsPerNamespace),
-			merge("priorityCutoff", &h.Demand.PriorityCutoff, args.PriorityCutoff),
-			merge("placeholderImage", &h.Demand.PlaceholderImage, args.PlaceholderImage),
+		state.Profile(handle.ProfileName()).ZoneDemand = true
+		return &plugin{state}, errors.Join(validate(args),
+			merge("maxRequests", &state.Demand.MaxRequests, args.MaxRequests),
+			merge("maxRequestsPerNamespace", &state.Demand.MaxRequestsPerNamespace, args.MaxRequestsPerNamespace),
+			merge("priorityCutoff", &state.Demand.PriorityCutoff, args.PriorityCutoff),
+			merge("placeholderImage", &state.Demand.PlaceholderImage, args.PlaceholderImage),
 		)
 	}
 }
@@ -72,10 +72,10 @@ func (*plugin) Name() string { return Name }
 
 // PostFilter passes the pod on where no failure handler of zonewise's does. It never ends the chain, so preemption runs whatever the order.
 func (pl *plugin) PostFilter(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	if err := pl.host.CycleStarted(); err != nil {
+	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
-	if embedded := pl.host.Embedded; embedded != nil {
+	if embedded := pl.shared.Embedded; embedded != nil {
 		embedded.PodRejected(pod)
 	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)

@@ -41,11 +41,11 @@ func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithH
 				return before.Annotations[key] != after.Annotations[key]
 			})
 		}),
-	), errors.Join(err, pl.host.ProfileBuilt(pl.profileName))
+	), errors.Join(err, pl.shared.ProfileBuilt(pl.profileName))
 }
 
 func (pl *plugin) spreadsOverZones(pod *v1.Pod) bool {
-	return pl.profile.SpreadsOverZones(pl.host.View.Keys, pod)
+	return pl.profile.SpreadsOverZones(pl.shared.View.Keys, pod)
 }
 
 func samePlace(before, after *v1.PersistentVolumeClaim) bool {

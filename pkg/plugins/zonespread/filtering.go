@@ -11,9 +11,9 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 
-	"zonewise.dev/zonewise/internal/limits"
-	"zonewise.dev/zonewise/internal/spread"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 const filterKey fwk.StateKey = "PreFilter" + Name
@@ -22,8 +22,8 @@ type filterState struct {
 	// forStock is nil if stock has nothing to filter.
 	forStock *v1.Pod
 	spread   *spread.Spread
-	// verdicts has one for each of the spread's constraints.
-	verdicts []*spread.Verdict
+	// skews has one for each of the spread's constraints.
+	skews []*spread.Skew
 }
 
 func (s *filterState) Clone() fwk.StateData {
@@ -33,9 +33,9 @@ func (s *filterState) Clone() fwk.StateData {
 }
 
 func (s *filterState) judge() {
-	s.verdicts = make([]*spread.Verdict, len(s.spread.Constraints))
+	s.skews = make([]*spread.Skew, len(s.spread.Constraints))
 	for i, c := range s.spread.Constraints {
-		s.verdicts[i] = c.Verdict()
+		s.skews[i] = c.Skew()
 	}
 }
 
@@ -48,7 +48,7 @@ func readFilterState(cycle fwk.CycleState) (*filterState, *fwk.Status) {
 }
 
 func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	if err := pl.host.CycleStarted(); err != nil {
+	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
 	split := pl.split(pod, v1.DoNotSchedule)
@@ -68,7 +68,7 @@ func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.P
 			return nil, status
 		}
 	}
-	if s.forStock == nil && len(s.verdicts) == 0 {
+	if s.forStock == nil && len(s.skews) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	cycle.Write(filterKey, s)
@@ -82,13 +82,13 @@ const leastShortlist = 100
 // shortlist skips the nodes of the zones that a constraint refuses. Preemption
 // skips them too, so it goes only by a constraint that no eviction could satisfy.
 func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
-	layout := pl.host.View.Layout()
+	layout := pl.shared.View.Layout()
 	for i, c := range s.spread.Constraints {
 		if c.YieldsTo(corev1.PodPriority(pod)) {
 			continue
 		}
 		domains := layout.Domains(c.Key)
-		allowed := slices.DeleteFunc(slices.Sorted(maps.Keys(domains)), func(zone string) bool { return !s.verdicts[i].Allows(zone) })
+		allowed := slices.DeleteFunc(slices.Sorted(maps.Keys(domains)), func(zone string) bool { return !s.skews[i].Allows(zone) })
 		if len(allowed) == len(domains) {
 			continue
 		}
@@ -100,16 +100,16 @@ func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
 }
 
 func (pl *plugin) evaluate(pod *v1.Pod, constraints []v1.TopologySpreadConstraint) (*spread.Spread, error) {
-	view := pl.host.View
+	view := pl.shared.View
 	q := spread.Question{Pod: pod, Constraints: constraints, Action: v1.DoNotSchedule, Volumes: volumes.Of(view, pod)}
 	if slices.ContainsFunc(constraints, func(c v1.TopologySpreadConstraint) bool {
 		return view.Keys.Has(c.TopologyKey) && !spread.IsExempt(view, q.Volumes, c.TopologyKey)
 	}) {
 		rules := &limits.Rules{}
 		if pl.profile.AttachLimit {
-			rules = pl.host.Usage.Refresh()
+			rules = pl.shared.Usage.Refresh()
 		}
-		catalog := pl.host.Groups.Catalog()
+		catalog := pl.shared.Groups.Catalog()
 		eligibility := catalog.Eligible(pod, rules.Need(view, pod))
 		q.Offered, q.Unavailable = eligibility.Zones, catalog.UnavailableFor(pod, eligibility, time.Now())
 	}
@@ -127,7 +127,7 @@ func (pl *plugin) Filter(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, i
 		if !labelled {
 			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, podtopologyspread.ErrReasonNodeLabelNotMatch)
 		}
-		allowed = allowed && s.verdicts[i].Allows(zone)
+		allowed = allowed && s.skews[i].Allows(zone)
 	}
 	if s.forStock != nil {
 		if status := pl.stock.Filter(ctx, cycle, s.forStock, info); !status.IsSuccess() {

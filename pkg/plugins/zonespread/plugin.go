@@ -1,5 +1,5 @@
 // Package zonespread is the ZoneSpread plugin, which takes PodTopologySpread's
-// place. Constraints on zones go to internal/spread. All others go to a stock
+// place. Constraints on zones go to internal/rules/spread. All others go to a stock
 // PodTopologySpread inside it.
 package zonespread
 
@@ -20,8 +20,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
-	"zonewise.dev/zonewise/internal/fit"
-	"zonewise.dev/zonewise/internal/host"
+	"zonewise.dev/zonewise/internal/shared"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -29,9 +29,9 @@ import (
 const Name = v1alpha1.PluginZoneSpread
 
 type plugin struct {
-	host        *host.Host
+	shared      *shared.State
 	profileName string
-	profile     *fit.Profile
+	profile     *simulator.Profile
 	stock       *podtopologyspread.PodTopologySpread
 }
 
@@ -45,9 +45,9 @@ var (
 )
 
 // Factory returns the plugin's factory.
-func Factory(h *host.Host) frameworkruntime.PluginFactory {
+func Factory(state *shared.State) frameworkruntime.PluginFactory {
 	return func(ctx context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-		args, err := host.DecodeArgs[v1alpha1.ZoneSpreadArgs](object)
+		args, err := shared.DecodeArgs[v1alpha1.ZoneSpreadArgs](object)
 		if err != nil {
 			return nil, err
 		}
@@ -58,9 +58,9 @@ func Factory(h *host.Host) frameworkruntime.PluginFactory {
 		if err != nil {
 			return nil, err
 		}
-		profile := h.Profile(handle.ProfileName())
+		profile := state.Profile(handle.ProfileName())
 		profile.ZoneSpread, profile.Constraints = true, constraintsFor(args.DefaultConstraints, handle)
-		return &plugin{h, handle.ProfileName(), profile, stock.(*podtopologyspread.PodTopologySpread)}, h.AddZoneKeys(args.ZoneKeys)
+		return &plugin{state, handle.ProfileName(), profile, stock.(*podtopologyspread.PodTopologySpread)}, state.AddZoneKeys(args.ZoneKeys)
 	}
 }
 
@@ -111,7 +111,7 @@ func (pl *plugin) split(pod *v1.Pod, action v1.UnsatisfiableConstraintAction) sp
 		switch {
 		case c.WhenUnsatisfiable != action:
 			continue
-		case !pl.host.View.Keys.Has(c.TopologyKey):
+		case !pl.shared.View.Keys.Has(c.TopologyKey):
 			others = true
 		default:
 			s.onZones = true

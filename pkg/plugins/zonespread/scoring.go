@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"zonewise.dev/zonewise/internal/spread"
-	"zonewise.dev/zonewise/internal/volumes"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 const scoreKey fwk.StateKey = "PreScore" + Name
@@ -40,13 +40,13 @@ func readScoreState(cycle fwk.CycleState) (*scoreState, *fwk.Status) {
 }
 
 func (pl *plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
-	if err := pl.host.CycleStarted(); err != nil {
+	if err := pl.shared.CycleStarted(); err != nil {
 		return fwk.AsStatus(err)
 	}
 	split := pl.split(pod, v1.ScheduleAnyway)
 	s := &scoreState{forStock: split.forStock}
 	if split.onZones {
-		view := pl.host.View
+		view := pl.shared.View
 		// An error is a selector that does not parse. ScheduleAnyway never holds a pod, so it then scores nothing.
 		if counted, err := spread.NewCounter(view).Evaluate(spread.Question{
 			Pod: pod, Constraints: split.all, Action: v1.ScheduleAnyway, Volumes: volumes.Of(view, pod),

@@ -23,8 +23,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/yaml"
 
-	"zonewise.dev/zonewise/internal/discovery"
-	"zonewise.dev/zonewise/internal/discovery/draft"
+	"zonewise.dev/zonewise/internal/controllers/discovery"
+	"zonewise.dev/zonewise/internal/controllers/discovery/draft"
 	"zonewise.dev/zonewise/internal/metrics"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"

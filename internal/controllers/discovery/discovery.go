@@ -1,0 +1,100 @@
+// Package discovery keeps NodeGroups in step with what a cluster already states
+// about its autoscaler's groups. Package draft says what each group should be;
+// this one decides which NodeGroups are its own to create, change and delete.
+//
+// Sources are polled, not watched: they change rarely, and a reading either is
+// whole or fails, so an absent or failing source can never look like an empty one.
+// It imports the API, the metrics, draft, and the AWS connection.
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"zonewise.dev/zonewise/internal/controllers/discovery/draft"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// passTimeout keeps a source that hangs from going unreported.
+const passTimeout = 2 * time.Minute
+
+// Run keeps NodeGroups in step with the chosen sources until ctx ends. Call it on the leader only.
+// It returns at once with no source. A source's failures are logged and counted, and never end it.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	if err := options.Validate(); err != nil || len(options.sources()) == 0 {
+		return err
+	}
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return fmt.Errorf("making discovery's client: %w", err)
+	}
+	readers := map[Source]reader{
+		Karpenter:  func(ctx context.Context) ([]draft.Draft, error) { return draft.Karpenter(ctx, client) },
+		ClusterAPI: func(ctx context.Context) ([]draft.Draft, error) { return draft.ClusterAPI(ctx, client) },
+		AWS:        (&awsReader{tags: options.tags()}).read,
+	}
+	var running sync.WaitGroup
+	for _, source := range options.sources() {
+		k := &keeper{source: source, read: readers[source], groups: store{client.Resource(v1alpha1.NodeGroups)}}
+		ctx := klog.NewContext(ctx, klog.FromContext(ctx).WithName("discovery").WithValues("source", source))
+		running.Go(func() { wait.UntilWithContext(ctx, k.pass, options.Interval) })
+	}
+	running.Wait()
+	return nil
+}
+
+// reader returns a draft for every group of a source, or an error.
+type reader func(context.Context) ([]draft.Draft, error)
+
+// keeper keeps the NodeGroups of one source.
+type keeper struct {
+	source Source
+	read   reader
+	groups store
+	// warned holds the warnings of the last good reading, so that each is logged once.
+	warned sets.Set[string]
+}
+
+func (k *keeper) pass(ctx context.Context) {
+	// Touched on every pass, so that the series starts at zero and its first rise shows.
+	failures := metrics.DiscoveryErrors.WithLabelValues(string(k.source))
+	limited, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	if err := k.sync(limited); err != nil && ctx.Err() == nil {
+		failures.Inc()
+		klog.FromContext(ctx).Error(err, "Could not bring every NodeGroup in step; those concerned stay as they are")
+	}
+}
+
+func (k *keeper) sync(ctx context.Context) error {
+	drafts, err := k.read(ctx)
+	if err != nil {
+		return err
+	}
+	existing, err := k.groups.list(ctx)
+	if err != nil {
+		return err
+	}
+	changes := plan(k.source, drafts, existing)
+	k.warn(ctx, changes.warnings)
+	return errors.Join(append(changes.errs, k.groups.apply(ctx, changes))...)
+}
+
+func (k *keeper) warn(ctx context.Context, warnings []string) {
+	for _, warning := range warnings {
+		if !k.warned.Has(warning) {
+			klog.FromContext(ctx).Info("A discovered group needs attention", "warning", warning)
+		}
+	}
+	k.warned = sets.New(warnings...)
+}

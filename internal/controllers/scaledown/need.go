@@ -1,0 +1,151 @@
+// Package scaledown marks nodes against scale-down. An autoscaler simulates a removal with
+// stock rules, so it may evict a pod for which zonewise then has to order a node again.
+//
+// The package simulates a consolidation with zonewise's rules, and marks the remaining nodes
+// that hold or would receive such a pod. The autoscaler may then remove all the others at
+// once. It imports the API, metrics, fit and the rules below that.
+package scaledown
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// ProfileOf returns the profile of a pod that may order nodes, or false.
+type ProfileOf func(*v1.Pod) (simulator.Profile, bool)
+
+// reasons says, by node name, why each node is to be marked.
+type reasons map[string]string
+
+// neededNodes returns the nodes to mark for needs that stock rules hide. It counts on the keepers to stay.
+func neededNodes(m *simulator.Model, profileOf ProfileOf, keepers reasons) reasons {
+	if len(m.Catalog.Groups) == 0 {
+		return nil
+	}
+	hidesLimit := mayHideLimit(m)
+	if !hidesLimit && !slices.ContainsFunc(m.View.Pods.List(), func(pod *v1.Pod) bool { return profileOf.spreads(m.View, pod) }) {
+		return nil
+	}
+	s := newSimulation(m, profileOf, keepers)
+	s.consolidate()
+	if hidesLimit {
+		maps.Copy(s.limited, limitedPods(m, profileOf, keepers))
+	}
+	// The order matters: a zone needs no further mark once it has a node that stays, and stock then knows that zone.
+	needed := reasons{}
+	for _, why := range []func(*node, *v1.Pod) string{s.limitReason, s.zoneReason, s.spreadReason} {
+		for _, n := range s.nodes {
+			for i := 0; n.isDestination() && !n.stays && i < len(n.load); i++ {
+				if reason := why(n, n.load[i]); reason != "" {
+					needed[n.Name] = describe(n.load[i], n) + ", and " + reason
+					s.keep(n)
+				}
+			}
+		}
+	}
+	return needed
+}
+
+func describe(pod *v1.Pod, n *node) string {
+	if pod.Spec.NodeName == n.Name || pod.Spec.NodeName == "" {
+		return fmt.Sprintf("pod %s/%s runs here", pod.Namespace, pod.Name)
+	}
+	return fmt.Sprintf("pod %s/%s would move here from node %s", pod.Namespace, pod.Name, pod.Spec.NodeName)
+}
+
+// mayHideLimit reports whether the cluster has any volume limit that stock does not count.
+func mayHideLimit(m *simulator.Model) bool {
+	hasCosts := func(class *storagev1.StorageClass) bool {
+		return metav1.HasAnnotation(class.ObjectMeta, v1alpha1.AnnotationNodeResources)
+	}
+	drivers := m.View.CSIDrivers.List()
+	lacksDriver := func(node *v1.Node) bool {
+		registered := limits.DriversOf(m.View.CSINodes.Get(node.Name))
+		return slices.ContainsFunc(drivers, func(driver *storagev1.CSIDriver) bool {
+			_, has := registered(driver.Name)
+			return !has
+		})
+	}
+	return len(m.View.VolumeLimits.List()) > 0 || slices.ContainsFunc(m.View.Classes.List(), hasCosts) || slices.ContainsFunc(m.Layout.Nodes, lacksDriver)
+}
+
+// spreads reports whether the pod may order nodes, and a hard constraint on zones would hold it if it were evicted.
+func (profileOf ProfileOf) spreads(view *cluster.View, pod *v1.Pod) bool {
+	profile, orders := profileOf(pod)
+	return orders && profile.IsHeldBySpread(view, pod)
+}
+
+// limitReason is for a pod that some node refuses by a volume limit which stock does not count.
+func (s *simulation) limitReason(n *node, pod *v1.Pod) string {
+	if reason := s.limited[pod.UID]; reason != "" {
+		return reason
+	}
+	// Karpenter also replaces a node with the smallest one that the pods' own requests fit.
+	if n.Group.Method == v1alpha1.MethodKarpenter && s.Rules.TakeResources() && volumes.Any(pod) {
+		if p := s.resolve(pod); !p.Need.Requests.Covers(p.Need.Size()) && mayOrder(p) {
+			return "Karpenter does not count what its volumes take of a node"
+		}
+	}
+	return ""
+}
+
+// zoneReason is for a pod whose spread needs the node's zone, which stock forgets with its last node.
+func (s *simulation) zoneReason(n *node, pod *v1.Pod) string {
+	if !s.profileOf.spreads(s.View, pod) {
+		return ""
+	}
+	p := s.resolve(pod)
+	for _, c := range p.Spread.Constraints {
+		if c.NeedsEveryZone() && s.mayForget(p, c, n.Zone) {
+			return fmt.Sprintf("its spread needs zone %s, where no other node is sure to stay", n.Zone)
+		}
+	}
+	return ""
+}
+
+// spreadReason is for a pod that stock would move to a zone which its spread refuses.
+func (s *simulation) spreadReason(_ *node, pod *v1.Pod) string {
+	if !s.profileOf.spreads(s.View, pod) {
+		return ""
+	}
+	p := s.resolve(pod)
+	for _, c := range p.Spread.Constraints {
+		unknown := slices.DeleteFunc(slices.Clone(p.Eligibility.Zones), func(zone string) bool { return !s.mayForget(p, c, zone) })
+		if c.StockAllowsMore(unknown) && mayOrder(p) {
+			return "its spread counts an empty zone or a replica that is away, which stock does not"
+		}
+	}
+	return ""
+}
+
+// mayForget reports whether the pod could order a node in the zone, and the autoscaler could lose sight of that zone.
+// Karpenter knows its zones without their nodes.
+func (s *simulation) mayForget(p *simulator.Pod, c *spread.Constraint, zone string) bool {
+	return !slices.ContainsFunc(s.staying[zone], c.Includes) && slices.ContainsFunc(p.Eligibility.Offers, func(o groups.Offer) bool {
+		return o.Group.Method != v1alpha1.MethodKarpenter && mayOrderIn(o, zone)
+	})
+}
+
+// mayOrder reports whether the pod, once evicted, could get a node ordered.
+func mayOrder(p *simulator.Pod) bool {
+	return p.Profile.ZoneDemand && slices.ContainsFunc(p.Eligibility.Offers, func(o groups.Offer) bool {
+		return slices.ContainsFunc(p.Volumes.Zones().Among(o.Zones), func(zone string) bool { return mayOrderIn(o, zone) })
+	})
+}
+
+func mayOrderIn(o groups.Offer, zone string) bool {
+	return o.Barred == "" && slices.Contains(o.Zones, zone) && !o.Group.IsDisabled(zone)
+}

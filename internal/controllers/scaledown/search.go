@@ -1,0 +1,130 @@
+package scaledown
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+)
+
+// mostTries bounds the nodes of one zone that are tried for a pod, after those that are known to be full.
+// A pod that finds no place among them keeps its node, which errs on the safe side.
+const mostTries = 200
+
+// driverGrace is how long a new node may lack a CSI driver before that counts. Otherwise every new node would cause marks in its zone.
+const driverGrace = 3 * time.Minute
+
+// search is what one zone's nodes answer all pods of one Shape. It spares each pod from trying every node.
+type search struct {
+	// rest are the nodes from the first one that may still have room.
+	rest []*node
+	// limited are the nodes that refuse by a limit which stock does not count, as they are or as the simulation has filled them.
+	limited []limitedNode
+	// unjudged are the nodes that have yet to be judged as they are. A pod says nothing about its own, which has its disks already.
+	unjudged []*node
+}
+
+type searchKey struct{ shape, zone string }
+
+type limitedNode struct {
+	*node
+	limit *limits.LimitUsage
+}
+
+// searchesFor returns the search of each zone of the set, and of the nodes that have no zone.
+func (s *simulation) searchesFor(p *simulator.Pod, within zones.Set) []*search {
+	var all []*search
+	for _, zone := range append(within.Among(s.Layout.Zones), "") {
+		key, nodes := searchKey{p.Shape, zone}, s.inZone[zone]
+		if len(nodes) == 0 {
+			continue
+		}
+		if s.searches[key] == nil {
+			s.searches[key] = &search{rest: nodes, unjudged: nodes}
+		}
+		all = append(all, s.searches[key])
+	}
+	return all
+}
+
+// prepare brings the pod's searches up to date. It must be called while no move could still be undone.
+func (s *simulation) prepare(p *simulator.Pod) {
+	own := s.View.NodeNameOf(p.Pod)
+	for _, search := range s.searchesFor(p, p.Volumes.Zones()) {
+		note := func(n *node, refusal simulator.Refusal) {
+			if limit := s.hiddenLimit(n, refusal); limit != nil {
+				search.limited = append(search.limited, limitedNode{n, limit})
+			}
+		}
+		if p.Profile.AttachLimit && !p.Need.IsNothing() {
+			var skipped []*node
+			for _, n := range search.unjudged {
+				if n.Name == own {
+					skipped = append(skipped, n)
+				} else {
+					note(n, s.FilterActual(p, n.Node))
+				}
+			}
+			search.unjudged = skipped
+		}
+		for ; len(search.rest) > 0; search.rest = search.rest[1:] {
+			if n := search.rest[0]; n.isDestination() {
+				refusal := s.Filter(p, n.Node)
+				if !refusal.Refuses() {
+					break
+				}
+				note(n, refusal)
+			}
+		}
+	}
+}
+
+// hiddenLimit returns the limit behind a refusal if stock does not count it.
+func (s *simulation) hiddenLimit(n *node, refusal simulator.Refusal) *limits.LimitUsage {
+	limit := refusal.HiddenLimit()
+	if limit != nil && limit.Kind == limits.Driver && s.Now.Sub(n.CreationTimestamp.Time) < driverGrace {
+		return nil
+	}
+	return limit
+}
+
+// findHome returns the surest node that takes the pod, or nil. It records whether a hidden limit holds the pod.
+func (s *simulation) findHome(p *simulator.Pod, from *node) (home *node) {
+	if p.Problem != "" {
+		return nil
+	}
+	allowed, own := s.TopologyFilter(p), s.View.NodeNameOf(p.Pod)
+	var limited limitedNode
+	for _, search := range s.searchesFor(p, s.Zones(p)) {
+		if i := slices.IndexFunc(search.limited, func(l limitedNode) bool { return l.node != from && l.Name != own && allowed(l.Node) }); i >= 0 {
+			limited = search.limited[i]
+		}
+		tries := 0
+		for _, n := range search.rest {
+			if tries == mostTries || home != nil && home.rank < n.rank {
+				break
+			}
+			if n == from || !n.isDestination() {
+				continue
+			}
+			if tries++; !allowed(n.Node) {
+				continue
+			}
+			refusal := s.Filter(p, n.Node)
+			if !refusal.Refuses() {
+				home = n
+				break
+			}
+			if limit := s.hiddenLimit(n, refusal); limit != nil {
+				limited = limitedNode{n, limit}
+			}
+		}
+	}
+	if limited.node != nil && s.limited[p.UID] == "" && mayOrder(p) {
+		s.limited[p.UID] = fmt.Sprintf("stock would move it to node %s, where it %s", limited.Name, limited.limit.Sentence("that node"))
+	}
+	return home
+}

@@ -1,0 +1,177 @@
+// Package scaleup is the controller. On the leader, it works out what the
+// waiting pods need, plans their nodes, keeps the NodeGroups' status, asks the
+// methods, and has the outcome reported on the pods.
+//
+// All of that happens in rounds, in one goroutine, each from the cluster as it
+// is. So no order of events can leave it in a wrong state. It imports the rules
+// and the packages below it, and nothing of the scheduler framework.
+package scaleup
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/controllers/podstatus"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/internal/pending"
+	"zonewise.dev/zonewise/internal/shared"
+	"zonewise.dev/zonewise/internal/simulator"
+)
+
+const (
+	// gatherFor lets a burst of changes, such as a StatefulSet's pods, into one round.
+	gatherFor = 100 * time.Millisecond
+	// After a round the controller rests restFactor times as long as it computed, which leaves the CPU to scheduling.
+	restFactor  = 9
+	longestRest = 4 * time.Second
+	retryAfter  = 250 * time.Millisecond
+	// heartbeat is the longest time between two rounds, so that silence shows a stall.
+	heartbeat = 10 * time.Second
+	// callTimeout bounds one call to the API server or a cloud.
+	callTimeout = 30 * time.Second
+)
+
+// Config is what a Controller works with.
+type Config struct {
+	Shared *shared.State
+	Live   *cluster.Live
+	// Attempts come from the scheduler, and verdicts go to Writer. Nothing flows the other way.
+	Attempts  *pending.Store
+	Writer    *podstatus.Writer
+	Clock     clock.Clock
+	Client    kubernetes.Interface
+	Dynamic   dynamic.Interface
+	ScaleDown ScaleDown
+	// Activate has the scheduler try the pods at once.
+	Activate func(...*v1.Pod)
+	// Leading returns an error once the replica's lease has run out. It is asked before each call that changes something in a cloud.
+	Leading func() error
+}
+
+// ScaleDown is what this controller tells the scale-down controller.
+type ScaleDown interface {
+	// Changed says that something has changed which bears on where pods can run.
+	Changed()
+	// Await names the Ready nodes on which pods wait for a driver.
+	Await(nodes sets.Set[string])
+}
+
+// Controller is the scale-up controller. Each step of a round is a part of its own, with its own memory.
+type Controller struct {
+	Config
+	caps    plan.Caps
+	cluster *simulator.Cluster
+
+	gatherer  *gatherer
+	statuses  *statusWriter
+	requester *requester
+	publisher *publisher
+	prober    *prober
+	gauges    gauges
+
+	// declines returns Cluster Autoscaler's message, if its last word on a pod is that it will add no node.
+	declines func(*v1.Pod) (message string, declined bool)
+	// started is when this replica became the leader.
+	started time.Time
+
+	// wakeRound and wakeLoop hold one signal each. busy is set while any pod waits or any request is outstanding.
+	wakeRound atomic.Bool
+	wakeLoop  chan struct{}
+	busy      atomic.Bool
+}
+
+// New returns a Controller that does nothing until Run.
+func New(config Config) *Controller {
+	state := config.Shared
+	c := &Controller{
+		Config: config, caps: plan.CapsOf(state.Demand), cluster: simulator.NewCluster(state.View, state.Groups, state.Pools),
+		statuses: newStatusWriter(config.Dynamic, config.Writer), publisher: newPublisher(config.Writer), prober: newProber(config.Attempts, config.Activate),
+		wakeLoop: make(chan struct{}, 1),
+	}
+	c.gatherer = &gatherer{profiles: state.Profiles, attempts: config.Attempts, wasCovered: c.publisher.wasCovered, refuses: c.prober.refuses}
+	c.requester = newRequester(config, c.Wake)
+	return c
+}
+
+// Wake asks for a round. It never blocks.
+func (c *Controller) Wake() {
+	c.wakeRound.Store(true)
+	select {
+	case c.wakeLoop <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until the context ends. Only the leader may call it, once its informers have synced.
+func (c *Controller) Run(ctx context.Context) error {
+	c.started = c.Clock.Now()
+	metrics.LastRound.Set(float64(c.started.Unix()))
+	events, err := watchAutoscaler(ctx, c.Client, c.Wake)
+	if err != nil {
+		return err
+	}
+	c.declines = events.declines
+	if err := c.watch(); err != nil {
+		return err
+	}
+	defer c.requester.asker.wait()
+
+	// due is when a round must run though nothing has changed. None starts before rested.
+	var due, rested time.Time
+	for c.Wake(); ; {
+		next := due
+		if c.wakeRound.Load() {
+			next = later(rested, c.Clock.Now().Add(gatherFor))
+		}
+		if !c.sleep(ctx, next) {
+			if ctx.Err() != nil {
+				return nil
+			}
+			continue
+		}
+		if now := c.Clock.Now(); c.wakeRound.Swap(false) || !now.Before(due) {
+			r := c.round(ctx, now)
+			rested = c.Clock.Now().Add(min(restFactor*r.computed, longestRest))
+			due = later(earlier(r.due, now.Add(heartbeat)), rested)
+		}
+	}
+}
+
+// sleep waits until the time. It returns false if it was cut short. A round that is already asked for is not put off by more changes.
+func (c *Controller) sleep(ctx context.Context, until time.Time) bool {
+	alarm, nudged := c.Clock.After(until.Sub(c.Clock.Now())), c.wakeLoop
+	if c.wakeRound.Load() {
+		nudged = nil
+	}
+	select {
+	case <-alarm:
+		return true
+	case <-nudged:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,114 @@
+package scaleup
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/pending"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// settleFor is how long a new leader waits, at most, for the scheduler to try the pods that it found untried.
+const settleFor = 10 * time.Second
+
+// gatherer finds the pods that a round is about.
+type gatherer struct {
+	profiles   map[string]*simulator.Profile
+	attempts   *pending.Store
+	wasCovered func(*v1.Pod) bool
+	refuses    func(*plan.Pod) func(*simulator.Node) bool
+	// settled is set once a new leader has stopped waiting for the scheduler.
+	settled bool
+}
+
+// gather finds the waiting pods and their demand. It returns false if it is too early to plan.
+func (g *gatherer) gather(r *round) bool {
+	m := r.model
+	r.unbound = sets.New[types.UID]()
+	untried := false
+	var nominees []string
+	m.ShapeLimit = simulator.MaxShapes
+	// Oldest first, so that the same pods are within the limit from round to round.
+	pods := m.View.UnboundPods()
+	slices.SortFunc(pods, func(a, b *v1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+	for _, pod := range pods {
+		profile := g.profiles[pod.Spec.SchedulerName]
+		if profile == nil {
+			gatherAssisted(r, pod)
+			continue
+		}
+		if r.unbound.Insert(pod.UID); !cluster.IsSchedulable(pod) {
+			continue
+		}
+		attempt := g.attempts.Of(pod)
+		if m.IsAssumed(pod) {
+			// It has its node, though provisioning may keep it unbound for minutes.
+			r.assumed = append(r.assumed, pod)
+			continue
+		}
+		if attempt.Count == 0 && !cluster.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
+			untried = untried || pod.CreationTimestamp.Time.Before(r.leadingSince)
+			continue
+		}
+		p := plan.NewPod(m, pod, *profile)
+		if p == nil {
+			if profile.ZoneDemand {
+				r.skipped = append(r.skipped, pod)
+			}
+			continue
+		}
+		if node := cmp.Or(attempt.Nominated, pod.Status.NominatedNodeName); m.View.Nodes.Get(node) != nil {
+			r.nominated, nominees = append(r.nominated, p), append(nominees, node)
+			continue
+		}
+		p.Covered = g.wasCovered(pod)
+		// A placeholder has none of a pod's unusual demands. If the autoscaler has declined those, its node would not help.
+		_, declined := r.declines(pod)
+		p.Declined = declined && len(groups.SpecialConstraints(m.View.Keys, pod)) == 0
+		p.Refuses = g.refuses(p)
+		r.pods = append(r.pods, p)
+	}
+	for i, p := range r.nominated {
+		if node := m.Node(nominees[i]); node != nil {
+			m.Assume(p.Pod, node)
+		}
+	}
+
+	// The leader before may have made a request for a pod, and died before the pod got its condition.
+	if deadline := r.leadingSince.Add(settleFor); !g.settled && untried && m.Now.Before(deadline) && slices.ContainsFunc(m.Catalog.Groups, hasRequests) {
+		r.dueAt(m.Now.Add(retryAfter))
+		return false
+	}
+	g.settled = true
+	return true
+}
+
+func hasRequests(g *groups.Group) bool {
+	return slices.ContainsFunc(g.Status.Requests, func(r v1alpha1.Request) bool { return r.Outstanding() })
+}
+
+// gatherAssisted takes another scheduler's pod if it waits for its disk's zone, and Cluster Autoscaler has declined it.
+func gatherAssisted(r *round, pod *v1.Pod) {
+	if pod.DeletionTimestamp != nil || pod.Status.NominatedNodeName != "" || !cluster.Says(pod, v1.PodReasonUnschedulable) || !plan.MayAssist(r.model.View, pod) {
+		return
+	}
+	r.unbound.Insert(pod.UID)
+	if _, declined := r.declines(pod); !declined {
+		return
+	}
+	if p := plan.NewPod(r.model, pod, simulator.Profile{VolumeTopology: true, ZoneDemand: true}); p != nil {
+		p.Assisted, p.Declined = true, true
+		r.pods = append(r.pods, p)
+	}
+}

@@ -1,0 +1,168 @@
+package groupstatus
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/method"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/metrics"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+const (
+	// A failed request is tried again after firstRetry, and then ever less often.
+	firstRetry, slowestRetry = 500 * time.Millisecond, 2 * time.Minute
+	// troubleAfter is how many errors in a row it takes to stop counting on a request.
+	troubleAfter = 5
+	// instanceCheck is how often the cloud is asked whether a launched machine still exists.
+	instanceCheck = 10 * time.Second
+)
+
+// Ask returns the request to hand to the order's method, or nil if it is too early. It is for a Draft whose Status has been written.
+func (d *Draft) Ask(order *plan.Order, podsHidden bool) *method.Request {
+	e := d.Memory.requests[order.ID]
+	if !d.passed(e.notBefore) {
+		return nil
+	}
+	request := order.Request(d.model)
+	request.Instance, request.MayHaveLaunched = d.request(order.ID).Instance, !e.clean
+	// In trouble the pods are not hidden, and only a real try can show that it is over.
+	if request.PodsHidden = podsHidden || e.trouble != ""; request.PodsHidden {
+		e.clean, e.wasClean = false, e.clean
+		d.Memory.requests[order.ID] = e
+	}
+	return request
+}
+
+func (d *Draft) request(id string) *v1alpha1.Request {
+	return &d.Status.Requests[slices.IndexFunc(d.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == id })]
+}
+
+// IsClear reports whether the request's last try went well, so that another success is no news.
+func (d *Draft) IsClear(order *plan.Order) bool {
+	e := d.Memory.requests[order.ID]
+	return e.trouble == "" && e.failures == 0
+}
+
+func (d *Draft) takeReplies(replies map[string]Reply) {
+	for i := range d.Status.Requests {
+		r := &d.Status.Requests[i]
+		reply, replied := replies[r.ID]
+		if !replied || !r.Outstanding() {
+			continue
+		}
+		e := d.Memory.requests[r.ID]
+		if r.State == v1alpha1.RequestLaunched {
+			e.notBefore = d.now.Add(instanceCheck)
+			if d.Memory.requests[r.ID] = e; reply.Receipt.Terminated {
+				d.lose(r, "was terminated before it joined the cluster: see the Auto Scaling group's activity history")
+			}
+			continue
+		}
+		if e.faulty = reply.Err != nil && !errors.Is(reply.Err, method.ErrRefused); !e.faulty {
+			e.trouble = ""
+		}
+		if reply.Err == nil {
+			e.failures = 0
+			d.takeReceipt(r, &e, reply.Receipt)
+		} else {
+			e.notBefore = d.now.Add(min(firstRetry<<min(e.failures, 16), slowestRetry))
+			e.failures++
+			d.takeError(r, &e, reply.Err)
+		}
+		d.Memory.requests[r.ID] = e
+		if !e.faulty && !slices.ContainsFunc(d.Status.Requests, func(other v1alpha1.Request) bool {
+			return other.Zone == r.Zone && d.Memory.requests[other.ID].trouble != ""
+		}) {
+			delete(d.Memory.trouble, r.Zone)
+		}
+	}
+}
+
+func (d *Draft) takeReceipt(r *v1alpha1.Request, e *requestState, receipt method.Receipt) {
+	if receipt.FullSpeed != nil {
+		d.setCondition(v1alpha1.ConditionFullSpeed, *receipt.FullSpeed)
+	}
+	switch {
+	case receipt.Instance != "":
+		r.State, r.Instance, r.OrderedAt = v1alpha1.RequestLaunched, receipt.Instance, metav1.NewTime(d.now)
+		e.notBefore = d.now.Add(instanceCheck)
+	case receipt.MustWalk:
+		e.clean = true
+		d.walkInstead(r)
+	case !receipt.RetryAt.IsZero():
+		e.notBefore, e.clean = receipt.RetryAt, e.wasClean
+	}
+}
+
+func (d *Draft) takeError(r *v1alpha1.Request, e *requestState, err error) {
+	text := fmt.Sprintf("%.600s", err)
+	if errors.Is(err, method.ErrRefused) {
+		// The cloud would give the same token the same answer.
+		d.record(metrics.Refused, r, text)
+		r.ID, e.clean = d.newID(), true
+		for _, blame := range e.blames {
+			d.setFailure(r.Zone, blame.Scope, v1alpha1.FailureCloudRefused, text)
+		}
+		return
+	}
+	d.record(metrics.Failed, r, text)
+	cannot := errors.Is(err, method.ErrCannotAsk)
+	if e.failures == 1 || cannot && e.trouble == "" {
+		d.say(v1alpha1.EventOrderFailed, "The request for a node in zone %s failed, and will be tried again: %s.", r.Zone, text)
+	}
+	if cannot || e.failures >= troubleAfter {
+		e.trouble, d.Memory.trouble[r.Zone] = text, trouble{text, d.now.Add(2 * slowestRetry)}
+	}
+	// A denial of this try says nothing of an earlier one whose reply was lost.
+	e.clean = e.clean || cannot && e.wasClean
+}
+
+// troubles returns Failing and Trouble of plan.GroupState. One request that fails, as under a full quota, casts no doubt on the others.
+func (d *Draft) troubles() (byRequest, byZone map[string]string) {
+	byRequest, byZone = map[string]string{}, map[string]string{}
+	say := func(text string) string { return fmt.Sprintf("NodeGroup %s: %s", d.Group.Name, text) }
+	for zone, t := range d.Memory.trouble {
+		byZone[zone] = say(t.text)
+	}
+	for i := range d.Status.Requests {
+		switch r := &d.Status.Requests[i]; {
+		case !r.Outstanding():
+		case d.Memory.requests[r.ID].trouble != "" && !d.IsMade(r.ID):
+			byRequest[r.ID] = say(d.Memory.requests[r.ID].trouble)
+		default:
+			delete(byZone, r.Zone)
+		}
+	}
+	return byRequest, byZone
+}
+
+// leftBy returns what left becomes by the plan, in which the order continues the request.
+func (e *requestState) leftBy(p *plan.Plan, order *plan.Order) (left []types.UID) {
+	for _, pod := range e.left {
+		if other := p.Outcomes[pod].Order; other != nil && other != order {
+			left = append(left, pod)
+		}
+	}
+	for _, pod := range e.pods {
+		if other := p.Outcomes[pod].Order; e.trouble != "" && other != nil && other.Place() != order.Place() {
+			left = append(left, pod)
+		}
+	}
+	return left
+}
+
+// IsMade reports whether a node may come of the request, whatever fails now: autoscalers see its placeholder, or the cloud
+// has launched its machine. Its pods must then stay hidden, or an autoscaler would buy for them too.
+func (d *Draft) IsMade(id string) bool {
+	return slices.ContainsFunc(d.model.View.PlaceholdersOf(id), func(pod *v1.Pod) bool { return cluster.Says(pod, v1.PodReasonUnschedulable) }) ||
+		slices.ContainsFunc(d.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == id && r.State == v1alpha1.RequestLaunched })
+}

@@ -1,0 +1,169 @@
+package groupstatus
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// clockKey gives pods of each need their own clock, so that an old, oversized pod's wait does not count for a new, small one.
+type clockKey struct {
+	zone   string
+	need   v1alpha1.Need
+	reason v1alpha1.FailureReason
+}
+
+// awaited returns the Ready members that have not joined, because they lack what a pod waits for.
+// One stays so past its boot deadline, or it would clear the very mark that it has earned.
+func (d *Draft) awaited(p *plan.Plan) map[types.UID]awaiting {
+	view, awaited := d.model.View, map[types.UID]awaiting{}
+	for uid, a := range d.Memory.awaited {
+		outcome, waits := p.Outcomes[a.pod]
+		node := view.Nodes.Get(a.node.Name)
+		if waits && outcome.Kind != plan.Fits && node != nil && cluster.SamePlace(node, a.node) && view.CSINodes.Get(node.Name) == a.drivers {
+			awaited[uid] = a
+		}
+	}
+	for pod, outcome := range p.Outcomes {
+		if outcome.Kind != plan.Booting || outcome.Node.Group != d.Group || d.Memory.usable.Has(outcome.Node.UID) {
+			continue
+		}
+		if n := d.model.Node(outcome.Node.Name); n.Phase == groups.Usable {
+			awaited[n.UID] = awaiting{pod, n.Node, view.CSINodes.Get(n.Name)}
+		}
+	}
+	return awaited
+}
+
+// takeJoins clears the marks of the zones where a node has become usable.
+func (d *Draft) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
+	awaited := d.awaited(p)
+	joined = sets.New[string]()
+	usable, counts := make(sets.Set[types.UID], len(d.members)), map[string]int32{}
+	for _, node := range d.members {
+		phase := d.Group.PhaseOf(node, d.now)
+		if _, waitedOn := awaited[node.UID]; phase == groups.Booting || waitedOn {
+			d.passed(d.Group.BootDeadline(node))
+			continue
+		}
+		z := d.Status.Zone(d.zoneOf(node))
+		if phase != groups.Usable || z == nil {
+			continue
+		}
+		usable.Insert(node.UID)
+		counts[z.Name]++
+		// A new leader cannot tell which nodes are new, but by their times and their number.
+		if !d.first && !d.Memory.usable.Has(node.UID) || d.first && (counts[z.Name] > z.UsableNodes ||
+			slices.ContainsFunc(z.Failures, func(f v1alpha1.Failure) bool { return node.CreationTimestamp.After(f.At.Time) })) {
+			joined.Insert(z.Name)
+		}
+	}
+	for i := range d.Status.Zones {
+		z := &d.Status.Zones[i]
+		if z.UsableNodes = counts[z.Name]; joined.Has(z.Name) {
+			z.Failures, d.Memory.Unsized = nil, false
+		}
+	}
+	d.Memory.usable, d.Memory.awaited = usable, awaited
+	return joined
+}
+
+// runClocks marks the zones in which pods have waited for the timeout. A node that joins sets back the zone's own clocks, and no pod's deadline.
+func (d *Draft) runClocks(waits []plan.Wait, joined sets.Set[string]) {
+	clocks, oldest := map[clockKey]time.Time{}, map[string]time.Time{}
+	faulty, driverless := d.faultyZones(), map[string]bool{}
+	for _, a := range d.Memory.awaited {
+		driverless[d.zoneOf(a.node)] = true
+	}
+	// The zone's clocks go first, since a mark of theirs makes one for a deadline needless.
+	slices.SortStableFunc(waits, func(x, y plan.Wait) int { return rank(y.Reason) - rank(x.Reason) })
+	for _, wait := range waits {
+		isDeadline := wait.Reason == v1alpha1.FailureDeadlinePassed
+		if faulty[wait.Zone] && !isDeadline {
+			continue
+		}
+		key := clockKey{wait.Zone, wait.Need, wait.Reason}
+		since, running := d.Memory.clocks[key]
+		switch z := d.Status.Zone(wait.Zone); {
+		case joined.Has(wait.Zone) && !isDeadline:
+			since = d.now
+		case d.first && z.WaitingSince != nil:
+			// The status has the oldest clock only, rounded down.
+			if since = latest(z.WaitingSince.Add(time.Second), wait.Since); !isDeadline {
+				since = latest(since, d.lastJoin(wait.Zone))
+			}
+		case !running:
+			since = d.now
+		}
+		if clocks[key] = since; isDeadline {
+			// Pods that come and go keep the clock running, but none of them has waited for longer than it has existed.
+			since = latest(since, wait.Since)
+		}
+		if first, known := oldest[wait.Zone]; !known || since.Before(first) {
+			oldest[wait.Zone] = since
+		}
+		if driverless[wait.Zone] {
+			// The zone has delivered. It fails only the pods that need the same drivers.
+			wait.Scope = wait.Scope.WithDrivers()
+		}
+		if wait.IsOver || d.passed(since.Add(d.Group.Timeout)) {
+			d.keepFailure(wait.Zone, wait.Scope, wait.Reason, d.describe(wait))
+		}
+	}
+	d.Memory.clocks = clocks
+	for i := range d.Status.Zones {
+		z := &d.Status.Zones[i]
+		if since, running := oldest[z.Name]; !running {
+			z.WaitingSince = nil
+		} else if z.WaitingSince == nil || since.Sub(z.WaitingSince.Time).Abs() > time.Second {
+			z.WaitingSince = new(metav1.NewTime(since))
+		}
+	}
+}
+
+func (d *Draft) describe(wait plan.Wait) string {
+	if wait.IsOver {
+		return fmt.Sprintf("the group is at its maxNodes or maxNodesPerHour, and a request to another group in zone %s was turned down", wait.Zone)
+	}
+	if wait.Reason == v1alpha1.FailureDeadlinePassed {
+		return fmt.Sprintf("pods of one namespace have needed zone %s for %s, and have got no node there", wait.Zone, d.Group.Timeout)
+	}
+	return fmt.Sprintf("pods have waited %s for a usable node in zone %s", d.Group.Timeout, wait.Zone)
+}
+
+// faultyZones returns the zones whose requests all fail by no fault of the zone.
+func (d *Draft) faultyZones() map[string]bool {
+	faulty := map[string]bool{}
+	for _, r := range d.Status.Requests {
+		if allFail, known := faulty[r.Zone]; r.Outstanding() {
+			faulty[r.Zone] = d.Memory.requests[r.ID].faulty && (allFail || !known)
+		}
+	}
+	return faulty
+}
+
+// lastJoin returns when the zone's newest usable member registered.
+func (d *Draft) lastJoin(zone string) (last time.Time) {
+	for _, node := range d.members {
+		if d.zoneOf(node) == zone && d.Memory.usable.Has(node.UID) {
+			last = latest(last, node.CreationTimestamp.Time)
+		}
+	}
+	return last
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

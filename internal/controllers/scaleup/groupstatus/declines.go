@@ -1,0 +1,59 @@
+package groupstatus
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// takeDeclines marks the zone of each request that Cluster Autoscaler has declined, in all the groups that its placeholder admits.
+// There is nothing to wait for: the autoscaler has looked, and found no group that can grow.
+func (d *Draft) takeDeclines(declines func(*v1.Pod) (string, bool), drafts map[string]*Draft) {
+	// Cluster Autoscaler declines everything that only Karpenter can serve.
+	if declines == nil || d.Group.Method == v1alpha1.MethodKarpenter {
+		return
+	}
+	for i := range d.Status.Requests {
+		r := &d.Status.Requests[i]
+		if r.State != v1alpha1.RequestOpen {
+			continue
+		}
+		e := d.Memory.requests[r.ID]
+		for _, placeholder := range d.model.View.PlaceholdersOf(r.ID) {
+			message, declined := declines(placeholder)
+			if !declined || asksForMore(placeholder, e.resources) {
+				continue
+			}
+			tooLarge := strings.Contains(message, "Insufficient")
+			if tooLarge && e.packed {
+				// The pods may fit one by one, and only the size that they were packed to be wrong.
+				d.Memory.Unsized = true
+				continue
+			}
+			message = fmt.Sprintf("Cluster Autoscaler declined (NotTriggerScaleUp) the request to NodeGroup %s for zone %s: %.400s",
+				d.Group.Name, r.Zone, strings.TrimRight(message, ". "))
+			for _, blame := range e.blames {
+				scope := blame.Scope
+				if tooLarge {
+					scope = blame.Sized
+				}
+				if other := drafts[blame.Group]; other != nil {
+					other.keepFailure(r.Zone, scope, v1alpha1.FailureDeclined, message)
+				}
+			}
+		}
+	}
+}
+
+// asksForMore reports whether the placeholder is larger than its request now is, and so about to be replaced.
+// It looks only at the request's own resources, since admission may have added others.
+func asksForMore(placeholder *v1.Pod, wanted resources.Amounts) bool {
+	has := resources.FromList(placeholder.Spec.Containers[0].Resources.Requests)
+	maps.DeleteFunc(has, func(name v1.ResourceName, _ int64) bool { return wanted[name] == 0 })
+	return !wanted.Covers(has)
+}

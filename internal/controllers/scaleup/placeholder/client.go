@@ -1,0 +1,141 @@
+package placeholder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corev1 "k8s.io/component-helpers/scheduling/corev1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/method"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// DefaultImage is what a placeholder names unless told otherwise. Nothing pulls it.
+const DefaultImage = "zonewise-placeholder"
+
+// Client keeps one placeholder for each request.
+type Client struct {
+	View   *cluster.View
+	Client kubernetes.Interface
+	Image  string
+	// PriorityCutoff is the lowest priority that autoscalers act on.
+	PriorityCutoff int32
+}
+
+// ensure takes the request's placeholder one step on. The change that it makes is what calls it again.
+//
+// A new pod has no condition, so autoscalers ignore it. It gets one only when the view shows it as the request's
+// only placeholder, and the real pods are hidden. So no lag and no crash lets an autoscaler see one need twice.
+func (c *Client) ensure(ctx context.Context, request *method.Request, w placement) error {
+	wanted, existing := build(request, w, c.Image), c.View.PlaceholdersOf(request.ID)
+	slices.SortFunc(existing, func(a, b *v1.Pod) int { return len(b.Status.Conditions) - len(a.Status.Conditions) })
+	keep := slices.IndexFunc(existing, func(pod *v1.Pod) bool {
+		return serves(pod, wanted, w.MustNot) && corev1.PodPriority(pod) >= c.PriorityCutoff
+	})
+	for i, pod := range existing {
+		if i != keep {
+			if err := c.delete(ctx, pod); err != nil {
+				return err
+			}
+		}
+	}
+	if keep < 0 {
+		return c.create(ctx, wanted)
+	}
+	if len(existing) > 1 || len(existing[0].Status.Conditions) > 0 || !request.PodsHidden {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":%q,"status":%q,"reason":%q,"lastTransitionTime":%q,"message":%q}]}}`,
+		v1.PodScheduled, v1.ConditionFalse, v1.PodReasonUnschedulable, metav1.Now().UTC().Format(time.RFC3339),
+		fmt.Sprintf("stands for pods that need a node of NodeGroup %s in zone %s", request.Group.Name, request.Zone))
+	if _, err := c.Client.CoreV1().Pods(v1alpha1.PlaceholderNamespace).Patch(ctx, existing[0].Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); !apierrors.IsNotFound(err) {
+		return explain(err)
+	}
+	return nil
+}
+
+func (c *Client) create(ctx context.Context, pod *v1.Pod) error {
+	classes, err := c.Client.SchedulingV1().PriorityClasses().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	if pod.Spec.PriorityClassName, err = classFor(classes.Items, c.PriorityCutoff); err != nil {
+		return err
+	}
+	if _, err := c.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		return explain(err)
+	}
+	return nil
+}
+
+// classFor returns "" if a pod with no class reaches the cutoff, and else the lowest class that does.
+func classFor(classes []schedulingv1.PriorityClass, cutoff int32) (string, error) {
+	slices.SortFunc(classes, func(a, b schedulingv1.PriorityClass) int {
+		return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.Name, b.Name))
+	})
+	// Of several defaults, the API server takes the lowest.
+	var byDefault int32
+	if i := slices.IndexFunc(classes, func(class schedulingv1.PriorityClass) bool { return class.GlobalDefault }); i >= 0 {
+		byDefault = classes[i].Value
+	}
+	if byDefault >= cutoff {
+		return "", nil
+	}
+	if i := slices.IndexFunc(classes, func(class schedulingv1.PriorityClass) bool { return class.Value >= cutoff }); i >= 0 {
+		return classes[i].Name, nil
+	}
+	return "", fmt.Errorf("%w: no PriorityClass reaches ZoneDemand's priorityCutoff of %d, so create one for placeholders", method.ErrCannotAsk, cutoff)
+}
+
+func explain(err error) error {
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
+		return fmt.Errorf("%w: namespace %s must exist and admit placeholders, so see its quota, policies and RBAC: %w", method.ErrCannotAsk, v1alpha1.PlaceholderNamespace, err)
+	}
+	return err
+}
+
+// Sweep deletes the placeholders whose request is not wanted. One that stayed would buy a second node.
+// It returns those that autoscalers may still see: the wanted ones, and those that it could not delete, or that a finalizer holds.
+func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) (shown []*v1.Pod, err error) {
+	var errs []error
+	for _, pod := range c.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.Everything()) {
+		id, labelled := pod.Labels[v1alpha1.LabelPlaceholder]
+		if !labelled || pod.Spec.SchedulerName != v1alpha1.PlaceholderSchedulerName {
+			continue
+		}
+		if !wanted(id) {
+			if err := c.delete(ctx, pod); err != nil {
+				errs = append(errs, fmt.Errorf("deleting placeholder %s: %w", pod.Name, err))
+			} else if len(pod.Finalizers) == 0 {
+				continue
+			}
+		}
+		if cluster.Says(pod, v1.PodReasonUnschedulable) {
+			shown = append(shown, pod)
+		}
+	}
+	return shown, errors.Join(errs...)
+}
+
+func (c *Client) delete(ctx context.Context, pod *v1.Pod) error {
+	if pod.DeletionTimestamp != nil {
+		return nil
+	}
+	err := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,226 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// budget is how many more nodes may be ordered.
+//
+// A request that exists counts from the start, whether or not this plan
+// continues it: an autoscaler may be acting on it. The exception is one in a
+// zone that has failed or is disabled. That must be free to move, so it counts only if it stays.
+// Any group that a placeholder admits may answer it, so the request counts against them all until one has.
+type budget struct {
+	caps        Caps
+	outstanding int
+	byNamespace map[string]int
+	groups      map[string]*account
+	// continued are the counted requests that orders have taken over.
+	continued []*v1alpha1.Request
+}
+
+type account struct {
+	// room is what maxNodes leaves.
+	room int
+	// hour counts the last hour's requests, and hourOf those of each namespace.
+	hour   int
+	hourOf map[string]int
+	// counted and movable are, by zone, the outstanding requests that no order continues yet, in the order of byWorth.
+	counted, movable map[string][]*v1alpha1.Request
+	committed        sets.Set[string]
+	// asked are the zones that had an outstanding request at the start.
+	asked sets.Set[string]
+}
+
+func (a *account) count(namespace string, nodes int) {
+	a.room -= nodes
+	a.hour += nodes
+	a.hourOf[namespace] += nodes
+}
+
+func newBudget(in Input) *budget {
+	b := &budget{caps: in.Caps, byNamespace: map[string]int{}, groups: map[string]*account{}}
+	waiting := make(sets.Set[types.UID], len(in.Pods))
+	for _, pod := range in.Pods {
+		waiting.Insert(pod.UID)
+	}
+	for _, g := range in.Model.Catalog.Groups {
+		a := &account{
+			room: math.MaxInt32, hourOf: map[string]int{}, committed: in.stateOf(g).Committed, asked: sets.New[string](),
+			counted: map[string][]*v1alpha1.Request{}, movable: map[string][]*v1alpha1.Request{},
+		}
+		if g.Spec.MaxNodes != nil {
+			a.room = int(*g.Spec.MaxNodes) - len(in.Model.Members(g))
+		}
+		b.groups[g.Name] = a
+	}
+	for _, g := range in.Model.Catalog.Groups {
+		a, state := b.groups[g.Name], in.stateOf(g)
+		for _, r := range state.byWorth(waiting) {
+			switch {
+			case r.State == v1alpha1.RequestAbandoned:
+				continue
+			case !r.Outstanding():
+				b.countEnded(in.Model, g, r)
+				continue
+			case !state.Committed.Has(r.ID) && (IsMovable(g, state.Trouble, r.Zone) || a.room <= 0):
+				a.movable[r.Zone] = append(a.movable[r.Zone], r)
+			default:
+				b.count(a, r.Namespace, +1)
+				a.counted[r.Zone] = append(a.counted[r.Zone], r)
+			}
+			a.asked.Insert(r.Zone)
+		}
+	}
+	for _, a := range b.groups {
+		for _, counted := range a.counted {
+			b.countAlternatives(counted, +1)
+		}
+	}
+	return b
+}
+
+// countEnded counts a request of the last hour against the group that answered it.
+// A node that came from no such group is no member of one, so it takes up the room of the group that asked.
+func (b *budget) countEnded(m *simulator.Model, asker *groups.Group, r *v1alpha1.Request) {
+	payer := cmp.Or(m.Catalog.Get(r.NodeGroup), asker)
+	a := b.groups[payer.Name]
+	a.hour++
+	a.hourOf[r.Namespace]++
+	if node := m.View.Nodes.Get(r.Node); node != nil && node.UID == r.NodeUID && !slices.Contains(m.Catalog.Of(node), payer) {
+		a.room--
+	}
+}
+
+func (b *budget) countAlternatives(requests []*v1alpha1.Request, nodes int) {
+	for _, r := range requests {
+		for _, name := range r.Alternatives {
+			if a := b.groups[name]; a != nil {
+				a.count(r.Namespace, nodes)
+			}
+		}
+	}
+}
+
+// release frees what the continued requests hold of their alternatives' caps, for reserve to deal out again.
+func (b *budget) release() { b.countAlternatives(b.continued, -1) }
+
+// reserve counts a node against a group that is an alternative, and reports whether its caps had room.
+func (b *budget) reserve(g *groups.Group, namespace string) bool {
+	a := b.groups[g.Name]
+	if a.room <= 0 || a.hour >= g.NodesPerHour || a.hourOf[namespace] >= shareOf(g) {
+		return false
+	}
+	a.count(namespace, +1)
+	return true
+}
+
+// IsMovable reports whether a request that leaves the zone is taken never to have bought a node. Trouble is as in GroupState.
+func IsMovable(g *groups.Group, trouble map[string]string, zone string) bool {
+	status := g.Status.Zone(zone)
+	return g.IsDisabled(zone) || trouble[zone] != "" ||
+		status != nil && slices.ContainsFunc(status.Failures, func(f v1alpha1.Failure) bool { return groups.BlamesZone(&f) })
+}
+
+func (b *budget) count(a *account, namespace string, requests int) {
+	b.outstanding += requests
+	b.byNamespace[namespace] += requests
+	a.count(namespace, requests)
+}
+
+func (b *budget) hasRequests(o *option) bool { return b.groups[o.offer.Group.Name].asked.Has(o.zone) }
+
+func (b *budget) canContinue(o *option) bool {
+	a := b.groups[o.offer.Group.Name]
+	return len(a.counted[o.zone])+len(a.movable[o.zone]) > 0
+}
+
+func (b *budget) isFull(o *option) bool {
+	a := b.groups[o.offer.Group.Name]
+	return a.room <= 0 && len(a.counted[o.zone]) == 0
+}
+
+// isCapped reports whether the group's own caps allow no further node.
+func (b *budget) isCapped(o *option) bool {
+	a := b.groups[o.offer.Group.Name]
+	return a.room <= 0 || a.hour >= o.offer.Group.NodesPerHour
+}
+
+// refusal returns nil if the namespace may have a node by the option. Otherwise it returns a function that says why not.
+func (b *budget) refusal(o *option, namespace string) func() string {
+	g := o.offer.Group
+	switch a := b.groups[g.Name]; {
+	case b.continuable(g, o.zone, namespace) >= 0:
+		return nil
+	case len(a.counted[o.zone]) > 0:
+		return b.pastShare(g, namespace)
+	case a.room <= 0:
+		return say("NodeGroup %s is at its maxNodes of %d: raise that, or free a node", g.Name, *g.Spec.MaxNodes)
+	case a.hour >= g.NodesPerHour:
+		return say("NodeGroup %s has ordered its maxNodesPerHour of %d: wait, or raise that", g.Name, g.NodesPerHour)
+	}
+	if why := b.pastShare(g, namespace); why != nil || b.outstanding < b.caps.Requests {
+		return why
+	}
+	return say("the cluster has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequests", b.caps.Requests)
+}
+
+// pastShare is refusal by the namespace's own caps alone.
+func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
+	switch share := shareOf(g); {
+	case b.groups[g.Name].hourOf[namespace] >= share:
+		return say("this namespace has ordered its share of %d of the maxNodesPerHour of NodeGroup %s: wait, or raise that", share, g.Name)
+	case b.byNamespace[namespace] >= b.caps.RequestsPerNamespace:
+		return say("this namespace has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequestsPerNamespace", b.caps.RequestsPerNamespace)
+	default:
+		return nil
+	}
+}
+
+// shareOf returns how many of the hour's orders one namespace may have. The last tenth is kept for others.
+func shareOf(g *groups.Group) int { return g.NodesPerHour - g.NodesPerHour/10 }
+
+func say(format string, args ...any) func() string {
+	return func() string { return fmt.Sprintf(format, args...) }
+}
+
+// continuable returns the index of the counted request that the namespace is to continue in the zone, or -1.
+//
+// It may take over another namespace's only within its own caps. One that cannot be taken back
+// goes first, since its node comes in any case, and then one of the namespace's own.
+func (b *budget) continuable(g *groups.Group, zone, namespace string) int {
+	a := b.groups[g.Name]
+	counted := a.counted[zone]
+	if len(counted) == 0 {
+		return -1
+	}
+	own := slices.IndexFunc(counted, func(r *v1alpha1.Request) bool { return r.Namespace == namespace })
+	if own >= 0 && a.committed.Has(counted[own].ID) == a.committed.Has(counted[0].ID) || b.pastShare(g, namespace) != nil {
+		return own
+	}
+	return 0
+}
+
+// spend lets the order continue a request, or counts it as a new one. Either way its namespace pays.
+func (b *budget) spend(order *Order) {
+	a := b.groups[order.Group.Name]
+	if i := b.continuable(order.Group, order.Zone, order.Namespace); i >= 0 {
+		r := a.counted[order.Zone][i]
+		order.ID, a.counted[order.Zone] = r.ID, slices.Delete(a.counted[order.Zone], i, i+1)
+		b.count(a, r.Namespace, -1)
+		b.continued = append(b.continued, r)
+	} else if movable := a.movable[order.Zone]; len(movable) > 0 {
+		order.ID, a.movable[order.Zone] = movable[0].ID, movable[1:]
+	}
+	b.count(a, order.Namespace, +1)
+}

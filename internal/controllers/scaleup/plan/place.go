@@ -1,0 +1,217 @@
+package plan
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/internal/simulator/demand"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+type planner struct {
+	Input
+	plan   *Plan
+	budget *budget
+	// askingFailed is set while zones that have failed may be asked.
+	askingFailed bool
+
+	candidates map[candidatesKey]*candidateSet
+	waits      map[waitKey]bool
+	// created has the creation time of the oldest pod of each Eligibility.
+	created map[*groups.Eligibility]time.Time
+	// members counts each place's nodes, planned ones included.
+	members map[Place]int
+	// hasMember are the places with a node that exists.
+	hasMember sets.Set[Place]
+	refusals  refusals
+	// stockFits and stockLoad are how an autoscaler would seat pods on the nodes that exist.
+	stockFits map[*Pod]bool
+	stockLoad map[*simulator.Node]stockLoad
+	// typical has a new, empty node of each place.
+	typical map[Place]*simulator.Node
+}
+
+func newPlanner(in Input) *planner {
+	p := &planner{
+		Input: in, budget: newBudget(in), refusals: newRefusals(in),
+		plan:       &Plan{Outcomes: make(map[types.UID]Outcome, len(in.Pods)), Waiting: map[Place]int{}},
+		candidates: map[candidatesKey]*candidateSet{}, waits: map[waitKey]bool{}, created: map[*groups.Eligibility]time.Time{}, members: map[Place]int{},
+		stockFits: map[*Pod]bool{}, stockLoad: map[*simulator.Node]stockLoad{}, typical: map[Place]*simulator.Node{},
+	}
+	for _, g := range in.Model.Catalog.Groups {
+		for _, node := range in.Model.Members(g) {
+			p.members[Place{g.Name, in.Model.View.Keys.Of(node)}]++
+		}
+	}
+	p.hasMember = sets.KeySet(p.members)
+	for _, pod := range in.Pods {
+		if oldest, known := p.created[pod.Eligibility]; !known || pod.CreationTimestamp.Time.Before(oldest) {
+			p.created[pod.Eligibility] = pod.CreationTimestamp.Time
+		}
+	}
+	return p
+}
+
+// place finds the pod a node, and reports whether it has.
+func (p *planner) place(pod *Pod) bool {
+	m := p.Model
+	if pod.Problem != "" || !demand.IsConcerned(pod.Pod) && !pod.isParticular() {
+		return false
+	}
+	within, byTopology := m.Zones(pod.Pod), m.TopologyFilter(pod.Pod)
+	allowed := func(n *simulator.Node) bool { return byTopology(n) && (pod.Refuses == nil || !pod.Refuses(n)) }
+	for survey := range m.Surveys(pod.Pod, within) {
+		if n := m.First(pod.Pod, &survey.Fits, allowed); n != nil {
+			m.Assume(pod.Pod, n)
+			if pod.Demand.FitsNow {
+				p.plan.Outcomes[pod.UID] = Outcome{Kind: Fits, Node: n, Covered: pod.Covered}
+			} else {
+				p.plan.Outcomes[pod.UID] = Outcome{Kind: Follows}
+			}
+			return true
+		}
+	}
+	if !pod.isParticular() {
+		return false
+	}
+	candidates := p.candidatesFor(pod, within)
+	return p.placeOnBooting(pod, candidates, within, allowed) || p.askingFailed && p.follow(pod, candidates, allowed) ||
+		p.share(pod, candidates, allowed) || p.open(pod, candidates, allowed)
+}
+
+// placeOnBooting counts only on nodes that have the labels of an eligible group. Of any other node, it is not known what it will become.
+func (p *planner) placeOnBooting(pod *Pod, candidates *candidateSet, within zones.Set, allows func(*simulator.Node) bool) bool {
+	m := p.Model
+	allowed := func(n *simulator.Node) bool { return allows(n) && candidates.of(m.Catalog, n.Node, n.Zone) != nil }
+	for survey := range m.Surveys(pod.Pod, within) {
+		n := m.First(pod.Pod, &survey.Coming, allowed)
+		if n == nil {
+			// A usable node may lack only the zone label that its driver adds.
+			n = p.awaitingLabels(pod, survey.Fits, allowed)
+		}
+		if n == nil {
+			continue
+		}
+		m.Assume(pod.Pod, n)
+		outcome := Outcome{Kind: Booting, Node: n}
+		if o := candidates.of(m.Catalog, n.Node, n.Zone); o.offer.Barred == "" {
+			// An autoscaler counts on a node that is not Ready. Once it is, and still refuses the pod, the autoscaler would add another.
+			ready := groups.Readiness(m.Node(n.Name).Node).Status == v1.ConditionTrue
+			outcome.Covered = pod.Covered || o.why != "" || ready && o.offer.Group.Method != v1alpha1.MethodNone
+			p.waitForNode(pod, o)
+		}
+		p.plan.Outcomes[pod.UID] = outcome
+		return true
+	}
+	return false
+}
+
+func (p *planner) awaitingLabels(pod *Pod, fits []*simulator.Node, allowed func(*simulator.Node) bool) *simulator.Node {
+	m := p.Model
+	for _, n := range fits {
+		if n.Group == nil || pod.Reaches(m, n) {
+			continue
+		}
+		if twin := m.Booted(n); twin != nil && allowed(twin) && !m.Filter(pod.Pod, twin).Refuses() {
+			return twin
+		}
+	}
+	return nil
+}
+
+// share puts the pod on a node that is already planned.
+func (p *planner) share(pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) bool {
+	for i := candidates.passed[p.askingFailed]; i < len(p.plan.Orders); i++ {
+		order := p.plan.Orders[i]
+		o := candidates.byPlace[order.Place()]
+		switch {
+		case o == nil || !o.askable() || o.failing != p.askingFailed || order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) ||
+			p.Model.Filter(pod.Pod, order.node).Refuses():
+			if i == candidates.passed[p.askingFailed] {
+				candidates.passed[p.askingFailed]++
+			}
+		case allowed(order.node) && p.mayAsk(pod, o) && (p.askingFailed || !p.stateOf(order.Group).hasLeft(pod, order)):
+			p.addToOrder(pod, order, p.alternativesTo(o, pod, candidates, allowed))
+			return true
+		}
+	}
+	return false
+}
+
+// mayAsk reports whether a request by the option would not be seen beside the pod, by an autoscaler that would add a node for both.
+func (p *planner) mayAsk(pod *Pod, o *option) bool {
+	return o.failure == nil || p.isIgnored(pod, o.offer.Group)
+}
+
+// mostTries bounds the options that are tried for one pod, among a thousand groups.
+const mostTries = 32
+
+// draft returns an order by the best option whose new node would take the pod, or nil.
+func (p *planner) draft(pod *Pod, candidates *candidateSet, failing bool, allowed func(*simulator.Node) bool) (*Order, *option) {
+	m := p.Model
+	var tried []*option
+	for o := p.best(pod, candidates, failing, nil); o != nil && len(tried) < mostTries; o = p.best(pod, candidates, failing, tried) {
+		g := o.offer.Group
+		order := &Order{
+			Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, Why: o.why,
+			variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{},
+		}
+		order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
+		if allowed(order.node) && m.HasPoolFor(pod.Pod, order.node) {
+			return order, o
+		}
+		tried = append(tried, o)
+	}
+	return nil, nil
+}
+
+// follow seats a pod that could count on a zone and is still here in the second pass. Doubtful seats have made way for it, so it orders nothing.
+func (p *planner) follow(pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) bool {
+	order, _ := p.draft(pod, candidates, false, allowed)
+	if order != nil {
+		p.Model.Assume(pod.Pod, order.node)
+		p.plan.Outcomes[pod.UID] = Outcome{Kind: Follows}
+	}
+	return order != nil
+}
+
+// open plans a node for the pod.
+func (p *planner) open(pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) bool {
+	order, o := p.draft(pod, candidates, p.askingFailed, allowed)
+	if order == nil {
+		return false
+	}
+	if !p.budget.canContinue(o) && p.awaitBoot(pod) {
+		return true
+	}
+	p.budget.spend(order)
+	p.members[o.place()]++
+	p.plan.Orders = append(p.plan.Orders, order)
+	p.addToOrder(pod, order, p.alternativesTo(o, pod, candidates, allowed))
+	return true
+}
+
+// awaitBoot keeps a pod that a request covered from opening another while a node of its candidates boots.
+// Seats are greedy, so this plan may pack the booting nodes worse than the one that ordered them.
+func (p *planner) awaitBoot(pod *Pod) bool {
+	if !pod.Covered {
+		return false
+	}
+	for _, o := range p.candidatesFor(pod, pod.Demand.Zones).options {
+		for _, node := range p.Model.Members(o.offer.Group) {
+			if n := p.Model.Node(node.Name); n != nil && n.Phase == groups.Booting && n.Zone == o.zone {
+				p.plan.Outcomes[pod.UID] = Outcome{Kind: Booting, Node: n, Covered: true}
+				p.waitForNode(pod, o)
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"zonewise.dev/zonewise/internal/controllers/scaleup/method"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Request says the order in a method's terms.
+func (o *Order) Request(m *simulator.Model) *method.Request {
+	r := &method.Request{ID: o.ID, Group: o.Group.NodeGroup, Zone: o.Zone, Resources: o.Resources.List(), NodeSelector: map[string]string{}}
+	for _, pod := range o.carried {
+		maps.Copy(r.NodeSelector, pod.Spec.NodeSelector)
+		for _, toleration := range pod.Spec.Tolerations {
+			if o.carries(toleration) && !slices.ContainsFunc(r.Tolerations, func(t v1.Toleration) bool { return t.MatchToleration(&toleration) }) {
+				r.Tolerations = append(r.Tolerations, toleration)
+			}
+		}
+	}
+	maps.DeleteFunc(r.NodeSelector, func(key, _ string) bool { return m.View.Keys.Has(key) })
+	shared, byGroup := o.selectGroups(m.Catalog)
+	maps.Copy(r.NodeSelector, shared)
+	r.Terms = o.termsOf(byGroup)
+
+	nodes := m.Layout.InZone[o.Zone]
+	if o.Method == v1alpha1.MethodWalk {
+		nodes = m.Layout.Nodes
+	}
+	for _, node := range nodes {
+		if !slices.ContainsFunc(byGroup, func(s selection) bool { return s.has(node) }) {
+			continue
+		}
+		// Autoscalers take a booting node to be like its group, whatever it states so far.
+		if n := m.Node(node.Name); n != nil && (n.Phase == groups.Booting || n.HasRoomFor(o.Resources)) {
+			r.Refusers = append(r.Refusers, n.Node)
+		} else if n != nil {
+			r.Full = append(r.Full, n.Node)
+		}
+	}
+	return r
+}
+
+// podTerms returns the carried pods' node affinity, as far as a new node of the group in the order's zone could meet it.
+func (o *Order) podTerms(g *groups.Group) (all []v1.NodeSelectorTerm) {
+	for _, pod := range o.carried {
+		affinityOnly := &v1.Pod{Spec: v1.PodSpec{Affinity: pod.Spec.Affinity}}
+		terms := g.TermsIn(zones.PodTerms(affinityOnly), o.Zone)
+		// Pods with different terms share a node because its like suits them all. So the terms that it meets go first.
+		if i := slices.IndexFunc(terms, func(t v1.NodeSelectorTerm) bool { return zones.MatchesAny([]v1.NodeSelectorTerm{t}, o.node.Node) }); i > 0 {
+			terms[0], terms[i] = terms[i], terms[0]
+		}
+		all = both(all, terms)
+	}
+	return all
+}
+
+// Suits returns the test of whether a node is of the kind and size that the order asks for.
+func (o *Order) Suits() func(*v1.Node) bool {
+	terms, asked := o.Group.TermsIn(o.carried[0].Terms, o.Zone), o.Resources
+	return func(node *v1.Node) bool {
+		return zones.MatchesAny(terms, node) && (len(node.Status.Allocatable) == 0 || resources.FromList(node.Status.Allocatable).Covers(asked))
+	}
+}
+
+// carries keeps a toleration that a group's taints need, or that all the pods have.
+// Any other could let the autoscaler answer with a node that only one of them tolerates.
+func (o *Order) carries(toleration v1.Toleration) bool {
+	return slices.ContainsFunc(o.Groups(), func(g *groups.Group) bool {
+		return slices.ContainsFunc(g.Taints, func(taint v1.Taint) bool { return toleration.ToleratesTaint(logr.Discard(), &taint, true) })
+	}) || !slices.ContainsFunc(o.carried, func(pod carried) bool {
+		return !slices.ContainsFunc(pod.Spec.Tolerations, func(t v1.Toleration) bool { return t.MatchToleration(&toleration) })
+	})
+}
+
+// both returns terms that only nodes meet which meet a and b. Where the two differ, it settles on the first term of each.
+func both(a, b []v1.NodeSelectorTerm) []v1.NodeSelectorTerm {
+	switch {
+	case len(a) == 0:
+		return b
+	case len(b) == 0 || equality.Semantic.DeepEqual(a, b):
+		return a
+	}
+	all := slices.Clone(a[0].MatchExpressions)
+	for _, r := range b[0].MatchExpressions {
+		if !slices.ContainsFunc(all, func(have v1.NodeSelectorRequirement) bool { return equality.Semantic.DeepEqual(have, r) }) {
+			all = append(all, r)
+		}
+	}
+	return []v1.NodeSelectorTerm{{MatchExpressions: all}}
+}

@@ -1,0 +1,79 @@
+package scaleup
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// watch starts a round whenever an input has changed. While no pod waits, only nodes, groups, namespaces and placeholders are inputs.
+func (c *Controller) watch() error {
+	errs := []error{
+		c.Live.OnChange(cluster.Pod, func(before, after metav1.Object) {
+			was, _ := before.(*v1.Pod)
+			is, _ := after.(*v1.Pod)
+			c.podChanged(was, is)
+		}),
+		c.Live.OnChange(cluster.Node, func(before, after metav1.Object) {
+			if before == nil || after == nil || !sameNode(before.(*v1.Node), after.(*v1.Node)) {
+				c.ScaleDown.Changed()
+				c.Wake()
+			}
+		}),
+		c.Live.OnChange(cluster.NodeGroup, func(_, _ metav1.Object) {
+			c.ScaleDown.Changed()
+			c.Wake()
+		}),
+	}
+	for _, kind := range []cluster.Kind{
+		cluster.Namespace, cluster.Claim, cluster.Volume, cluster.Class, cluster.CSINode, cluster.CSIDriver, cluster.Attachment,
+		cluster.Capacity, cluster.VolumeLimit, cluster.StatefulSet, cluster.ReplicaSet, cluster.Deployment,
+	} {
+		errs = append(errs, c.Live.OnChange(kind, func(before, after metav1.Object) {
+			if !cluster.SameToRules(before, after) {
+				c.inputChanged(kind == cluster.Namespace)
+			}
+		}))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Controller) inputChanged(evenIfIdle bool) {
+	c.ScaleDown.Changed()
+	if evenIfIdle || c.busy.Load() {
+		c.Wake()
+	}
+}
+
+func (c *Controller) podChanged(before, after *v1.Pod) {
+	pod := cmp.Or(after, before)
+	profile := c.Shared.Profiles[pod.Spec.SchedulerName]
+	switch {
+	case pod.Namespace == v1alpha1.PlaceholderNamespace:
+		c.Wake()
+	case pod.Spec.NodeName == "":
+		// Another scheduler's pod matters only if it may be assisted, or if it counts in some waiting pod's spread.
+		if c.busy.Load() || cluster.Refusal(pod) != nil && (profile != nil || plan.MayAssist(c.Shared.View, pod)) {
+			c.Wake()
+		}
+	case before == nil || after == nil || before.UID != after.UID || before.Spec.NodeName == "" || before.Generation != after.Generation ||
+		!before.DeletionTimestamp.Equal(after.DeletionTimestamp) || !maps.Equal(before.Labels, after.Labels):
+		c.inputChanged(false)
+	}
+}
+
+// sameNode tells a heartbeat from a change.
+func sameNode(a, b *v1.Node) bool {
+	return cluster.SamePlace(a, b) && maps.Equal(a.Annotations, b.Annotations) && a.DeletionTimestamp.Equal(b.DeletionTimestamp) &&
+		a.Spec.Unschedulable == b.Spec.Unschedulable && a.Spec.ProviderID == b.Spec.ProviderID &&
+		groups.Readiness(a).Status == groups.Readiness(b).Status && equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable)
+}

@@ -1,0 +1,122 @@
+// Package affinity decides where required pod affinity and anti-affinity let a
+// pod run, also on nodes that do not exist yet. The scheduler itself leaves this
+// to stock InterPodAffinity. It imports cluster and zones.
+package affinity
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// Terms are what draws one pod to other pods, and what keeps it from them.
+type Terms struct {
+	census *Census
+	pod    *v1.Pod
+	// attractors and avoided are for the pod's own terms.
+	attractors, avoided []*tally
+
+	// repellers are other pods' terms that match it, as of the census's version.
+	repellers []*tally
+	version   int
+}
+
+// For resolves the pod's required terms.
+func (c *Census) For(pod *v1.Pod) *Terms {
+	t := &Terms{census: c, pod: pod, version: -1}
+	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
+		// As in stock, a pod attracts only if it matches all the terms.
+		terms := a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		for _, term := range terms {
+			t.attractors = append(t.attractors, c.matching(term.TopologyKey, pod, terms...))
+		}
+	}
+	for _, term := range cluster.AntiAffinityOf(pod) {
+		tally := c.matching(term.TopologyKey, pod, term)
+		tally.askers++
+		t.avoided = append(t.avoided, tally)
+	}
+	return t
+}
+
+// Allows reports whether the pod may run on a node with these labels.
+func (t *Terms) Allows(node labels.Set) bool {
+	occupied := func(tally *tally) bool {
+		value, ok := node[tally.key]
+		return ok && tally.counts[value] > 0
+	}
+	if slices.ContainsFunc(t.avoided, occupied) || slices.ContainsFunc(t.repelledBy(), occupied) {
+		return false
+	}
+	first := t.isFirst()
+	return !slices.ContainsFunc(t.attractors, func(tally *tally) bool { return !node.Has(tally.key) || !first && !occupied(tally) })
+}
+
+// isFirst reports whether the pod is drawn only to its own kind, of which none runs yet.
+func (t *Terms) isFirst() bool {
+	return len(t.attractors) > 0 && t.attractors[0].matches(t.pod) &&
+		!slices.ContainsFunc(t.attractors, func(tally *tally) bool { return len(tally.counts) > 0 })
+}
+
+func (t *Terms) repelledBy() []*tally {
+	if t.version != t.census.version {
+		t.repellers = t.census.repelling(t.pod)
+		t.version = t.census.version
+	}
+	return t.repellers
+}
+
+// Zones returns the zones that the terms on zone keys allow, and a clause that says why.
+// It names no other pod, since that may be another tenant's.
+func (t *Terms) Zones() (zones.Set, string) {
+	set, why := zones.Any(), ""
+	narrow := func(tallies []*tally, allowed func(...string) zones.Set, clause string) {
+		for _, tally := range tallies {
+			if !t.census.view.Keys.Has(tally.key) {
+				continue
+			}
+			if allows := allowed(tally.values()...); !allows.IsAny() {
+				set, why = set.Intersect(allows), fmt.Sprintf("%s on %s allows %s", clause, tally.key, allows)
+			}
+		}
+	}
+	narrow(t.repelledBy(), zones.AllBut, "other pods' required anti-affinity")
+	narrow(t.avoided, zones.AllBut, "its required pod anti-affinity")
+	if !t.isFirst() {
+		narrow(t.attractors, zones.Only, "its required pod affinity")
+	}
+	return set, why
+}
+
+// Obstacle says why the pod's affinity rules out every new node, or is "".
+func (t *Terms) Obstacle() string {
+	if t.isFirst() {
+		return ""
+	}
+	for _, tally := range t.attractors {
+		if len(tally.counts) == 0 {
+			return fmt.Sprintf("its required pod affinity on %s matches no pod that has a node: start that pod, or correct the term", tally.key)
+		}
+		if tally.key == v1.LabelHostname {
+			return "its required pod affinity ties it to the nodes of other pods: make room there"
+		}
+	}
+	return ""
+}
+
+// OnZones reports whether the pod keeps its own kind out of its zone.
+func (t *Terms) OnZones() bool { return slices.ContainsFunc(t.avoided, t.separates) }
+
+// Couples reports whether other pods have been resolved that must not share this one's zone.
+func (t *Terms) Couples() bool {
+	return slices.ContainsFunc(t.avoided, func(tally *tally) bool { return t.separates(tally) && tally.askers > 1 })
+}
+
+func (t *Terms) separates(tally *tally) bool {
+	return t.census.view.Keys.Has(tally.key) && tally.matches(t.pod)
+}

@@ -1,0 +1,193 @@
+package groups
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1 "k8s.io/component-helpers/scheduling/corev1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// Offer is a group that is eligible for a pod.
+type Offer struct {
+	Group *Group
+	// Zones are those in which it is, in the order of its spec.
+	Zones []string
+	// Choices are what the pod's node affinity asks that the group does not vouch for.
+	Choices []string
+	// Scope is what the group's failures are compared with.
+	Scope FailureScope
+	// Barred says why the pod may not order from the group, or is "".
+	Barred string
+}
+
+// Eligibility is the groups that could give a pod a node. It is immutable.
+type Eligibility struct {
+	Offers []Offer
+	// Zones are those with an offer that the pod may order by, sorted.
+	Zones []string
+	// Unavailable are the zones where every such offer is marked for this pod, or disabled.
+	Unavailable []string
+	// Refused are the zones of the groups that suit the pod by stock rules, and cannot take its volumes. An autoscaler may pick one.
+	Refused []string
+}
+
+// applicant is a pod, prepared for many groups.
+type applicant struct {
+	pod   *v1.Pod
+	need  *limits.Need
+	terms []v1.NodeSelectorTerm
+	size  resources.Amounts
+	names []v1.ResourceName
+}
+
+func newApplicant(pod *v1.Pod, need *limits.Need) *applicant {
+	size := need.Size()
+	return &applicant{pod: pod, need: need, terms: zones.PodTerms(pod), size: size, names: slices.Sorted(maps.Keys(size))}
+}
+
+// Eligible judges every group for the pod.
+func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
+	e := &Eligibility{}
+	if len(c.Groups) == 0 {
+		return e
+	}
+	a, bulk, special := newApplicant(pod, need), need.Bulk(), SpecialConstraints(c.keys, pod)
+	var drivers []string
+	for _, driver := range need.Awaited() {
+		drivers = append(drivers, "CSI driver "+driver)
+	}
+	hope, refused := map[string]bool{}, sets.New[string]()
+	for _, g := range c.Groups {
+		byStock, _ := g.judgeByStock(a)
+		if len(byStock) == 0 {
+			continue
+		}
+		in, _ := g.judgeVolumes(a, byStock)
+		if len(in) < len(byStock) {
+			refused.Insert(zones.AllBut(in...).Among(byStock)...)
+		}
+		if len(in) == 0 {
+			continue
+		}
+		choices := g.choices(a.terms)
+		offer := Offer{Group: g, Zones: in, Choices: choices, Scope: newScope(bulk, slices.Concat(choices, special)), Barred: c.bars(g, pod)}
+		offer.Scope.Drivers, offer.Scope.Namespace = drivers, pod.Namespace
+		if e.Offers = append(e.Offers, offer); offer.Barred != "" {
+			continue
+		}
+		for _, zone := range in {
+			hope[zone] = hope[zone] || !g.IsDisabled(zone) && offer.Failure(zone) == nil
+		}
+	}
+	e.Zones = slices.Sorted(maps.Keys(hope))
+	maps.DeleteFunc(hope, func(_ string, alive bool) bool { return alive })
+	e.Unavailable, e.Refused = slices.Sorted(maps.Keys(hope)), sets.List(refused)
+	return e
+}
+
+// Admits reports whether the pod's priority lets it order nodes.
+func (c *Catalog) Admits(pod *v1.Pod) bool { return corev1.PodPriority(pod) >= c.priorityCutoff }
+
+func (c *Catalog) bars(g *Group, pod *v1.Pod) string {
+	switch {
+	case !c.Admits(pod):
+		return fmt.Sprintf("its priority is below the autoscaler's cutoff of %d: give it a higher PriorityClass", c.priorityCutoff)
+	case !g.Permits(c.view, pod.Namespace):
+		return fmt.Sprintf("the namespaceSelector of NodeGroup %s does not select this namespace", g.Name)
+	default:
+		return ""
+	}
+}
+
+// Explain returns the zones in which the group is eligible for the pod. If there are none, it says why.
+func (g *Group) Explain(pod *v1.Pod, need *limits.Need) (eligibleIn []string, whyNot string) {
+	a := newApplicant(pod, need)
+	in, why := g.judgeByStock(a)
+	if len(in) > 0 {
+		in, why = g.judgeVolumes(a, in)
+	}
+	if len(in) > 0 {
+		return in, ""
+	}
+	return nil, why()
+}
+
+// judgeByStock returns the zones in which a new node suits the pod's tolerations, node affinity and requests.
+// It returns its reason as a function, since most callers never read it.
+func (g *Group) judgeByStock(a *applicant) ([]string, func() string) {
+	if g.Problem != "" {
+		return nil, func() string { return g.Problem }
+	}
+	if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), g.Taints, a.pod.Spec.Tolerations, cluster.Repels, true); repelled {
+		return nil, func() string { return "the pod does not tolerate its taint " + taint.ToString() }
+	}
+	allowed, obstacle := g.zonesFor(a.terms, g.IsUnknown)
+	in := allowed.Among(g.Spec.Zones)
+	switch {
+	case len(in) > 0:
+	case allowed.IsEmpty() && obstacle != nil:
+		return nil, func() string { return fmt.Sprintf("its spec.labels do not meet the pod's %.200s", describe(*obstacle)) }
+	default:
+		return nil, func() string { return fmt.Sprintf("the pod's node affinity allows %.200s", allowed) }
+	}
+	if why := g.lacks(a, a.need.Requests); why != nil {
+		return nil, why
+	}
+	return in, nil
+}
+
+func (g *Group) lacks(a *applicant, amounts resources.Amounts) func() string {
+	for _, name := range a.names {
+		if room := g.Room(name); amounts[name] > room {
+			return func() string {
+				return fmt.Sprintf("the pod needs %s of %s, and its spec.allocatable has %s", resources.Quantity(name, a.size[name]), name, resources.Quantity(name, room))
+			}
+		}
+	}
+	return nil
+}
+
+// judgeVolumes returns those of the zones in which a new node can take the pod's volumes too.
+func (g *Group) judgeVolumes(a *applicant, in []string) ([]string, func() string) {
+	if why := g.lacks(a, a.size); why != nil {
+		return nil, why
+	}
+	var refusal *limits.LimitUsage
+	node := &limits.Node{Unknown: g.IsUnknown, Free: g.Room, Drivers: func(string) (int64, bool) { return g.Slots, true }}
+	in = slices.DeleteFunc(slices.Clone(in), func(zone string) bool {
+		node.Labels = g.LabelsIn(zone)
+		limit := a.need.Check(node)
+		if limit != nil {
+			refusal = limit
+		}
+		return limit != nil
+	})
+	return in, func() string { return "the pod " + refusal.Sentence("a new node") }
+}
+
+// UnavailableFor returns the zones that the pod's spread no longer waits for, sorted.
+//
+// While no controller can mark a zone, the pod's own condition is the clock: a zone is Unavailable
+// once the pod has been unschedulable for the timeout of every group that it could order from there.
+func (c *Catalog) UnavailableFor(pod *v1.Pod, e *Eligibility, now time.Time) []string {
+	if !c.unattended.Load() || !cluster.Says(pod, v1.PodReasonUnschedulable) {
+		return e.Unavailable
+	}
+	waited, hopeful := now.Sub(cluster.Refusal(pod).LastTransitionTime.Time), []string(nil)
+	for i := range e.Offers {
+		if offer := &e.Offers[i]; offer.Barred == "" && waited < offer.Group.Timeout {
+			hopeful = append(hopeful, zones.AllBut(e.Unavailable...).Among(offer.Zones)...)
+		}
+	}
+	return zones.AllBut(hopeful...).Among(e.Zones)
+}

@@ -1,0 +1,153 @@
+// Package groups reads NodeGroups. It decides which nodes are a group's, for
+// which pods and in which zones a group is eligible, and when a zone is
+// Unavailable for a pod. It imports the API, cluster, limits, resources and zones.
+package groups
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// The CRD's defaults, for objects that have not passed through an API server.
+const (
+	DefaultTimeout      = 15 * time.Minute
+	defaultNodesPerHour = 20
+)
+
+// Group is a NodeGroup, parsed. It is immutable.
+type Group struct {
+	*v1alpha1.NodeGroup
+	// Problem says why the group is eligible for no pod, with the cure.
+	Problem string
+
+	NodeLabels labels.Set
+	Taints     []v1.Taint
+	// Allocatable is what the group states, but for slots.
+	Allocatable resources.Amounts
+	// Slots is resources.Unlimited unless the group states it.
+	Slots int64
+
+	Method       v1alpha1.Method
+	Timeout      time.Duration
+	NodesPerHour int
+
+	keys       zones.Keys
+	namespaces labels.Selector
+}
+
+func newGroup(keys zones.Keys, object *v1alpha1.NodeGroup) *Group {
+	spec := &object.Spec
+	g := &Group{
+		NodeGroup: object, keys: keys,
+		NodeLabels: v1alpha1.LabelSet(spec.Labels), Allocatable: resources.Amounts{}, Slots: resources.Unlimited,
+		Method: v1alpha1.MethodPinned, Timeout: DefaultTimeout, NodesPerHour: defaultNodesPerHour,
+	}
+	for _, taint := range spec.Taints {
+		g.Taints = append(g.Taints, v1.Taint{Key: taint.Key, Value: string(taint.Value), Effect: taint.Effect})
+	}
+	for name, q := range spec.Allocatable {
+		if value := resources.Value(name, q.Quantity); limits.IsSlots(name) {
+			g.Slots = min(g.Slots, value)
+		} else {
+			g.Allocatable[name] = value
+		}
+	}
+	if spec.ScaleUp.Method != "" {
+		g.Method = spec.ScaleUp.Method
+	}
+	if spec.ScaleUp.Timeout != nil {
+		g.Timeout = spec.ScaleUp.Timeout.Duration
+	}
+	if spec.ScaleUp.MaxNodesPerHour != nil {
+		g.NodesPerHour = int(*spec.ScaleUp.MaxNodesPerHour)
+	}
+	var err error
+	if g.namespaces, err = spec.ScaleUp.NamespaceSelector.Parse(); err != nil {
+		g.namespaces = labels.Nothing()
+		g.Problem = fmt.Sprintf("correct spec.scaleUp.namespaceSelector: %.300v", err)
+	}
+	if errs := metav1validation.ValidateLabels(g.NodeLabels, field.NewPath("spec", "labels")); len(errs) > 0 {
+		g.Problem = fmt.Sprintf("correct %.300v", errs[0])
+	}
+	return g
+}
+
+// MethodOf returns the method by which one of the group's requests is made.
+func (g *Group) MethodOf(request *v1alpha1.Request) v1alpha1.Method {
+	if request.Walks && g.Method == v1alpha1.MethodAWSLaunch {
+		return v1alpha1.MethodWalk
+	}
+	return g.Method
+}
+
+// IsDisabled reports whether the zone may not be asked for a node.
+func (g *Group) IsDisabled(zone string) bool { return slices.Contains(g.Spec.DisabledZones, zone) }
+
+// Permits reports whether the namespace's pods may order from the group.
+func (g *Group) Permits(view *cluster.View, namespace string) bool {
+	var has labels.Set
+	if object := view.Namespaces.Get(namespace); object != nil {
+		has = object.Labels
+	}
+	return g.namespaces.Matches(has)
+}
+
+// wellKnown are the labels that every node has, whether or not its group states them.
+var wellKnown = []string{
+	v1.LabelOSStable, v1.LabelArchStable, v1.LabelInstanceTypeStable, v1.LabelTopologyRegion,
+	"beta.kubernetes.io/os", "beta.kubernetes.io/arch", v1.LabelInstanceType, v1.LabelFailureDomainBetaRegion,
+}
+
+// IsUnknown reports whether a new node will have the label, with a value that the group does not state.
+func (g *Group) IsUnknown(key string) bool {
+	return slices.Contains(wellKnown, key) && !g.NodeLabels.Has(key)
+}
+
+// LabelsIn returns the labels that a new node in the zone is known to have.
+func (g *Group) LabelsIn(zone string) labels.Labels { return zoned{g, zone} }
+
+type zoned struct {
+	group *Group
+	zone  string
+}
+
+func (z zoned) Lookup(key string) (string, bool) {
+	if z.group.keys.Has(key) {
+		return z.zone, true
+	}
+	return z.group.NodeLabels.Lookup(key)
+}
+
+func (z zoned) Has(key string) bool {
+	_, ok := z.Lookup(key)
+	return ok
+}
+
+func (z zoned) Get(key string) string {
+	value, _ := z.Lookup(key)
+	return value
+}
+
+// Room returns what a new node is known to have of a resource. A group that
+// states its size and omits an extended resource has none of it.
+func (g *Group) Room(name v1.ResourceName) int64 {
+	if value, stated := g.Allocatable[name]; stated {
+		return value
+	}
+	if len(g.Allocatable) > 0 && limits.IsExtended(name) {
+		return 0
+	}
+	return resources.Unlimited
+}

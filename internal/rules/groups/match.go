@@ -1,0 +1,117 @@
+package groups
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// admits returns the first requirement of the term that a new node of the group
+// would fail in every zone, or nil. A label for which open is true may have any value.
+func (g *Group) admits(term v1.NodeSelectorTerm, open func(key string) bool) *v1.NodeSelectorRequirement {
+	for i, r := range term.MatchFields {
+		if r.Operator == v1.NodeSelectorOpIn {
+			return &term.MatchFields[i]
+		}
+	}
+	for i, r := range term.MatchExpressions {
+		var ok bool
+		switch {
+		case r.Key == v1.LabelHostname:
+			ok = r.Operator == v1.NodeSelectorOpNotIn || r.Operator == v1.NodeSelectorOpExists
+		case g.keys.Has(r.Key), open(r.Key):
+			ok = r.Operator != v1.NodeSelectorOpDoesNotExist
+		default:
+			ok = zones.Matches(r, g.NodeLabels)
+		}
+		if !ok {
+			return &term.MatchExpressions[i]
+		}
+	}
+	return nil
+}
+
+// TermsIn returns those of the terms that a new node in the zone could match,
+// less their requirements on zones. It returns none if that leaves any node.
+func (g *Group) TermsIn(terms []v1.NodeSelectorTerm, zone string) []v1.NodeSelectorTerm {
+	var kept []v1.NodeSelectorTerm
+	for _, term := range terms {
+		if g.admits(term, g.IsUnknown) != nil || !g.keys.InTerm(term).Has(zone) {
+			continue
+		}
+		rest := slices.DeleteFunc(slices.Clone(term.MatchExpressions), func(r v1.NodeSelectorRequirement) bool { return g.keys.Has(r.Key) })
+		if len(rest) == 0 {
+			return nil
+		}
+		kept = append(kept, v1.NodeSelectorTerm{MatchExpressions: rest})
+	}
+	return kept
+}
+
+// zonesFor returns the zones in which a new node could match one of the terms.
+// If there are none, it also returns a requirement that is in the way, if one is.
+func (g *Group) zonesFor(terms []v1.NodeSelectorTerm, open func(string) bool) (zones.Set, *v1.NodeSelectorRequirement) {
+	if len(terms) == 0 {
+		return zones.Any(), nil
+	}
+	set := zones.Only()
+	var obstacle *v1.NodeSelectorRequirement
+	for _, term := range terms {
+		if r := g.admits(term, open); r != nil {
+			obstacle = r
+		} else {
+			set = set.Union(g.keys.InTerm(term))
+		}
+	}
+	return set, obstacle
+}
+
+// Reaches reports whether a new node could match a volume's terms, zones aside.
+// Drivers add labels of their own to a node, so any that the group does not state may match.
+func (g *Group) Reaches(terms []v1.NodeSelectorTerm) bool {
+	set, _ := g.zonesFor(terms, func(key string) bool { return !g.NodeLabels.Has(key) })
+	return !set.IsEmpty()
+}
+
+// choices returns what the terms ask of a node that the group does not vouch for, sorted.
+func (g *Group) choices(terms []v1.NodeSelectorTerm) []string {
+	var alternatives [][]string
+	for _, term := range terms {
+		if g.admits(term, g.IsUnknown) != nil {
+			continue
+		}
+		var asked []string
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			// So many charts ask for Linux that it tells no pods apart.
+			linux := r.Key == v1.LabelOSStable && zones.Matches(r, labels.Set{r.Key: "linux"})
+			vouched := g.NodeLabels.Has(r.Key) || g.keys.Has(r.Key) || g.IsUnknown(r.Key) && r.Operator == v1.NodeSelectorOpExists
+			if !vouched && !linux {
+				asked = append(asked, describe(r))
+			}
+		}
+		if len(asked) == 0 {
+			return nil
+		}
+		alternatives = append(alternatives, slices.Compact(slices.Sorted(slices.Values(asked))))
+	}
+	if len(alternatives) <= 1 {
+		return slices.Concat(alternatives...)
+	}
+	var either []string
+	for _, asked := range alternatives {
+		either = append(either, strings.Join(asked, " and "))
+	}
+	return []string{strings.Join(slices.Compact(slices.Sorted(slices.Values(either))), " or ")}
+}
+
+func describe(r v1.NodeSelectorRequirement) string {
+	if len(r.Values) == 0 {
+		return fmt.Sprintf("%s %s", r.Key, r.Operator)
+	}
+	return fmt.Sprintf("%s %s (%s)", r.Key, r.Operator, strings.Join(slices.Sorted(slices.Values(r.Values)), ", "))
+}

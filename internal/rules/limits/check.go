@@ -1,0 +1,217 @@
+package limits
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/rules/resources"
+)
+
+// Node is a node as the limits see it. It may be one that does not exist yet.
+type Node struct {
+	Labels labels.Labels
+	// Unknown, if set, reports a label that the node will have with a value not known yet.
+	// A VolumeLimit that selects on one is given the benefit of the doubt.
+	Unknown func(key string) bool
+	Drivers Drivers
+	Usage   *Usage
+	// Free is the node's allocatable less its pods' own requests.
+	Free func(v1.ResourceName) int64
+}
+
+// Drivers returns the slots that a driver has on a node, or resources.Unlimited, and whether it has registered.
+type Drivers func(driver string) (slots int64, registered bool)
+
+// DriversOf reads a CSINode, which may be nil.
+func DriversOf(csiNode *storagev1.CSINode) Drivers {
+	type registration struct {
+		driver string
+		slots  int64
+	}
+	var all []registration
+	if csiNode != nil {
+		for _, d := range csiNode.Spec.Drivers {
+			r := registration{d.Name, resources.Unlimited}
+			if d.Allocatable != nil && d.Allocatable.Count != nil {
+				r.slots = int64(*d.Allocatable.Count)
+			}
+			all = append(all, r)
+		}
+	}
+	return func(driver string) (int64, bool) {
+		for _, r := range all {
+			if r.driver == driver {
+				return r.slots, true
+			}
+		}
+		return resources.Unlimited, false
+	}
+}
+
+func (node *Node) isUnder(l *limit) bool {
+	if node.Unknown != nil {
+		requirements, _ := l.nodes.Requirements()
+		if slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return node.Unknown(r.Key()) }) {
+			return false
+		}
+	}
+	return l.nodes.Matches(node.Labels)
+}
+
+// Check returns the limit by which the node refuses the pod, or nil. A limit
+// to which the pod adds nothing never refuses it, even if the node is past it.
+func (n *Need) Check(node *Node) *LimitUsage {
+	refusal, _ := n.Weigh(node)
+	return refusal
+}
+
+// Weigh is Check with the fullness of a node that passes: the share, from 0 to 1,
+// that would be in use of the fullest slot or byte limit that the pod adds to.
+func (n *Need) Weigh(node *Node) (refusal *LimitUsage, fullness float64) {
+	for _, driver := range n.awaited {
+		if _, registered := node.Drivers(driver); !registered {
+			return &LimitUsage{Kind: Driver, Driver: driver}, 1
+		}
+	}
+	added := n.addedTo(node.Usage)
+	for _, driver := range n.drivers {
+		n.rules.usages(node, driver, added, func(g LimitUsage) {
+			if g.exceeded() && (refusal == nil || g.IsFinal() && !refusal.IsFinal()) {
+				refusal = new(g)
+			}
+			if g.Needs > 0 {
+				fullness = max(fullness, float64(g.Used+g.Needs)/float64(max(g.Most, 1)))
+			}
+		})
+	}
+	if refusal != nil {
+		return refusal, 1
+	}
+	for _, name := range n.rules.costed {
+		used, more := n.rules.amounts(name, node.Usage.sums(), added)
+		if used+more == 0 {
+			continue // NodeResourcesFit speaks for the pods' own requests.
+		}
+		if g := (LimitUsage{Kind: Resources, Resource: name, Used: used, Needs: resources.Sum(more, n.Requests[name]), Most: node.Free(name)}); g.exceeded() {
+			return new(g), 1
+		}
+	}
+	return nil, fullness
+}
+
+// Usages returns the slot and byte limits of the drivers that have disks on the node.
+func (r *Rules) Usages(node *Node) []LimitUsage {
+	var drivers []string
+	for _, t := range node.Usage.sums() {
+		drivers = append(drivers, t.driver)
+	}
+	var all []LimitUsage
+	for _, driver := range slices.Compact(slices.Sorted(slices.Values(drivers))) {
+		all = append(all, r.UsagesOf(node, driver)...)
+	}
+	return all
+}
+
+// UsagesOf returns one driver's slot and byte limits on the node, also if it has no disk there.
+func (r *Rules) UsagesOf(node *Node, driver string) []LimitUsage {
+	var all []LimitUsage
+	r.usages(node, driver, nil, func(g LimitUsage) { all = append(all, g) })
+	return all
+}
+
+// CostUsages returns, for each resource that the node's volumes take, what they take of what its pods leave.
+func (r *Rules) CostUsages(node *Node) []LimitUsage {
+	var all []LimitUsage
+	for _, name := range r.costed {
+		if used, _ := r.amounts(name, node.Usage.sums(), nil); used > 0 {
+			all = append(all, LimitUsage{Kind: Resources, Resource: name, Used: used, Most: max(0, node.Free(name))})
+		}
+	}
+	return all
+}
+
+// Counts reports whether one of the pod's disks counts against a slot or byte limitUsage.
+func (r *Rules) Counts(g *LimitUsage, need *Need) bool {
+	counted := &limit{}
+	for _, l := range r.limits[g.Driver] {
+		if l.name == g.Limit {
+			counted = l
+		}
+	}
+	used, _ := r.measure(g.Driver, counted, need.totals, nil)
+	return used.volumes > 0
+}
+
+// usages visits each finite limit on the driver's slots and bytes.
+func (r *Rules) usages(node *Node, driver string, added []total, visit func(LimitUsage)) {
+	var reserving *limit
+	for _, l := range r.limits[driver] {
+		if !node.isUnder(l) {
+			continue
+		}
+		if l.reserved > 0 && (reserving == nil || l.reserved > reserving.reserved) {
+			reserving = l
+		}
+		used, more := r.measure(driver, l, node.Usage.sums(), added)
+		if l.slots < resources.Unlimited {
+			visit(LimitUsage{Kind: Slots, Driver: driver, Limit: l.name, Used: used.slots, Needs: more.slots, Most: l.slots, forbidden: l.slots == 0 && more.volumes > 0})
+		}
+		if l.bytes < resources.Unlimited {
+			visit(LimitUsage{Kind: Bytes, Driver: driver, Limit: l.name, Used: used.bytes, Needs: more.bytes, Most: l.bytes})
+		}
+	}
+	if slots, _ := node.Drivers(driver); slots < resources.Unlimited {
+		used, more := r.measure(driver, &limit{}, node.Usage.sums(), added)
+		g := LimitUsage{Kind: Slots, Driver: driver, Used: used.slots, Needs: more.slots, Most: slots, plain: used.volumes+more.volumes > slots}
+		if reserving != nil {
+			g.Limit, g.Most = reserving.name, max(0, slots-reserving.reserved)
+		}
+		visit(g)
+	}
+}
+
+type load struct{ volumes, slots, bytes int64 }
+
+// measure returns what the node has of the volumes that the limit covers, and what the added ones bring.
+func (r *Rules) measure(driver string, l *limit, have, added []total) (used, more load) {
+	for _, t := range have {
+		if t.driver == driver && l.covers(t.class) {
+			used = load{used.volumes + t.count, used.slots + r.costsOf(t.class).slotsFor(t.count), resources.Sum(used.bytes, t.bytes)}
+		}
+	}
+	for _, t := range added {
+		if t.driver == driver && l.covers(t.class) {
+			costs, before := r.costsOf(t.class), countOf(have, t)
+			more = load{more.volumes + t.count, more.slots + costs.slotsFor(before+t.count) - costs.slotsFor(before), resources.Sum(more.bytes, t.bytes)}
+		}
+	}
+	return used, more
+}
+
+// amounts is measure for a node resource. A class's cost per node is taken once,
+// even if it has two totals: a claim can change its driver when it is bound.
+func (r *Rules) amounts(name v1.ResourceName, have, added []total) (used, more int64) {
+	for i, t := range have {
+		used = resources.Sum(used, r.costsOf(t.class).amountFor(name, t.count, !hasClass(have[:i], t.class)))
+	}
+	for i, t := range added {
+		more = resources.Sum(more, r.costsOf(t.class).amountFor(name, t.count, !hasClass(have, t.class) && !hasClass(added[:i], t.class)))
+	}
+	return used, more
+}
+
+func hasClass(totals []total, class string) bool {
+	return slices.ContainsFunc(totals, func(t total) bool { return t.class == class })
+}
+
+func countOf(totals []total, like total) int64 {
+	for _, t := range totals {
+		if t.driver == like.driver && t.class == like.class {
+			return t.count
+		}
+	}
+	return 0
+}

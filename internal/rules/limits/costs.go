@@ -1,0 +1,187 @@
+// Package limits decides whether a node can carry a pod's volumes: their slots,
+// bytes and node resources, their driver, and the pools that new ones come from.
+// It imports the API, cluster, resources and volumes.
+package limits
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	goyaml "go.yaml.in/yaml/v2"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"zonewise.dev/zonewise/internal/rules/resources"
+)
+
+// Bounds on the node-resources annotation.
+const (
+	MaxCostEntries = 16
+	MaxCostBytes   = 4096
+	MaxSlots       = 1024
+)
+
+// Costs is what the volumes of one class take from a node.
+type Costs struct {
+	// Slots and PerVolume are taken by each volume.
+	Slots     int64
+	PerVolume resources.Amounts
+	// NodeSlots and PerNode are taken once, while the node has any volume of the class.
+	NodeSlots int64
+	PerNode   resources.Amounts
+}
+
+// ordinary is what a volume costs unless its class says otherwise.
+var ordinary = Costs{Slots: 1}
+
+func (c *Costs) slotsFor(volumes int64) int64 {
+	if volumes == 0 {
+		return 0
+	}
+	return c.Slots*volumes + c.NodeSlots
+}
+
+// amountFor takes whether the volumes are the first of their class on the node.
+func (c *Costs) amountFor(name v1.ResourceName, volumes int64, first bool) int64 {
+	amount := resources.Times(c.PerVolume[name], volumes)
+	if first {
+		return resources.Sum(amount, c.PerNode[name])
+	}
+	return amount
+}
+
+type costEntry struct {
+	Name     v1.ResourceName `json:"name"`
+	Quantity json.RawMessage `json:"quantity"`
+	Per      string          `json:"per"`
+}
+
+const costExample = `[{"name":"memory","quantity":"100Mi"}]`
+
+// ParseCosts reads the node-resources annotation, as YAML or JSON. Its error quotes the bad value and names the cure.
+func ParseCosts(text string) (Costs, error) {
+	if len(text) > MaxCostBytes {
+		return ordinary, fmt.Errorf("it has %d bytes: keep it under %d", len(text), MaxCostBytes)
+	}
+	entries, err := parseEntries(text)
+	if err != nil {
+		return ordinary, fmt.Errorf("%s does not parse (%s): write a list of name, quantity and per, such as %s", excerpt(text), lastCause(err), costExample)
+	}
+	if len(entries) > MaxCostEntries {
+		return ordinary, fmt.Errorf("it has %d entries: keep at most %d", len(entries), MaxCostEntries)
+	}
+	costs := Costs{PerVolume: resources.Amounts{}, PerNode: resources.Amounts{}}
+	statesSlots := false
+	for i, entry := range entries {
+		if err := costs.add(entry); err != nil {
+			return ordinary, fmt.Errorf("entry %d: %w", i+1, err)
+		}
+		statesSlots = statesSlots || IsSlots(entry.Name)
+	}
+	if !statesSlots {
+		costs.Slots = ordinary.Slots
+	}
+	return costs, nil
+}
+
+// parseEntries refuses text after the list. Unmarshal would drop that in silence, as it does an entry that is indented too little.
+func parseEntries(text string) ([]costEntry, error) {
+	// JSON may escape a slash, which the YAML parser does not allow.
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), `\/`, "/")
+	var entries []costEntry
+	if err := yaml.UnmarshalStrict([]byte(text), &entries); err != nil {
+		return nil, err
+	}
+	for documents, first := goyaml.NewDecoder(strings.NewReader(text)), true; ; first = false {
+		var list []any
+		switch err := documents.Decode(&list); {
+		case errors.Is(err, io.EOF):
+			return entries, nil
+		case err != nil || !first && len(list) > 0:
+			return nil, errors.New("more follows the list; indent all its entries alike")
+		}
+	}
+}
+
+// IsSlots reports whether a resource name stands for attachment slots.
+func IsSlots(name v1.ResourceName) bool {
+	return strings.HasPrefix(string(name), v1.ResourceAttachableVolumesPrefix)
+}
+
+// IsExtended reports whether a resource name is that of an extended resource, such as example.com/dongle.
+func IsExtended(name v1.ResourceName) bool {
+	return strings.Contains(string(name), "/") && len(validation.IsQualifiedName(string(name))) == 0
+}
+
+func (c *Costs) add(entry costEntry) error {
+	name := entry.Name
+	if name != v1.ResourceCPU && name != v1.ResourceMemory && !IsSlots(name) && !IsExtended(name) {
+		return fmt.Errorf("name %s is unknown: use cpu, memory, attachable-volumes-* or an extended resource such as example.com/dongle", excerpt(string(name)))
+	}
+	slots, amounts := &c.Slots, c.PerVolume
+	switch strings.ToLower(strings.TrimSpace(entry.Per)) {
+	case "", "volume":
+	case "node":
+		slots, amounts = &c.NodeSlots, c.PerNode
+	default:
+		return fmt.Errorf("per %s is unknown: use volume or node", excerpt(entry.Per))
+	}
+	text := strings.TrimSpace(strings.Trim(string(entry.Quantity), `"`))
+	value, err := parseAmount(name, text)
+	if err != nil {
+		return fmt.Errorf("quantity %s %w", excerpt(text), err)
+	}
+	if !IsSlots(name) {
+		amounts[name] = resources.Sum(amounts[name], value)
+	} else if *slots += value; *slots > MaxSlots {
+		return fmt.Errorf("quantity %s is too large: a volume takes at most %d slots", excerpt(text), MaxSlots)
+	}
+	return nil
+}
+
+// longExponent would take ParseQuantity minutes.
+var longExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+
+func parseAmount(name v1.ResourceName, text string) (int64, error) {
+	tooLarge := errors.New("is out of range: state what one volume really takes")
+	if longExponent.MatchString(text) {
+		return 0, tooLarge
+	}
+	q, err := resource.ParseQuantity(text)
+	if err != nil || !strings.ContainsAny(text, "0123456789") {
+		return 0, errors.New("is not a quantity: write a number with an optional unit, such as 2, 250m or 100Mi")
+	}
+	value := resources.Value(name, q)
+	switch {
+	case q.Sign() < 0:
+		return 0, errors.New("is negative: write zero or more")
+	case value == resources.Unlimited:
+		return 0, tooLarge
+	case name == v1.ResourceMemory && strings.HasSuffix(text, "m"):
+		return 0, errors.New("is in thousandths of a byte: write M or Mi")
+	case (IsSlots(name) || IsExtended(name)) && q.CmpInt64(value) != 0:
+		return 0, errors.New("is a fraction: write a whole number")
+	default:
+		return value, nil
+	}
+}
+
+// lastCause drops the layers of "while decoding" from a parser's error.
+func lastCause(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	if errors.As(err, new(*json.UnmarshalTypeError)) {
+		return "it has the wrong shape"
+	}
+	return fmt.Sprintf("%.160s", strings.Join(strings.Fields(err.Error()), " "))
+}
+
+// excerpt quotes a user's text, short enough for an event.
+func excerpt(text string) string { return fmt.Sprintf("%.80q", text) }

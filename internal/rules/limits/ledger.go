@@ -1,0 +1,321 @@
+package limits
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/clock"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+)
+
+// HoldFor is how long a claim is held against its pool at most.
+const HoldFor = 10 * time.Minute
+
+// doubtFor is how long an adopted claim is held if its pool was written in the second in which its PV was made. That is
+// most often the republishing itself. If it was not, the external provisioner's poll brings one within this time.
+const doubtFor = time.Minute
+
+// Ledger holds claims against their pools from the choice of a node until the
+// driver has republished the pool after provisioning.
+//
+// Only the moments before a claim gets its selected-node are known from memory
+// alone. All else is read from claims, PVs and capacities, so a new leader
+// comes to the same holds, and other schedulers' claims count too.
+//
+// It is safe for concurrent use.
+type Ledger struct {
+	view    *cluster.View
+	clock   clock.PassiveClock
+	journal *cluster.Journal
+
+	mu sync.RWMutex
+	// holds and ended are by claim. An ended hold is kept so that its claim is not adopted again.
+	holds   map[string]*hold
+	ended   map[string]types.UID
+	byPool  map[PoolID]map[string]*hold
+	totals  map[PoolID]int64
+	pools   map[*storagev1.CSIStorageCapacity]*pool
+	expires time.Time
+}
+
+type hold struct {
+	Take
+	claimUID types.UID
+	node     *v1.Node
+	until    time.Time
+	// pod reserved the claim, and is "" once the claim shows its selected-node.
+	pod types.UID
+	// expect is what the pool will state once this claim and all before it are provisioned. It is negative if unknown.
+	expect int64
+}
+
+// NewLedger returns a Ledger that reads the view at its first Sync.
+func NewLedger(view *cluster.View, clock clock.PassiveClock) *Ledger {
+	return &Ledger{
+		view: view, clock: clock,
+		journal: view.NewJournal(cluster.Claim, cluster.Volume, cluster.Capacity, cluster.CSIDriver, cluster.Class),
+		holds:   map[string]*hold{}, ended: map[string]types.UID{},
+		byPool: map[PoolID]map[string]*hold{}, totals: map[PoolID]int64{}, pools: map[*storagev1.CSIStorageCapacity]*pool{},
+	}
+}
+
+// Reserve holds what PoolClaims.On returned for the node.
+func (l *Ledger) Reserve(pod types.UID, node *v1.Node, takes []Take) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, take := range takes {
+		if claim := l.view.Claims.Get(take.claim); claim != nil {
+			expect := take.published - l.totals[take.Pool] - take.Bytes
+			l.put(&hold{Take: take, claimUID: claim.UID, node: node, until: l.clock.Now().Add(HoldFor), pod: pod, expect: expect})
+		}
+	}
+}
+
+// Unreserve drops the pod's holds, but for claims that are already being provisioned: those still take their room. It is idempotent.
+func (l *Ledger) Unreserve(pod types.UID, takes []Take) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, take := range takes {
+		if h := l.holds[take.claim]; h != nil && h.pod == pod {
+			h.pod = ""
+			l.review(take.claim)
+		}
+	}
+}
+
+// Sync brings the holds up to date. It returns their number, and when the first one expires.
+func (l *Ledger) Sync() (holds int, expires time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	changes, complete := l.journal.Drain()
+	for _, change := range changes {
+		switch object := change.Object.(type) {
+		case *v1.PersistentVolumeClaim:
+			l.review(cluster.Key(object.Namespace, object.Name))
+		case *v1.PersistentVolume:
+			if ref := object.Spec.ClaimRef; ref != nil {
+				l.review(cluster.Key(ref.Namespace, ref.Name))
+			}
+		case *storagev1.CSIStorageCapacity:
+			delete(l.pools, object)
+			for key := range l.byPool[newPool(object).id] {
+				l.review(key)
+			}
+		default:
+			complete = false
+		}
+	}
+	if !complete {
+		clear(l.pools)
+		for key := range l.ended {
+			l.review(key)
+		}
+		for _, claim := range l.view.Claims.List() {
+			l.review(cluster.Key(claim.Namespace, claim.Name))
+		}
+	}
+	if !complete || len(l.holds) > 0 && !l.clock.Now().Before(l.expires) {
+		l.expires = time.Time{}
+		for key := range l.holds {
+			if l.review(key); l.holds[key] != nil {
+				l.expireBy(l.holds[key].until)
+			}
+		}
+	}
+	return len(l.holds), l.expires
+}
+
+// review starts or ends the hold of one claim.
+func (l *Ledger) review(key string) {
+	claim, h := l.view.Claims.Get(key), l.holds[key]
+	if h != nil && (claim == nil || claim.UID != h.claimUID) {
+		l.drop(h)
+		h = nil
+	}
+	if claim == nil {
+		delete(l.ended, key)
+		return
+	}
+	selected := claim.Annotations[volume.AnnSelectedNode]
+	if selected == "" {
+		delete(l.ended, key)
+		// The provisioner gave the claim back, the pod was unreserved, or the claim got a PV that existed.
+		if h != nil && ((h.pod == "" || claim.Spec.VolumeName != "") && !l.looksFree(h, claim) || !l.clock.Now().Before(h.until)) {
+			l.drop(h)
+		}
+		return
+	}
+	if h != nil && (h.Pool.volume != "" || h.node.Name != selected) {
+		// The claim is provisioned though it was to get a PV that existed, or another scheduler's choice of node came first.
+		l.drop(h)
+		h = nil
+	}
+	if h == nil {
+		if uid, ended := l.ended[key]; ended && uid == claim.UID {
+			return
+		}
+		if h = l.adopt(key, claim, selected); h == nil {
+			return
+		}
+	}
+	h.pod = ""
+	if h.until = l.endOf(h, claim); l.clock.Now().Before(h.until) {
+		l.expireBy(h.until)
+		return
+	}
+	l.drop(h)
+	l.ended[key] = claim.UID
+}
+
+// looksFree reports whether the claim has the PV that is held for it, which the PV's own watch has yet to show.
+func (l *Ledger) looksFree(h *hold, claim *v1.PersistentVolumeClaim) bool {
+	pv := l.view.Volumes.Get(claim.Spec.VolumeName)
+	return pv != nil && pv.Name == h.Pool.volume && pv.Spec.ClaimRef == nil
+}
+
+// adopt holds a claim that another scheduler, or an earlier leader, sent to be provisioned.
+func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected string) *hold {
+	class, node := l.view.Classes.Get(volume.GetPersistentVolumeClaimClass(claim)), l.view.Nodes.Get(selected)
+	if node == nil || !volumes.TracksCapacity(l.view, class) {
+		return nil
+	}
+	since := writtenAt(claim)
+	if pv := l.view.Volumes.Get(claim.Spec.VolumeName); pv != nil {
+		since = pv.CreationTimestamp.Time
+	}
+	var best *pool
+	for _, p := range l.reachedFrom(class.Name, node.Labels) {
+		if best == nil || p.free-l.totals[p.id] > best.free-l.totals[best.id] {
+			best = p
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	h := &hold{Take: Take{Pool: best.id, Bytes: volumes.RequestOf(claim), claim: key}, claimUID: claim.UID, node: node, until: since.Add(HoldFor), expect: -1}
+	l.put(h)
+	return h
+}
+
+// endOf returns when the hold ends. That is in the past if the pool was written after the claim's PV was made.
+func (l *Ledger) endOf(h *hold, claim *v1.PersistentVolumeClaim) time.Time {
+	pv := l.view.Volumes.Get(claim.Spec.VolumeName)
+	for _, offered := range l.view.VolumesPromisedTo(claim.Namespace, claim.Name) {
+		if pv == nil && volume.IsVolumeBoundToClaim(offered, claim) {
+			pv = offered
+		}
+	}
+	if pv == nil {
+		return h.until
+	}
+	reached := l.reachedFrom(h.Pool.Class, h.node.Labels)
+	i := slices.IndexFunc(reached, func(p *pool) bool { return p.id == h.Pool })
+	if i < 0 {
+		return h.until
+	}
+	p, made := reached[i], pv.CreationTimestamp.Time
+	// Timestamps are in seconds. Within one, go by the store's order, or by a figure that has the claim taken off.
+	stored, err := resourceversion.CompareResourceVersion(p.object.ResourceVersion, pv.ResourceVersion)
+	switch written := writtenAt(p.object); {
+	case written.Before(made):
+		return h.until
+	case written.After(made), err == nil && stored > 0, p.free <= h.expect:
+		return time.Time{}
+	case h.expect < 0 && made.Add(doubtFor).Before(h.until):
+		return made.Add(doubtFor)
+	default:
+		return h.until
+	}
+}
+
+func writtenAt(object metav1.Object) time.Time {
+	at := object.GetCreationTimestamp().Time
+	for _, entry := range object.GetManagedFields() {
+		if entry.Time != nil && entry.Time.After(at) {
+			at = entry.Time.Time
+		}
+	}
+	return at
+}
+
+func (l *Ledger) reachedFrom(class string, node labels.Set) []*pool {
+	var reached []*pool
+	for _, object := range l.view.CapacitiesOf(class).Near(node) {
+		if p := newPool(object); p.nodes.Matches(node) {
+			reached = append(reached, p)
+		}
+	}
+	return reached
+}
+
+func (l *Ledger) put(h *hold) {
+	if old := l.holds[h.claim]; old != nil {
+		l.drop(old)
+	}
+	if l.byPool[h.Pool] == nil {
+		l.byPool[h.Pool] = map[string]*hold{}
+	}
+	l.holds[h.claim], l.byPool[h.Pool][h.claim] = h, h
+	l.totals[h.Pool] = resources.Sum(l.totals[h.Pool], h.Bytes)
+	l.expireBy(h.until)
+}
+
+func (l *Ledger) drop(h *hold) {
+	delete(l.holds, h.claim)
+	delete(l.byPool[h.Pool], h.claim)
+	delete(l.totals, h.Pool)
+	for _, other := range l.byPool[h.Pool] {
+		l.totals[h.Pool] = resources.Sum(l.totals[h.Pool], other.Bytes)
+	}
+	if len(l.byPool[h.Pool]) == 0 {
+		delete(l.byPool, h.Pool)
+	}
+	if len(l.holds) == 0 {
+		l.expires = time.Time{}
+	}
+}
+
+func (l *Ledger) expireBy(until time.Time) {
+	if l.expires.IsZero() || until.Before(l.expires) {
+		l.expires = until
+	}
+}
+
+func (l *Ledger) isHeld(claim string) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.holds[claim] != nil
+}
+
+func (l *Ledger) isTaken(pool PoolID) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return len(l.byPool[pool]) > 0
+}
+
+// read returns the parsed pool, and what is held against it.
+func (l *Ledger) read(object *storagev1.CSIStorageCapacity) (*pool, int64) {
+	l.mu.RLock()
+	if p := l.pools[object]; p != nil {
+		defer l.mu.RUnlock()
+		return p, l.totals[p.id]
+	}
+	l.mu.RUnlock()
+
+	p := newPool(object)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pools[object] = p
+	return p, l.totals[p.id]
+}

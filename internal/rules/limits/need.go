@@ -1,0 +1,128 @@
+package limits
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+)
+
+// Need is what one pod's volumes ask of a node, resolved once so that a check is only look-ups.
+type Need struct {
+	// Problem says why a class or limit holds the pod everywhere, with the cure.
+	Problem string
+	// Requests are the pod's own.
+	Requests resources.Amounts
+
+	rules  *Rules
+	disks  []volumes.Disk
+	totals []total
+	// drivers are those of the disks. awaited are the drivers that must have registered.
+	drivers, awaited []string
+}
+
+// Need resolves the pod's volumes.
+func (r *Rules) Need(view *cluster.View, pod *v1.Pod) *Need {
+	n := &Need{Requests: resources.OfPod(pod), rules: r}
+	seen := map[volumes.DiskID]bool{}
+	for disk := range DisksOf(view, pod) {
+		if seen[disk.DiskID] {
+			continue
+		}
+		seen[disk.DiskID] = true
+		n.disks, n.totals = append(n.disks, disk), addTo(n.totals, disk)
+		if c := r.classes[disk.Class]; c != nil && c.problem != "" {
+			n.Problem = c.problem
+		}
+		if disk.Driver != "" && !slices.Contains(n.drivers, disk.Driver) {
+			n.drivers = append(n.drivers, disk.Driver)
+			n.await(view, disk.Driver)
+			if problem := r.broken[disk.Driver]; problem != "" {
+				n.Problem = problem
+			}
+		}
+	}
+	for _, vol := range pod.Spec.Volumes {
+		if vol.CSI != nil {
+			n.await(view, vol.CSI.Driver)
+		}
+	}
+	return n
+}
+
+func (n *Need) await(view *cluster.View, driver string) {
+	if view.CSIDrivers.Get(driver) != nil && !slices.Contains(n.awaited, driver) {
+		n.awaited = append(n.awaited, driver)
+	}
+}
+
+// Awaited returns the drivers that must have registered on a node.
+func (n *Need) Awaited() []string { return n.awaited }
+
+// IsNothing reports whether every node passes.
+func (n *Need) IsNothing() bool {
+	return len(n.disks) == 0 && len(n.awaited) == 0 && !n.rules.TakeResources()
+}
+
+// Size returns the pod's requests with what its volumes cost an empty node.
+func (n *Need) Size() resources.Amounts { return n.SizeOn(nil) }
+
+// SizeOn returns the pod's requests with what its volumes add to the costs of a node.
+func (n *Need) SizeOn(usage *Usage) resources.Amounts {
+	size := resources.Amounts{}
+	size.Add(n.Requests)
+	added := n.addedTo(usage)
+	for _, name := range n.rules.costed {
+		if _, more := n.rules.amounts(name, usage.sums(), added); more > 0 {
+			size[name] = resources.Sum(size[name], more)
+		}
+	}
+	return size
+}
+
+// Bulk returns Size, with the pod's slots and bytes where those could be why a new node did not take it.
+func (n *Need) Bulk() resources.Amounts {
+	bulk := n.Size()
+	var slots, bytes int64
+	for _, t := range n.totals {
+		slots += n.rules.costsOf(t.class).slotsFor(t.count)
+		if slices.ContainsFunc(n.rules.limits[t.driver], func(l *limit) bool { return l.bytes < resources.Unlimited }) {
+			bytes = resources.Sum(bytes, t.bytes)
+		}
+	}
+	if slots > 1 {
+		bulk[v1.ResourceAttachableVolumesPrefix+"slots"] = slots
+	}
+	if bytes > 0 {
+		bulk[v1.ResourceStorage] = bytes
+	}
+	return bulk
+}
+
+// Shape is equal for needs that get the same answer from every node which has none of their disks.
+func (n *Need) Shape() string {
+	var b strings.Builder
+	for _, t := range n.totals {
+		fmt.Fprintf(&b, "%s %s %d %d;", t.driver, t.class, t.count, t.bytes)
+	}
+	return b.String() + strings.Join(n.awaited, " ")
+}
+
+// addedTo sums the disks that the node does not have yet.
+func (n *Need) addedTo(usage *Usage) []total {
+	if !slices.ContainsFunc(n.disks, func(d volumes.Disk) bool { return usage.has(d.DiskID) }) {
+		return n.totals
+	}
+	var added []total
+	for _, disk := range n.disks {
+		if !usage.has(disk.DiskID) {
+			added = addTo(added, disk)
+		}
+	}
+	return added
+}

@@ -1,0 +1,166 @@
+package limits
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/storage/volume"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+)
+
+// PoolID names a pool by what it is, so that a hold outlives a CSIStorageCapacity object that is made anew.
+type PoolID struct {
+	Class, Topology string
+	// volume is set, in place of Topology, for a PV that exists. It is a pool with room for one claim.
+	volume string
+}
+
+// pool is a CSIStorageCapacity, parsed.
+type pool struct {
+	id     PoolID
+	object *storagev1.CSIStorageCapacity
+	nodes  labels.Selector
+	// free is resources.Unlimited if the driver states only the largest volume.
+	free, largest int64
+}
+
+func newPool(object *storagev1.CSIStorageCapacity) *pool {
+	p := &pool{object: object, nodes: labels.Nothing(), free: resources.Unlimited, largest: resources.Unlimited}
+	if nodes, err := metav1.LabelSelectorAsSelector(object.NodeTopology); err == nil {
+		p.nodes = nodes
+	}
+	p.id = PoolID{Class: object.StorageClassName, Topology: p.nodes.String()}
+	if object.Capacity != nil {
+		p.free = resources.Value(v1.ResourceStorage, *object.Capacity)
+	}
+	if object.MaximumVolumeSize != nil {
+		p.largest = resources.Value(v1.ResourceStorage, *object.MaximumVolumeSize)
+	} else if object.Capacity == nil {
+		p.free = 0
+	}
+	return p
+}
+
+// PoolClaims is what one pod's new claims would take from pools.
+type PoolClaims struct {
+	ledger *Ledger
+	// claims are smallest first, and equal ones in the pod's order, as the binder has them.
+	claims []poolClaim
+}
+
+type poolClaim struct {
+	key, class string
+	bytes      int64
+	pools      cluster.CapacityFinder
+	candidates []*v1.PersistentVolume
+}
+
+// Take is one claim's share of a pool.
+type Take struct {
+	Pool  PoolID
+	Bytes int64
+	claim string
+	// published is what the pool stated at the time.
+	published int64
+}
+
+// PoolClaimsOf returns the pod's claims that are yet to be taken from a pool, or nil if there are none.
+func (l *Ledger) PoolClaimsOf(list volumes.List) *PoolClaims {
+	var claims []poolClaim
+	for i := range list {
+		v := &list[i]
+		if !v.Provisions() || v.SelectedNode() != "" || !volumes.TracksCapacity(l.view, v.Class) {
+			continue
+		}
+		if key := cluster.Key(v.Claim.Namespace, v.Claim.Name); !l.isHeld(key) {
+			claims = append(claims, poolClaim{key, v.Class.Name, volumes.RequestOf(v.Claim), l.view.CapacitiesOf(v.Class.Name), inBindersOrder(v.Candidates)})
+		}
+	}
+	if len(claims) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(claims, func(a, b poolClaim) int { return cmp.Compare(a.bytes, b.bytes) })
+	return &PoolClaims{ledger: l, claims: claims}
+}
+
+// On gives each claim, largest first, the roomiest pool that the node reaches, or returns
+// the refusal. Planned is taken on top of the ledger's holds, and may be nil.
+//
+// A node that is yet to come may bring a pool of its own, so for such a node a claim that reaches no pool passes.
+func (d *PoolClaims) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *LimitUsage) {
+	spared := d.existing(node, planned)
+	takes := spared
+	for _, claim := range slices.Backward(d.claims) {
+		if slices.ContainsFunc(spared, func(t Take) bool { return t.claim == claim.key }) {
+			continue
+		}
+		var best *pool
+		limitUsage := LimitUsage{Kind: Pool, Class: claim.class, Needs: claim.bytes}
+		for _, object := range claim.pools.Near(node) {
+			p, held := d.ledger.read(object)
+			if !p.nodes.Matches(node) {
+				continue
+			}
+			g := LimitUsage{Kind: Pool, Class: claim.class, Used: resources.Sum(held, planned[p.id]), Needs: claim.bytes, Most: p.free}
+			for _, take := range takes {
+				if take.Pool == p.id {
+					g.Needs = resources.Sum(g.Needs, take.Bytes)
+				}
+			}
+			if claim.bytes > p.largest {
+				g.Used, g.Needs, g.Most = 0, claim.bytes, p.largest
+			}
+			if best == nil || g.Left()-g.Needs > limitUsage.Left()-limitUsage.Needs {
+				best, limitUsage = p, g
+			}
+		}
+		switch {
+		case best == nil && (toCome || claim.bytes == 0):
+		case limitUsage.exceeded():
+			return nil, new(limitUsage)
+		default:
+			takes = append(takes, Take{Pool: best.id, Bytes: claim.bytes, claim: claim.key, published: best.free})
+		}
+	}
+	return takes, nil
+}
+
+// existing gives claims the PVs that the binder would. The view shows a PV as available for a moment
+// after the binder has given it away, so it is held like a pool's room: else all the claims of a burst would count on it.
+func (d *PoolClaims) existing(node labels.Set, planned map[PoolID]int64) (takes []Take) {
+	for _, claim := range d.claims {
+		for _, pv := range claim.candidates {
+			id := PoolID{Class: claim.class, volume: pv.Name}
+			if planned[id] == 0 && !slices.ContainsFunc(takes, func(t Take) bool { return t.Pool == id }) && volume.CheckNodeAffinity(pv, node) == nil && !d.ledger.isTaken(id) {
+				takes = append(takes, Take{Pool: id, Bytes: max(claim.bytes, 1), claim: claim.key})
+				break
+			}
+		}
+	}
+	return takes
+}
+
+// inBindersOrder puts first a PV that is promised to the claim, and then the smallest.
+func inBindersOrder(candidates []*v1.PersistentVolume) []*v1.PersistentVolume {
+	rank := func(pv *v1.PersistentVolume) int64 {
+		if pv.Spec.ClaimRef != nil {
+			return 0
+		}
+		return resources.Value(v1.ResourceStorage, *pv.Spec.Capacity.Storage())
+	}
+	return slices.SortedFunc(slices.Values(candidates), func(a, b *v1.PersistentVolume) int { return cmp.Compare(rank(a), rank(b)) })
+}
+
+// IsShared reports whether some pool of the claims serves more than one node, so that a new node would bring no new room.
+func (d *PoolClaims) IsShared() bool {
+	return slices.ContainsFunc(d.claims, func(claim poolClaim) bool {
+		return slices.ContainsFunc(claim.pools.Keys, func(key string) bool { return !volumes.IsHostKey(key) })
+	})
+}

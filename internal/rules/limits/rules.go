@@ -1,0 +1,127 @@
+package limits
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Rules are a cluster's StorageClass costs and VolumeLimits, parsed. They are immutable.
+type Rules struct {
+	classes map[string]*class
+	// limits are by driver.
+	limits map[string][]*limit
+	// broken has, by driver, why one of its VolumeLimits cannot be read.
+	broken map[string]string
+	// costed are the resources that some class takes.
+	costed []v1.ResourceName
+}
+
+type class struct {
+	Costs
+	problem string
+}
+
+type limit struct {
+	name  string
+	nodes labels.Selector
+	// classes are those whose volumes count. Nil means all the driver's volumes.
+	classes sets.Set[string]
+	// slots and bytes are net of what is reserved, or resources.Unlimited.
+	slots, bytes int64
+	reserved     int64
+}
+
+func (l *limit) covers(class string) bool { return l.classes == nil || l.classes.Has(class) }
+
+// NewRules reads the rules from the view.
+func NewRules(view *cluster.View) *Rules {
+	r := &Rules{classes: map[string]*class{}, limits: map[string][]*limit{}, broken: map[string]string{}}
+	classes, costed := view.Classes.List(), sets.New[v1.ResourceName]()
+	for _, sc := range classes {
+		text, ok := sc.Annotations[v1alpha1.AnnotationNodeResources]
+		if !ok {
+			continue
+		}
+		costs, err := ParseCosts(text)
+		r.classes[sc.Name] = &class{Costs: costs}
+		if err != nil {
+			r.classes[sc.Name].problem = fmt.Sprintf("StorageClass %s has a bad annotation %s: %v", sc.Name, v1alpha1.AnnotationNodeResources, err)
+		}
+		costed = costed.Union(sets.KeySet(costs.PerVolume)).Union(sets.KeySet(costs.PerNode))
+	}
+	r.costed = sets.List(costed)
+
+	stated := view.VolumeLimits.List()
+	slices.SortFunc(stated, func(a, b *v1alpha1.VolumeLimit) int { return strings.Compare(a.Name, b.Name) })
+	for _, vl := range stated {
+		if l, err := newLimit(vl, classes); err != nil {
+			r.broken[vl.Spec.Driver] = fmt.Sprintf("VolumeLimit %s has a bad spec.nodeSelector (%.300v): correct or delete it", vl.Name, err)
+		} else {
+			r.limits[vl.Spec.Driver] = append(r.limits[vl.Spec.Driver], l)
+		}
+	}
+	return r
+}
+
+func newLimit(vl *v1alpha1.VolumeLimit, classes []*storagev1.StorageClass) (*limit, error) {
+	spec := &vl.Spec
+	nodes, err := spec.NodeSelector.Parse()
+	if err != nil {
+		return nil, err
+	}
+	l := &limit{name: vl.Name, nodes: nodes, slots: resources.Unlimited, bytes: resources.Unlimited, reserved: int64(spec.ReservedVolumes)}
+	if spec.MaxVolumes != nil {
+		l.slots = max(0, int64(*spec.MaxVolumes)-l.reserved)
+	}
+	if spec.MaxBytes != nil {
+		l.bytes = resources.Value(v1.ResourceStorage, spec.MaxBytes.Quantity)
+		if spec.ReservedBytes != nil {
+			l.bytes = max(0, l.bytes-resources.Value(v1.ResourceStorage, spec.ReservedBytes.Quantity))
+		}
+	}
+	if len(spec.Parameters) > 0 {
+		l.classes = sets.New[string]()
+		for _, sc := range classes {
+			if hasParameters(sc, spec.Parameters) {
+				l.classes.Insert(sc.Name)
+			}
+		}
+	}
+	return l, nil
+}
+
+// hasParameters ignores case, as the clouds' drivers do.
+func hasParameters(sc *storagev1.StorageClass, wanted map[string]v1alpha1.ParameterValues) bool {
+	for key, values := range wanted {
+		value := ""
+		for k, v := range sc.Parameters {
+			if strings.EqualFold(k, key) {
+				value = v
+			}
+		}
+		if !slices.ContainsFunc(values, func(v string) bool { return strings.EqualFold(v, value) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// TakeResources reports whether some class takes cpu, memory or the like, so that a pod without volumes must be checked too.
+func (r *Rules) TakeResources() bool { return len(r.costed) > 0 }
+
+func (r *Rules) costsOf(className string) *Costs {
+	if c := r.classes[className]; c != nil {
+		return &c.Costs
+	}
+	return &ordinary
+}

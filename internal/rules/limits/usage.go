@@ -1,0 +1,172 @@
+package limits
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+)
+
+// Usage is the disks on one node, each once. It is immutable. A nil Usage is an empty node's.
+type Usage struct {
+	disks map[volumes.DiskID]volumes.Disk
+	// totals has one entry per driver and class, so a check's cost does not grow with the disks.
+	totals []total
+	// settled is the usage once the attachments that no pod uses have gone. It is nil if there are none.
+	settled *Usage
+}
+
+type total struct {
+	driver, class string
+	count, bytes  int64
+}
+
+func (u *Usage) add(disk volumes.Disk) {
+	if u.has(disk.DiskID) {
+		return
+	}
+	u.disks[disk.DiskID] = disk
+	u.totals = addTo(u.totals, disk)
+}
+
+func addTo(totals []total, disk volumes.Disk) []total {
+	i := slices.IndexFunc(totals, func(t total) bool { return t.driver == disk.Driver && t.class == disk.Class })
+	if i < 0 {
+		i, totals = len(totals), append(totals, total{driver: disk.Driver, class: disk.Class})
+	}
+	totals[i].count++
+	totals[i].bytes = resources.Sum(totals[i].bytes, disk.Bytes)
+	return totals
+}
+
+func (u *Usage) has(id volumes.DiskID) bool {
+	if u == nil {
+		return false
+	}
+	_, ok := u.disks[id]
+	return ok
+}
+
+func (u *Usage) sums() []total {
+	if u == nil {
+		return nil
+	}
+	return u.totals
+}
+
+func (u *Usage) clone() *Usage {
+	if u == nil {
+		return &Usage{disks: map[volumes.DiskID]volumes.Disk{}}
+	}
+	return &Usage{disks: maps.Clone(u.disks), totals: slices.Clone(u.totals)}
+}
+
+// Disks returns the disks, in no order.
+func (u *Usage) Disks() []volumes.Disk {
+	if u == nil {
+		return nil
+	}
+	return slices.Collect(maps.Values(u.disks))
+}
+
+// Lingers reports whether the node has an attachment that none of its pods uses.
+func (u *Usage) Lingers() bool { return u != nil && u.settled != nil }
+
+// Settled returns the usage once those attachments have gone.
+func (u *Usage) Settled() *Usage {
+	if u.Lingers() {
+		return u.settled
+	}
+	return u
+}
+
+// With returns the usage once the pod that has this need runs on the node too.
+func (u *Usage) With(need *Need) *Usage {
+	if len(need.disks) == 0 {
+		return u
+	}
+	next := u.clone()
+	for _, disk := range need.disks {
+		next.add(disk)
+	}
+	if u.Lingers() {
+		next.settled = u.settled.With(need)
+	}
+	return next
+}
+
+// Count works out a node's usage from nothing. The attachments of the
+// leaving disks are left out, unless one of the pods uses them.
+func Count(view *cluster.View, node string, pods iter.Seq[*v1.Pod], leaving sets.Set[volumes.DiskID]) *Usage {
+	return count(view, node, pods, leaving, func(source) {})
+}
+
+// source is a claim or a PV that a usage was read from.
+type source struct {
+	kind cluster.Kind
+	key  string
+}
+
+func count(view *cluster.View, node string, pods iter.Seq[*v1.Pod], leaving sets.Set[volumes.DiskID], read func(source)) *Usage {
+	usage := (*Usage)(nil).clone()
+	for pod := range pods {
+		for disk := range disksOf(view, pod, read) {
+			usage.add(disk)
+		}
+	}
+	for _, attachment := range view.AttachmentsOn(node) {
+		disk, claim := volumes.DiskOfAttachment(view, attachment)
+		if pv := attachment.Spec.Source.PersistentVolumeName; pv != nil {
+			read(source{cluster.Volume, *pv})
+		}
+		if claim != "" {
+			read(source{cluster.Claim, claim})
+		}
+		if usage.has(disk.DiskID) || leaving.Has(disk.DiskID) {
+			continue
+		}
+		if usage.settled == nil {
+			usage.settled = usage.clone()
+		}
+		usage.add(disk)
+	}
+	return usage
+}
+
+// DisksOf returns the pod's disks. A claim that does not exist has none.
+func DisksOf(view *cluster.View, pod *v1.Pod) iter.Seq[volumes.Disk] {
+	return disksOf(view, pod, func(source) {})
+}
+
+func disksOf(view *cluster.View, pod *v1.Pod, read func(source)) iter.Seq[volumes.Disk] {
+	return func(yield func(volumes.Disk) bool) {
+		for i := range pod.Spec.Volumes {
+			vol := &pod.Spec.Volumes[i]
+			name := volumes.ClaimName(pod, vol)
+			if name == "" {
+				if disk, ok := volumes.DiskOfInline(pod, vol); ok && !yield(disk) {
+					return
+				}
+				continue
+			}
+			key := cluster.Key(pod.Namespace, name)
+			read(source{cluster.Claim, key})
+			claim := view.Claims.Get(key)
+			if claim == nil {
+				continue
+			}
+			if claim.Spec.VolumeName != "" {
+				read(source{cluster.Volume, claim.Spec.VolumeName})
+			}
+			if !yield(volumes.DiskOfClaim(view, claim)) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,221 @@
+package spread
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Constraint is one spread constraint of one pod.
+type Constraint struct {
+	Key                 string
+	MaxSkew, MinDomains int
+
+	tally *tally
+	// self is the pod's own replica, which it never counts. weight is 1 if the pod would count once placed.
+	self   replicaID
+	weight int
+
+	// within are the zones that the pod's volumes allow for good. A zone with no node must also be orderable:
+	// the pod could get its disks there now. Otherwise it would wait for a node that nobody orders.
+	within, orderable    zones.Set
+	offered, unavailable []string
+	policy               v1alpha1.UnavailablePolicy
+	diskless             bool
+	workload             *workload
+}
+
+// Count returns the replicas in a domain, the pod itself aside.
+func (c *Constraint) Count(domain string) int {
+	if own := c.tally.get(c.self); own.counted && own.domain == domain {
+		return c.tally.counts[domain] - 1
+	}
+	return c.tally.counts[domain]
+}
+
+// KnownDomains returns the zones that have a node or an eligible group, sorted, before the volumes cut them down.
+func (c *Constraint) KnownDomains() []string {
+	if len(c.offered) == 0 {
+		return sets.List(c.tally.withNodes)
+	}
+	return sets.List(c.tally.withNodes.Clone().Insert(c.offered...))
+}
+
+// Skew is a constraint judged at one moment.
+type Skew struct {
+	c       *Constraint
+	domains []string
+	// floor is what a domain's count is measured against.
+	floor int
+	// Where FairShare applies, a domain may be measured against liveFloor instead, if the
+	// remaining replicas could fill up the shared domains.
+	liveFloor, remaining int
+	shared               []string
+}
+
+// Skew judges the constraint on the counts as they are now.
+func (c *Constraint) Skew() *Skew {
+	if !c.tally.zonal {
+		return &Skew{c: c, floor: c.lowest(c.tally.withNodes.UnsortedList(), len(c.tally.withNodes))}
+	}
+	all := c.KnownDomains()
+	v := &Skew{c: c, domains: slices.DeleteFunc(c.within.Among(all), func(zone string) bool {
+		return !c.tally.withNodes.Has(zone) && !c.orderable.Has(zone)
+	})}
+	if len(v.domains) == 0 {
+		v.domains = all
+	}
+	v.floor = c.lowest(v.domains, len(all))
+	live := zones.AllBut(c.unavailable...).Among(v.domains)
+	if len(live) == len(v.domains) || c.policy == v1alpha1.Wait {
+		return v
+	}
+	if c.policy == v1alpha1.Ignore {
+		v.floor = c.lowest(live, len(all))
+		return v
+	}
+
+	shared := v.domains
+	if c.diskless {
+		isVoid := func(zone string) bool { return slices.Contains(c.unavailable, zone) && !c.tally.withNodes.Has(zone) }
+		if stock := slices.DeleteFunc(slices.Clone(all), isVoid); len(stock) >= c.MinDomains {
+			shared = slices.DeleteFunc(slices.Clone(v.domains), isVoid)
+			v.floor = c.lowest(shared, len(stock))
+		}
+	}
+	if c.workload != nil && len(all) >= c.MinDomains {
+		v.shared, v.liveFloor = shared, c.lowest(live, len(all))
+		v.remaining = c.workload.size - c.tally.shares[c.workload.uid].count
+		if !c.tally.get(c.self).counted {
+			v.remaining--
+		}
+	}
+	return v
+}
+
+// lowest returns the least count among the domains, or zero if fewer than minDomains are known.
+func (c *Constraint) lowest(domains []string, known int) int {
+	if known < c.MinDomains {
+		return 0
+	}
+	least := math.MaxInt32
+	for _, domain := range domains {
+		least = min(least, c.Count(domain))
+	}
+	return least
+}
+
+// Allows reports whether the pod may enter the domain.
+func (v *Skew) Allows(domain string) bool {
+	c := v.c
+	before := c.Count(domain)
+	after := before + c.weight
+	if after-min(v.floor, before) <= c.MaxSkew {
+		return true
+	}
+	if v.shared == nil || after-min(v.liveFloor, before) > c.MaxSkew {
+		return false
+	}
+	highest := after
+	for _, other := range v.shared {
+		highest = max(highest, c.Count(other))
+	}
+	others := slices.DeleteFunc(slices.Clone(v.shared), func(other string) bool { return other == domain })
+	return max(0, highest-c.MaxSkew-after)+c.Shortfall(others, highest) <= v.remaining
+}
+
+// Shortfall returns how many replicas the domains lack to be within maxSkew of the highest count.
+func (c *Constraint) Shortfall(domains []string, highest int) int {
+	missing := 0
+	for _, domain := range domains {
+		missing += max(0, highest-c.MaxSkew-c.Count(domain))
+	}
+	return missing
+}
+
+// Zones returns the zones in which a node would pass. That is any zone if all
+// domains pass, those that pass if some do, and else the zones that are no domain yet.
+func (c *Constraint) Zones() zones.Set {
+	if !c.tally.zonal {
+		return zones.Any()
+	}
+	v := c.Skew()
+	passing := slices.DeleteFunc(slices.Clone(v.domains), func(zone string) bool { return !v.Allows(zone) })
+	if len(passing) > 0 && len(passing) < len(v.domains) {
+		return zones.Only(passing...)
+	}
+	return v.anywhere()
+}
+
+// Anywhere is Zones with all the zones that are no domain yet, and that would pass once they had a node.
+func (c *Constraint) Anywhere() zones.Set {
+	if !c.tally.zonal {
+		return zones.Any()
+	}
+	return c.Skew().anywhere()
+}
+
+func (v *Skew) anywhere() zones.Set {
+	c := v.c
+	return zones.AllBut(slices.DeleteFunc(slices.Collect(maps.Keys(c.tally.counts)), func(zone string) bool {
+		if !c.within.Has(zone) {
+			return true
+		}
+		if slices.Contains(v.domains, zone) {
+			return v.Allows(zone)
+		}
+		// A zone that is no domain may still hold replicas that are away. A node there makes it one.
+		joined := *c
+		joined.offered = append(slices.Clip(c.offered), zone)
+		return joined.Skew().Allows(zone)
+	})...)
+}
+
+// YieldsTo reports whether a pod of that priority might lower a count by preemption.
+func (c *Constraint) YieldsTo(priority int32) bool { return c.tally.lowest < priority }
+
+// Policy returns what the pod has asked for while a domain is Unavailable.
+func (c *Constraint) Policy() v1alpha1.UnavailablePolicy { return c.policy }
+
+// IsZonal reports whether the constraint is on a zone key.
+func (c *Constraint) IsZonal() bool { return c.tally.zonal }
+
+// Selects returns the selector of the pods that the constraint counts, as kubectl's -l spells it.
+func (c *Constraint) Selects() string { return c.tally.selector.String() }
+
+// IsStock reports whether an autoscaler that knows the empty zones would count as we do: no replica is away, and no zone Unavailable.
+func (c *Constraint) IsStock() bool {
+	return len(c.unavailable) == 0 && c.tally.away == 0
+}
+
+// String names a constraint on zones, with its numbers.
+func (c *Constraint) String() string {
+	const most = 12
+	domains := c.Skew().domains
+	var counts []string
+	for _, zone := range domains[:min(len(domains), most)] {
+		count := fmt.Sprintf("%s=%d", zone, c.Count(zone))
+		if slices.Contains(c.unavailable, zone) {
+			count += " (Unavailable)"
+		}
+		counts = append(counts, count)
+	}
+	if len(domains) > most {
+		counts = append(counts, "...")
+	}
+	text := fmt.Sprintf("the spread constraint on %s for %.200q has maxSkew %d", c.Key, c.tally.selector, c.MaxSkew)
+	if known := len(c.KnownDomains()); known < c.MinDomains {
+		text += fmt.Sprintf(" and minDomains %d, of which %d are known", c.MinDomains, known)
+	}
+	if len(counts) == 0 {
+		return text
+	}
+	return text + ", and the replicas per zone are " + strings.Join(counts, ", ")
+}

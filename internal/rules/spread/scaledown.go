@@ -1,0 +1,46 @@
+package spread
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Includes reports whether the node makes its zone a domain, by the constraint's inclusion policies.
+func (c *Constraint) Includes(node *v1.Node) bool { return c.tally.includes(node) }
+
+// NeedsEveryZone reports whether stock would come to allow more if a zone lost its last node. It would not if all
+// the replicas may share one zone anyway, or if minDomains makes it notice that a zone is missing.
+func (c *Constraint) NeedsEveryZone() bool {
+	domains, replicas := c.KnownDomains(), c.weight
+	for _, zone := range domains {
+		replicas += c.Count(zone)
+	}
+	return c.tally.zonal && replicas > c.MaxSkew && len(domains) > c.MinDomains
+}
+
+// StockAllowsMore reports whether stock would let the pod into a zone that has nodes, and that the constraint refuses.
+// Stock counts no replica that is away, and does not know the given zones unless the pod is to go there.
+func (c *Constraint) StockAllowsMore(unknown []string) bool {
+	if !c.tally.zonal || len(unknown) == 0 && c.tally.away == 0 {
+		return false
+	}
+	running := map[string]int{}
+	c.tally.each(func(id replicaID, r replica) {
+		if r.counted && !r.away && id != c.self {
+			running[r.domain]++
+		}
+	})
+	verdict := c.Skew()
+	for target := range c.tally.withNodes {
+		domains := slices.DeleteFunc(c.KnownDomains(), func(zone string) bool { return zone != target && slices.Contains(unknown, zone) })
+		floor := 0
+		if len(domains) >= c.MinDomains {
+			floor = running[slices.MinFunc(domains, func(a, b string) int { return running[a] - running[b] })]
+		}
+		if running[target]+c.weight-floor <= c.MaxSkew && !verdict.Allows(target) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,105 @@
+package spread
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	corev1 "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// scope is all that decides what a constraint counts.
+type scope struct {
+	namespace, key string
+	// zonal is set for a zone key. Only then do replicas count that are away.
+	zonal    bool
+	selector labels.Selector
+	// claims is the pod's replica-claims selector, or nil.
+	claims labels.Selector
+
+	// A node counts if it has all these keys, and passes the policies that are honoured.
+	keys        []string
+	pod         *v1.Pod
+	affinity    *nodeaffinity.RequiredNodeAffinity
+	honorTaints bool
+}
+
+func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, peers []v1.TopologySpreadConstraint) (*scope, error) {
+	selector, err := metav1.LabelSelectorAsSelector(c.LabelSelector)
+	if err != nil {
+		return nil, fmt.Errorf("the labelSelector of the spread constraint on %s does not parse: %w", c.TopologyKey, err)
+	}
+	for _, key := range c.MatchLabelKeys {
+		if value, ok := pod.Labels[key]; ok {
+			own, _ := labels.SelectorFromValidatedSet(labels.Set{key: value}).Requirements()
+			selector = selector.Add(own...)
+		}
+	}
+	s := &scope{
+		namespace: pod.Namespace, key: c.TopologyKey, selector: selector, pod: pod,
+		honorTaints: ptr.Deref(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) == v1.NodeInclusionPolicyHonor,
+	}
+	if ptr.Deref(c.NodeAffinityPolicy, v1.NodeInclusionPolicyHonor) == v1.NodeInclusionPolicyHonor {
+		s.affinity = new(nodeaffinity.GetRequiredNodeAffinity(pod))
+	}
+	for _, peer := range peers {
+		if peer.WhenUnsatisfiable == c.WhenUnsatisfiable {
+			s.keys = append(s.keys, peer.TopologyKey)
+		}
+	}
+	return s, nil
+}
+
+// id is equal for scopes that count alike.
+func (s *scope) id() string {
+	_, selects := s.selector.Requirements()
+	id := fmt.Sprintf("%s %t|%t %v|%v|%q", s.key, s.zonal, selects, s.selector, s.claims, s.keys)
+	if s.affinity != nil {
+		for _, term := range zones.PodTerms(s.pod) {
+			id += "|" + term.String()
+		}
+	}
+	if s.honorTaints {
+		id += "|taints"
+		for _, toleration := range s.pod.Spec.Tolerations {
+			id += "|" + toleration.String()
+		}
+	}
+	return id
+}
+
+// matches is false for all pods if the selector is empty, as in stock.
+func (s *scope) matches(podLabels labels.Set) bool {
+	return !s.selector.Empty() && s.selector.Matches(podLabels)
+}
+
+// includes applies stock's inclusion policies.
+func (s *scope) includes(node *v1.Node) bool {
+	if node.UID == Planned {
+		return true
+	}
+	if slices.ContainsFunc(s.keys, func(key string) bool { return !labels.Set(node.Labels).Has(key) }) {
+		return false
+	}
+	if s.affinity != nil {
+		if matches, _ := s.affinity.Match(node); !matches {
+			return false
+		}
+	}
+	if s.honorTaints {
+		_, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, s.pod.Spec.Tolerations, cluster.Repels, true)
+		return !repelled
+	}
+	return true
+}
+
+// Planned is the UID of a node that a plan has made up. Not all its labels are known, so it passes every inclusion policy.
+const Planned = "planned"

@@ -1,0 +1,162 @@
+package spread
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Question is a pod and what else its spread depends on.
+type Question struct {
+	Pod *v1.Pod
+	// Constraints are all the pod's own, or the defaults that apply to it.
+	Constraints []v1.TopologySpreadConstraint
+	// Action picks the constraints to evaluate.
+	Action v1.UnsatisfiableConstraintAction
+	// OtherKeys asks for those on other keys than zones too. The scheduler leaves them to stock; a plan cannot.
+	OtherKeys bool
+	// Stock takes zone keys for any other key, so that only nodes and the pods on them count. It needs OtherKeys.
+	Stock bool
+
+	Volumes volumes.List
+	// Offered are the zones with an eligible NodeGroup, and Unavailable those of them that have failed the pod.
+	Offered, Unavailable []string
+}
+
+// Spread is one pod's constraints with their counts. Reading it is safe for concurrent use.
+type Spread struct {
+	Constraints []*Constraint
+	view        *cluster.View
+}
+
+// IsExempt reports whether a pod with these volumes is exempt from constraints on the key. It is if its
+// existing or committed disks confine it to one zone under that key, since to refuse it there would spread nothing.
+func IsExempt(view *cluster.View, list volumes.List, key string) bool {
+	if !view.Keys.Has(key) {
+		return false
+	}
+	_, confined := list.Confined(view, key).Single()
+	return confined
+}
+
+// Evaluate counts for the pod's constraints, but for those that it is exempt from. Its error is about the pod, and names the cure.
+func (c *Counter) Evaluate(q Question) (*Spread, error) {
+	s := &Spread{view: c.view}
+	for i := range q.Constraints {
+		stated := &q.Constraints[i]
+		zonal := c.view.Keys.Has(stated.TopologyKey) && !q.Stock
+		if stated.WhenUnsatisfiable != q.Action || !zonal && !q.OtherKeys || IsExempt(c.view, q.Volumes, stated.TopologyKey) {
+			continue
+		}
+		scope, err := newScope(q.Pod, stated, q.Constraints)
+		if err != nil {
+			return nil, err
+		}
+		constraint := &Constraint{
+			Key: stated.TopologyKey, MaxSkew: int(stated.MaxSkew), MinDomains: int(ptr.Deref(stated.MinDomains, 1)),
+			policy: v1alpha1.Wait,
+		}
+		if scope.zonal = zonal; zonal {
+			if err := constraint.readPod(q, scope); err != nil && q.Action == v1.DoNotSchedule {
+				return nil, err
+			}
+		}
+		constraint.tally = c.tally(scope)
+		constraint.tally.askers++
+		if zonal {
+			constraint.readVolumes(c.view, q.Volumes)
+		}
+		var byClaim bool
+		if constraint.self, byClaim = constraint.tally.idOf(q.Pod); byClaim || scope.selector.Matches(labels.Set(q.Pod.Labels)) {
+			constraint.weight = 1
+		}
+		if constraint.policy == v1alpha1.FairShare && len(q.Unavailable) > 0 {
+			if constraint.workload = workloadOf(c.view, q.Pod); constraint.workload != nil {
+				constraint.tally.track(constraint.workload)
+			}
+		}
+		s.Constraints = append(s.Constraints, constraint)
+	}
+	return s, nil
+}
+
+func (c *Constraint) readPod(q Question, scope *scope) (err error) {
+	c.offered, c.unavailable, c.diskless = q.Offered, q.Unavailable, !q.Volumes.CreatesPermanentDisk()
+	if scope.claims, err = replicaClaimsOf(q.Pod); err != nil {
+		return err
+	}
+	c.policy, err = policyOf(q.Pod)
+	return err
+}
+
+// readVolumes finds the zones that the pod's volumes leave as domains.
+func (c *Constraint) readVolumes(view *cluster.View, list volumes.List) {
+	c.within, c.orderable = list.Confined(view, c.Key), list.Zones()
+	// A class may narrow the domains, but not to a single one: that would exempt a pod that has no disk yet.
+	if byClass := list.Provisionable(view, c.Key); !byClass.IsAny() && len(c.within.Intersect(byClass).Among(c.KnownDomains())) > 1 {
+		c.within = c.within.Intersect(byClass)
+	}
+}
+
+// Zones returns the zones in which a node would pass all constraints on zones.
+func (s *Spread) Zones() zones.Set {
+	set := zones.Any()
+	for _, c := range s.Constraints {
+		set = set.Intersect(c.Zones())
+	}
+	return set
+}
+
+// OnZones reports whether a constraint on zones applies.
+func (s *Spread) OnZones() bool {
+	return slices.ContainsFunc(s.Constraints, func(c *Constraint) bool { return c.tally.zonal })
+}
+
+// Couples reports whether more pods have been evaluated against one of the constraints on zones than one zone could take.
+func (s *Spread) Couples() bool {
+	return slices.ContainsFunc(s.Constraints, func(c *Constraint) bool {
+		return c.tally.zonal && c.weight > 0 && c.tally.askers > c.MaxSkew && len(c.KnownDomains()) > 1
+	})
+}
+
+// Clone returns a Spread that Add and Evict can change. The original must not change after it.
+func (s *Spread) Clone() *Spread {
+	clone := &Spread{view: s.view}
+	for _, c := range s.Constraints {
+		c := *c
+		c.tally = c.tally.clone()
+		clone.Constraints = append(clone.Constraints, &c)
+	}
+	return clone
+}
+
+// Add counts a pod on a node, as for a nominated pod or a reprieved victim.
+func (s *Spread) Add(pod *v1.Pod, node *v1.Node) {
+	for _, c := range s.Constraints {
+		if pod.Namespace == c.tally.namespace && pod.DeletionTimestamp == nil {
+			c.tally.move(s.view, pod, node)
+		}
+	}
+}
+
+// Evict stops counting a victim, unless its disk will bring it back to the same zone.
+func (s *Spread) Evict(pod *v1.Pod) {
+	for _, c := range s.Constraints {
+		t := c.tally
+		if pod.Namespace != t.namespace || pod.DeletionTimestamp != nil {
+			continue
+		}
+		if id, byClaim := t.idOf(pod); byClaim || t.claims == nil && returns(s.view, pod) {
+			t.move(s.view, pod, nil)
+		} else {
+			t.set(id, replica{})
+		}
+	}
+}

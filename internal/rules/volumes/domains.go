@@ -1,0 +1,114 @@
+package volumes
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// Confined returns the values of a zone key to which the pod's existing or committed disks confine it.
+func (l List) Confined(view *cluster.View, key string) zones.Set {
+	set := zones.Any()
+	for i := range l {
+		set = set.Intersect(l[i].Confined(view, key))
+	}
+	return set
+}
+
+// Provisionable returns the values of a zone key in which the classes of the pod's unbound claims can provide disks.
+// A class with no provisioner restricts nothing, because a free PV may be added anywhere at any time.
+func (l List) Provisionable(view *cluster.View, key string) zones.Set {
+	set := zones.Any()
+	for i := range l {
+		if l[i].Provisions() {
+			set = set.Intersect(valuesInTerms(view, key, l[i].Terms))
+		}
+	}
+	return set
+}
+
+// Confined returns the values of a zone key that the nodes which reach the claim's disk can have. A disk counts once it is
+// bound, is being provisioned for a node, or names the claim in its claimRef. Until then, the claim confines nothing.
+func (v *Volume) Confined(view *cluster.View, key string) zones.Set {
+	if v.PV != nil {
+		return valuesInTerms(view, key, v.Terms).Intersect(translate(view, v1.LabelTopologyZone, key, labelledZones(v.PV)))
+	}
+	if v.SelectedNode() != "" {
+		return valuesInTerms(view, key, v.Terms)
+	}
+	if i := slices.IndexFunc(v.Candidates, func(pv *v1.PersistentVolume) bool { return pv.Spec.ClaimRef != nil }); i >= 0 {
+		return valuesInTerms(view, key, termsOf(v.Candidates[i]))
+	}
+	return zones.Any()
+}
+
+// valuesInTerms returns the values of a zone key that a node which matches one of the terms can have.
+func valuesInTerms(view *cluster.View, key string, terms []v1.NodeSelectorTerm) zones.Set {
+	if len(terms) == 0 {
+		return zones.Any()
+	}
+	set := zones.Only()
+	for _, term := range terms {
+		r := hostRequirement(view, term)
+		if r == nil {
+			set = set.Union(valuesInTerm(view, key, term))
+			continue
+		}
+		for _, host := range r.Values {
+			nodes := nodesOf(view, r.Key, host)
+			if len(nodes) == 0 {
+				set = set.Union(valuesInTerm(view, key, term))
+			}
+			for _, node := range nodes {
+				set = set.Union(zones.Only(node.Labels[key]))
+			}
+		}
+	}
+	return withoutNonZonal(set)
+}
+
+// valuesInTerm returns the values of a zone key that the term's requirements on zone keys allow.
+func valuesInTerm(view *cluster.View, key string, term v1.NodeSelectorTerm) zones.Set {
+	if len(term.MatchExpressions) == 0 {
+		return view.Keys.InTerm(term)
+	}
+	set := zones.Any()
+	for i, r := range term.MatchExpressions {
+		stated := view.Keys.InTerm(v1.NodeSelectorTerm{MatchExpressions: term.MatchExpressions[i : i+1]})
+		set = set.Intersect(translate(view, r.Key, key, stated))
+	}
+	return set
+}
+
+// translate turns values of one zone key into those of another, by the nodes that have both labels. On OpenStack, for
+// example, the storage zone "nova" can span all compute zones. A value that no node shows is taken to be the same under both keys.
+func translate(view *cluster.View, from, to string, set zones.Set) zones.Set {
+	names, finite := set.Names()
+	if from == to || !finite {
+		return set
+	}
+	spans := view.Layout().Spans(from, to)
+	var values []string
+	for _, name := range names {
+		if span := spans[name]; len(span) > 0 {
+			values = append(values, span...)
+		} else {
+			values = append(values, name)
+		}
+	}
+	return zones.Only(values...)
+}
+
+// withoutNonZonal drops "", which on Azure means non-zonal. It is no zone to order a node in, or to count a replica in.
+func withoutNonZonal(set zones.Set) zones.Set {
+	if names, finite := set.Names(); !finite || !slices.Contains(names, "") {
+		return set
+	}
+	if set = set.Intersect(zones.AllBut("")); set.IsEmpty() {
+		return zones.Any()
+	}
+	return set
+}

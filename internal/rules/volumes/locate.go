@@ -1,0 +1,137 @@
+package volumes
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	volumehelpers "k8s.io/cloud-provider/volume/helpers"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// locate sets the volume's zones from terms, of which a node must match one.
+func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
+	if v.Terms = terms; len(terms) == 0 {
+		return
+	}
+	v.Zones, v.Enforced = zones.Only(), zones.Only()
+	var hosts, lost []string
+	local := true
+	for _, term := range terms {
+		v.Enforced = v.Enforced.Union(v.enforced(view.Keys, term))
+		stated := valuesInTerm(view, v1.LabelTopologyZone, term)
+		r := hostRequirement(view, term)
+		if r == nil {
+			local = false
+			v.Zones = v.Zones.Union(stated)
+			continue
+		}
+		for _, host := range r.Values {
+			nodes := nodesOf(view, r.Key, host)
+			if hosts = append(hosts, host); len(nodes) == 0 {
+				lost = append(lost, host)
+				v.Zones = v.Zones.Union(stated)
+			}
+			for _, node := range nodes {
+				if zone := view.Keys.Of(node); zone != "" {
+					v.Zones = v.Zones.Union(zones.Only(zone))
+				} else {
+					v.Zones = zones.Any()
+				}
+			}
+		}
+	}
+	v.Zones = withoutNonZonal(v.Zones)
+	switch {
+	case !local:
+	case v.PV == nil:
+		v.Pin = fmt.Sprintf("claim %s can only get a local disk on %s", v.ClaimName, someNodes(hosts))
+	case len(lost) == len(hosts):
+		v.Pin = fmt.Sprintf("claim %s is a local disk on %s, which is gone: bring the node back, or replace the claim and lose its data", v.ClaimName, someNodes(hosts))
+	default:
+		v.Pin = fmt.Sprintf("claim %s is a local disk on %s", v.ClaimName, someNodes(hosts))
+	}
+}
+
+// enforced drops a NotIn on any key but the standard one: a node that lacks that key passes it, in whatever zone.
+// On an in-tree PV it drops that one too, since migration turns it into the driver's key.
+func (v *Volume) enforced(keys zones.Keys, term v1.NodeSelectorTerm) zones.Set {
+	loose := func(r v1.NodeSelectorRequirement) bool {
+		return r.Operator == v1.NodeSelectorOpNotIn && (r.Key != v1.LabelTopologyZone || v.PV != nil && !IsNative(v.PV))
+	}
+	if !slices.ContainsFunc(term.MatchExpressions, loose) {
+		return keys.InTerm(term)
+	}
+	if term.MatchExpressions = slices.DeleteFunc(slices.Clone(term.MatchExpressions), loose); len(term.MatchExpressions) == 0 {
+		return zones.Any()
+	}
+	return keys.InTerm(term)
+}
+
+// hostRequirement returns the requirement that ties a term to named nodes, or nil.
+func hostRequirement(view *cluster.View, term v1.NodeSelectorTerm) *v1.NodeSelectorRequirement {
+	for i, r := range term.MatchFields {
+		if r.Operator == v1.NodeSelectorOpIn {
+			return &term.MatchFields[i]
+		}
+	}
+	for i, r := range term.MatchExpressions {
+		if r.Operator != v1.NodeSelectorOpIn || len(r.Values) == 0 || view.Keys.Has(r.Key) {
+			continue
+		}
+		if node := view.Nodes.Get(r.Values[0]); IsHostKey(r.Key) || node != nil && node.Labels[r.Key] == node.Name {
+			return &term.MatchExpressions[i]
+		}
+	}
+	return nil
+}
+
+// IsHostKey reports whether a label names a single node, as drivers of local disks spell that:
+// kubernetes.io/hostname, topology.topolvm.io/node, openebs.io/nodename.
+func IsHostKey(key string) bool {
+	switch strings.ToLower(strings.ReplaceAll(path.Base(key), "-", "")) {
+	case "hostname", "host", "node", "nodename", "nodeid":
+		return strings.Contains(key, "/")
+	default:
+		return false
+	}
+}
+
+func nodesOf(view *cluster.View, key, host string) []*v1.Node {
+	if key != v1.LabelHostname {
+		if node := view.Nodes.Get(host); node != nil {
+			return []*v1.Node{node}
+		}
+		return view.Layout().Domains(key)[host]
+	}
+	return view.NodesWithHostname(host)
+}
+
+func someNodes(names []string) string {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	switch {
+	case len(names) == 1:
+		return "node " + names[0]
+	case len(names) <= 3:
+		return "nodes " + strings.Join(names, ", ")
+	default:
+		return fmt.Sprintf("nodes %s and %d more", strings.Join(names[:3], ", "), len(names)-3)
+	}
+}
+
+// labelledZones reads a PV's zone labels, where a__b means either zone. Like stock, it ignores one that does not parse.
+func labelledZones(pv *v1.PersistentVolume) zones.Set {
+	set := zones.Any()
+	for _, key := range []string{v1.LabelTopologyZone, v1.LabelFailureDomainBetaZone} {
+		if value, ok := pv.Labels[key]; ok {
+			if names, err := volumehelpers.LabelZonesToSet(value); err == nil {
+				set = set.Intersect(zones.Only(names.UnsortedList()...))
+			}
+		}
+	}
+	return set
+}

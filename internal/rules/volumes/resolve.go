@@ -1,0 +1,231 @@
+package volumes
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// Volume is one of a pod's claims, and where it lets the pod run.
+type Volume struct {
+	ClaimName string
+	// Claim, PV and Class are nil where they do not exist.
+	Claim *v1.PersistentVolumeClaim
+	PV    *v1.PersistentVolume
+	Class *storagev1.StorageClass
+	// Ephemeral is set if the claim is deleted with the pod.
+	Ephemeral bool
+	// Candidates are the existing PVs that an unbound claim could bind to.
+	Candidates []*v1.PersistentVolume
+
+	// Zones is where the disk is or could be.
+	Zones zones.Set
+	// Enforced is the part of that which stock VolumeBinding and VolumeZone enforce too. It holds for nodes whose zone labels agree.
+	Enforced zones.Set
+	// Terms are the nodes that reach the disk. No terms means all.
+	Terms []v1.NodeSelectorTerm
+
+	// Problem says why the pod cannot run anywhere yet, with the cure.
+	Problem string
+	// Pin says why only a node that exists, or existed, could serve.
+	Pin string
+}
+
+// Provisions reports whether scheduling the pod may create the claim's disk.
+func (v *Volume) Provisions() bool {
+	return v.Claim != nil && v.Claim.Spec.VolumeName == "" && v.Class != nil && v.Class.Provisioner != volume.NotSupportedProvisioner
+}
+
+// SelectedNode returns the node that an unbound claim is being provisioned for, or "".
+func (v *Volume) SelectedNode() string {
+	if v.Claim == nil || v.Claim.Spec.VolumeName != "" {
+		return ""
+	}
+	return v.Claim.Annotations[volume.AnnSelectedNode]
+}
+
+// List is all of a pod's claims, each once.
+type List []Volume
+
+// Of resolves the pod's claims, generic ephemeral ones included.
+func Of(view *cluster.View, pod *v1.Pod) List {
+	var list List
+	seen := map[string]bool{"": true}
+	for i := range pod.Spec.Volumes {
+		vol := &pod.Spec.Volumes[i]
+		name := ClaimName(pod, vol)
+		if seen[name] {
+			continue
+		}
+		seen[name] = true
+		claim := view.Claims.Get(cluster.Key(pod.Namespace, name))
+		switch {
+		case claim == nil && vol.Ephemeral != nil:
+			list = append(list, Volume{ClaimName: name, Problem: fmt.Sprintf("the ephemeral volume controller has not created claim %s yet", name)})
+		case claim == nil:
+			list = append(list, Volume{ClaimName: name, Problem: fmt.Sprintf("claim %s does not exist: create it, or correct claimName in volume %s", name, vol.Name)})
+		case vol.Ephemeral != nil && ephemeral.VolumeIsForPod(pod, claim) != nil:
+			list = append(list, Volume{ClaimName: name, Problem: fmt.Sprintf("claim %s belongs to another pod: delete it, or rename volume %s", name, vol.Name)})
+		default:
+			list = append(list, resolve(view, claim, vol.Ephemeral == nil))
+		}
+		list[len(list)-1].Ephemeral = vol.Ephemeral != nil
+	}
+	return list
+}
+
+// OfClaim resolves a claim whose pod is absent.
+func OfClaim(view *cluster.View, claim *v1.PersistentVolumeClaim) Volume {
+	return resolve(view, claim, true)
+}
+
+// Zones returns the zones that all volumes allow.
+func (l List) Zones() zones.Set {
+	set := zones.Any()
+	for i := range l {
+		set = set.Intersect(l[i].Zones)
+	}
+	return set
+}
+
+// Enforced returns the zones outside of which stock would refuse a node too.
+func (l List) Enforced() zones.Set {
+	set := zones.Any()
+	for i := range l {
+		set = set.Intersect(l[i].Enforced)
+	}
+	return set
+}
+
+// CreatesDisk reports whether placing the pod settles the zone of a disk.
+func (l List) CreatesDisk() bool {
+	return slices.ContainsFunc(l, func(v Volume) bool { return v.PV == nil })
+}
+
+// CreatesPermanentDisk reports whether such a disk will outlive the pod.
+func (l List) CreatesPermanentDisk() bool {
+	return slices.ContainsFunc(l, func(v Volume) bool { return v.PV == nil && !v.Ephemeral })
+}
+
+// resolve takes whether stock reads zone labels on this claim's PV. It does not for a generic ephemeral volume.
+func resolve(view *cluster.View, claim *v1.PersistentVolumeClaim, labelsEnforced bool) Volume {
+	v := Volume{ClaimName: claim.Name, Claim: claim, Class: view.Classes.Get(volume.GetPersistentVolumeClaimClass(claim))}
+	if claim.Spec.VolumeName != "" {
+		v.resolveBound(view, labelsEnforced)
+	} else {
+		v.resolveUnbound(view)
+	}
+	if claim.DeletionTimestamp != nil {
+		v.Problem = fmt.Sprintf("claim %s is being deleted: delete the pod, so that both can be made again", claim.Name)
+	}
+	return v
+}
+
+func (v *Volume) resolveBound(view *cluster.View, labelsEnforced bool) {
+	if v.PV = view.Volumes.Get(v.Claim.Spec.VolumeName); v.PV == nil {
+		v.Problem = fmt.Sprintf("claim %s is bound to volume %s, which does not exist: restore the volume, or replace the claim", v.ClaimName, v.Claim.Spec.VolumeName)
+		return
+	}
+	v.locate(view, termsOf(v.PV))
+	labelled := labelledZones(v.PV)
+	v.Zones = v.Zones.Intersect(labelled)
+	if labelsEnforced {
+		v.Enforced = v.Enforced.Intersect(labelled)
+	}
+	if !metav1.HasAnnotation(v.Claim.ObjectMeta, volume.AnnBindCompleted) {
+		v.Problem = fmt.Sprintf("claim %s is not bound to volume %s yet: see the claim's events", v.ClaimName, v.PV.Name)
+	}
+}
+
+func (v *Volume) resolveUnbound(view *cluster.View) {
+	className := volume.GetPersistentVolumeClaimClass(v.Claim)
+	switch {
+	case className == "":
+		v.Problem = fmt.Sprintf("claim %s has no class and no volume: set its storageClassName, or create a volume for it", v.ClaimName)
+		return
+	case v.Class == nil:
+		v.Problem = fmt.Sprintf("claim %s names StorageClass %s, which does not exist: create it, or correct storageClassName", v.ClaimName, className)
+		return
+	case v.Class.VolumeBindingMode == nil || *v.Class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer:
+		v.Problem = fmt.Sprintf("claim %s is not bound yet, and StorageClass %s binds at once, without regard to pods: see the claim's events", v.ClaimName, className)
+		return
+	}
+	if name := v.SelectedNode(); name != "" {
+		v.Terms = []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{zones.In(metav1.ObjectNameField, name)}}}
+		v.Pin = fmt.Sprintf("claim %s is being provisioned for node %s", v.ClaimName, name)
+		if node := view.Nodes.Get(name); node == nil {
+			v.Pin += ", which is gone: if the provisioner does not notice, remove the claim's annotation " + volume.AnnSelectedNode
+		} else if zone := view.Keys.Of(node); zone != "" {
+			v.Zones = zones.Only(zone)
+		}
+		return
+	}
+
+	for _, pv := range append(view.VolumesPromisedTo(v.Claim.Namespace, v.ClaimName), view.UnclaimedVolumes(className)...) {
+		match, _ := volume.FindMatchingVolume(v.Claim, []*v1.PersistentVolume{pv}, nil, nil, false, true) // A bad selector matches nothing.
+		if match != nil && (pv.Spec.ClaimRef != nil || volume.CheckAccessModes(v.Claim, pv)) {
+			v.Candidates = append(v.Candidates, pv)
+		}
+	}
+	if !v.Provisions() && len(v.Candidates) == 0 {
+		v.Problem = fmt.Sprintf("no available volume matches claim %s, and StorageClass %s provisions none: create one", v.ClaimName, className)
+		return
+	}
+	var terms []v1.NodeSelectorTerm
+	if v.Provisions() {
+		if terms = allowedTerms(v.Class); len(terms) == 0 {
+			return
+		}
+	}
+	for _, pv := range v.Candidates {
+		more := termsOf(pv)
+		if len(more) == 0 {
+			return
+		}
+		terms = append(terms, more...)
+	}
+	v.locate(view, terms)
+}
+
+func termsOf(pv *v1.PersistentVolume) []v1.NodeSelectorTerm {
+	if a := pv.Spec.NodeAffinity; a != nil && a.Required != nil {
+		return a.Required.NodeSelectorTerms
+	}
+	return nil
+}
+
+func allowedTerms(class *storagev1.StorageClass) []v1.NodeSelectorTerm {
+	terms := make([]v1.NodeSelectorTerm, len(class.AllowedTopologies))
+	for i, topology := range class.AllowedTopologies {
+		for _, r := range topology.MatchLabelExpressions {
+			terms[i].MatchExpressions = append(terms[i].MatchExpressions, zones.In(r.Key, r.Values...))
+		}
+	}
+	return terms
+}
+
+// ZonesOfClass returns the zones in which the class can make a disk. The class may be nil.
+func ZonesOfClass(keys zones.Keys, class *storagev1.StorageClass) zones.Set {
+	if class == nil {
+		return zones.Any()
+	}
+	return keys.InTerms(allowedTerms(class))
+}
+
+// TracksCapacity reports whether the class's driver publishes its pools.
+func TracksCapacity(view *cluster.View, class *storagev1.StorageClass) bool {
+	if class == nil {
+		return false
+	}
+	driver := view.CSIDrivers.Get(class.Provisioner)
+	return driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
+}

@@ -1,0 +1,141 @@
+package simulator
+
+import (
+	"slices"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	corev1 "k8s.io/component-helpers/scheduling/corev1"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// Refusal is why a node does not take a pod. The zero value is none.
+type Refusal struct {
+	// Limit is set if nothing but a volume limit is in the way.
+	Limit *limits.LimitUsage
+
+	rule  rule
+	taint *v1.Taint
+	lacks v1.ResourceName
+}
+
+type rule int
+
+const (
+	noRule rule = iota
+	taintRule
+	affinityRule
+	resourceRule
+	portRule
+	limitRule
+)
+
+// Refuses reports whether there is a refusal.
+func (r Refusal) Refuses() bool { return r.rule != noRule }
+
+// IsByPlacement reports whether the node's taints or labels are in the way, so that no amount of room there would help.
+func (r Refusal) IsByPlacement() bool { return r.rule == taintRule || r.rule == affinityRule }
+
+// String is a clause with the pod as its subject.
+func (r Refusal) String() string {
+	switch r.rule {
+	case taintRule:
+		return "does not tolerate the node's taint " + r.taint.ToString()
+	case affinityRule:
+		return "has a node selector or affinity that the node's labels do not meet"
+	case resourceRule:
+		return "needs more " + string(r.lacks) + " than the node has left"
+	case portRule:
+		return "needs a host port that is taken"
+	case limitRule:
+		return r.Limit.Sentence("the node")
+	default:
+		return "fits"
+	}
+}
+
+// Filter judges what depends only on the pod's Shape, with all that has been simulated on the node.
+func (m *Model) Filter(p *Pod, n *Node) Refusal { return m.filter(p, n, n.simulated, m.taken) }
+
+func (m *Model) filter(p *Pod, n *Node, l *load, taken map[limits.PoolID]int64) Refusal {
+	// A planned node is judged on these two by its group's eligibility.
+	if n.UID != spread.Planned {
+		if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), n.Spec.Taints, p.Spec.Tolerations, cluster.Repels, true); repelled {
+			return Refusal{rule: taintRule, taint: new(taint)}
+		}
+		if !zones.MatchesAny(p.Terms, n.Node) {
+			return Refusal{rule: affinityRule}
+		}
+	}
+	if name := n.lacks(l, p.Need.Requests); name != "" {
+		return Refusal{rule: resourceRule, lacks: name}
+	}
+	for _, port := range p.ports {
+		if slices.ContainsFunc(l.ports, func(taken v1.ContainerPort) bool { return resources.Clash(port, taken) }) {
+			return Refusal{rule: portRule}
+		}
+	}
+	limit := p.Need.Check(n.limits(l))
+	if limit == nil && p.PoolClaims != nil {
+		_, limit = p.PoolClaims.On(n.Labels, taken, n.Phase != groups.Usable)
+	}
+	if limit != nil {
+		return Refusal{rule: limitRule, Limit: limit}
+	}
+	return Refusal{}
+}
+
+// HasPoolFor reports whether the pools that the node reaches have room for the pod's new claims, with all that has been simulated.
+func (m *Model) HasPoolFor(p *Pod, n *Node) bool {
+	if p.PoolClaims == nil {
+		return true
+	}
+	_, limit := p.PoolClaims.On(n.Labels, m.taken, n.Phase != groups.Usable)
+	return limit == nil
+}
+
+// Reaches reports whether the node can get at all of the pod's disks.
+func (p *Pod) Reaches(m *Model, n *Node) bool {
+	zone, certain := m.View.Keys.Certain(n.Node)
+	for i := range p.Volumes {
+		v := &p.Volumes[i]
+		if n.UID == spread.Planned {
+			if v.Pin != "" || !v.Zones.Has(n.Zone) || !n.Group.Reaches(v.Terms) {
+				return false
+			}
+		} else if certain && !v.Enforced.Has(zone) || !zones.MatchesAny(v.Terms, n.Node) {
+			return false
+		}
+	}
+	return true
+}
+
+// TopologyFilter returns the test of what depends on where a node is: the pod's disks, its spread and its
+// pod affinity. The test is good until the next pod is simulated.
+func (m *Model) TopologyFilter(p *Pod) func(*Node) bool {
+	skews := make([]*spread.Skew, len(p.Spread.Constraints))
+	for i, c := range p.Spread.Constraints {
+		skews[i] = c.Skew()
+	}
+	return func(n *Node) bool {
+		for i, c := range p.Spread.Constraints {
+			domain, labelled := n.Labels[c.Key]
+			if labelled && !skews[i].Allows(domain) || !labelled && n.UID != spread.Planned {
+				return false
+			}
+		}
+		return p.Reaches(m, n) && p.AffinityTerms.Allows(n.Labels)
+	}
+}
+
+// Zones returns the zones that the pod's disks, node affinity, spread and pod affinity allow, with all that has been simulated.
+func (m *Model) Zones(p *Pod) zones.Set {
+	byPods, _ := p.AffinityTerms.Zones()
+	return p.Volumes.Zones().Intersect(m.View.Keys.InTerms(p.Terms)).Intersect(p.Spread.Zones()).Intersect(byPods)
+}

@@ -1,0 +1,114 @@
+// Package simulator puts the rules together, away from the scheduling loop. It
+// decides whether a pod would run on a node: one that exists, one that is
+// booting, or one that a group could deliver. Demand, plans and the kubectl
+// plugin all ask it. It imports the rules: affinity, groups, limits, spread and volumes.
+package simulator
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+)
+
+// Cluster keeps what Models share: each node's pods and usage, and each group's members.
+// It and its Models belong to one goroutine, and a new Model ends the use of the one before.
+type Cluster struct {
+	View *cluster.View
+
+	registry *groups.Registry
+	ledger   *limits.Ledger
+	usage    *limits.Tracker
+	journal  *cluster.Journal
+
+	occupancy  map[string]*occupancy
+	generation int64
+
+	layout  *cluster.Layout
+	catalog *groups.Catalog
+	members map[string][]string
+}
+
+// occupancy is a node and the pods that the API shows on it.
+type occupancy struct {
+	node        *v1.Node
+	generation  int64
+	pods        []*v1.Pod
+	allocatable resources.Amounts
+	requested   resources.Amounts
+	ports       []v1.ContainerPort
+}
+
+// NewCluster returns a Cluster over the view.
+func NewCluster(view *cluster.View, registry *groups.Registry, ledger *limits.Ledger) *Cluster {
+	return &Cluster{
+		View: view, registry: registry, ledger: ledger,
+		usage: limits.NewTracker(view), journal: view.NewJournal(cluster.Pod, cluster.Node),
+	}
+}
+
+// Model returns the cluster as it is now.
+func (c *Cluster) Model(now time.Time) *Model {
+	// Assumed pods are read first: one that is bound meanwhile is then seen twice, which is noticed, and never missed.
+	assumed, assumedPods := map[string][]*v1.Pod{}, map[types.UID]bool{}
+	for _, pod := range c.View.UnboundPods() {
+		if node := c.View.NodeNameOf(pod); node != "" {
+			assumed[node], assumedPods[pod.UID] = append(assumed[node], pod), true
+		}
+	}
+	changes, complete := c.journal.Drain()
+	if !complete {
+		c.occupancy = map[string]*occupancy{}
+	}
+	for _, change := range changes {
+		if pod, ok := change.Object.(*v1.Pod); ok {
+			delete(c.occupancy, pod.Spec.NodeName)
+		} else {
+			delete(c.occupancy, change.Object.GetName())
+		}
+	}
+	if layout, catalog := c.View.Layout(), c.registry.Catalog(); layout != c.layout || catalog != c.catalog {
+		c.layout, c.catalog, c.members = layout, catalog, map[string][]string{}
+		for _, node := range layout.Nodes {
+			for _, g := range catalog.Of(node) {
+				c.members[g.Name] = append(c.members[g.Name], node.Name)
+			}
+		}
+	}
+	m := &Model{Cluster: c, Now: now, Rules: c.usage.Refresh(), Layout: c.layout, Catalog: c.catalog, assumed: assumed, assumedPods: assumedPods}
+	m.PoolHolds, m.PoolExpiry = c.ledger.Sync()
+	return m.Fresh()
+}
+
+func (c *Cluster) occupancyOf(name string) *occupancy {
+	if o := c.occupancy[name]; o != nil {
+		return o
+	}
+	node := c.View.Nodes.Get(name)
+	if node == nil {
+		return nil
+	}
+	c.generation++
+	o := &occupancy{
+		node: node, generation: c.generation, pods: c.View.PodsOn(name),
+		allocatable: resources.FromList(node.Status.Allocatable), requested: resources.Amounts{},
+	}
+	for _, pod := range o.pods {
+		o.requested.Add(resources.OfPod(pod))
+		o.requested[v1.ResourcePods]++
+		o.ports = append(o.ports, resources.HostPorts(pod)...)
+	}
+	c.occupancy[name] = o
+	return o
+}
+
+func (c *Cluster) usageOf(o *occupancy) *limits.Usage {
+	usage, _ := c.usage.Read(o.node.Name, limits.Stamp{Generation: o.generation}, slices.Values(o.pods))
+	return usage
+}

@@ -1,0 +1,154 @@
+// Package demand decides what a waiting pod needs: the zones in which a new
+// node would let it run, or why none would. It imports fit and the rules below that.
+package demand
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// Demand is what one waiting pod needs.
+type Demand struct {
+	// Obstacle says why no new node would help, with the cure. Zones and Needed are then empty.
+	Obstacle string
+
+	// Zones is where a new node would let the pod run.
+	Zones zones.Set
+	// Needed lists them, cut down to those that have a node or a group. It is empty if nothing restricts the zone.
+	Needed []string
+	// Reason and Cause say what restricts it most. Cause is a clause that names the claim or constraint.
+	Reason v1alpha1.NeededReason
+	Cause  string
+
+	// FitsNow is set if, by zonewise's rules, a node that exists takes the pod. The scheduler has yet to try again.
+	FitsNow bool
+	// Limit is the nearest miss among the nodes that refuse the pod for nothing but a volume limit, or nil.
+	Limit *limits.LimitUsage
+	// Awaited are the zones that the pod waits for: Zones, and those that its spread wants filled though it cannot run there.
+	Awaited zones.Set
+	// Setting is a clause that names the setting which makes the pod wait for Unavailable zones, or "".
+	Setting string
+	// Stock is what an autoscaler makes of the pod.
+	Stock Stock
+}
+
+// Of works out the pod's demand. It must be asked before anything is seated in the model.
+func Of(m *simulator.Model, p *simulator.Pod) Demand {
+	d := Demand{Zones: zones.Only(), Awaited: zones.Only()}
+	if p.Problem != "" {
+		d.Obstacle = p.Problem
+		return d
+	}
+	if IsConcerned(p) || p.AffinityTerms.OnZones() || !m.Zones(p).IsAny() {
+		d.tryNodes(m, p)
+	}
+	if bySpread := p.Spread.Zones(); !bySpread.IsAny() {
+		d.Awaited, d.Setting = bySpread, settingOf(m, p, bySpread)
+	}
+	all := sources(m, p)
+	if d.Obstacle = cmp.Or(obstacle(p), conflict(all)); d.Obstacle != "" {
+		return d
+	}
+
+	d.Zones = intersect(all)
+	d.Awaited = d.Awaited.Union(d.Zones)
+	d.name(m, all)
+	d.Stock = stockOf(m, p, &d)
+	return d
+}
+
+// name sets Needed, Reason and Cause by the source that restricts the zone most.
+func (d *Demand) name(m *simulator.Model, all []source) {
+	known := m.KnownZones()
+	var narrowest *source
+	for i := range all {
+		s := &all[i]
+		if s.demands && (narrowest == nil || len(s.zones.Among(known)) < len(narrowest.zones.Among(known))) {
+			narrowest = s
+		}
+	}
+	if narrowest == nil {
+		return
+	}
+	d.Reason, d.Cause = narrowest.reason, narrowest.cause
+	if d.Needed = d.Zones.Among(known); len(d.Needed) == 0 {
+		d.Needed, _ = d.Zones.Names()
+	}
+	if d.IsHeldByLimit() {
+		d.Reason = v1alpha1.NeededForVolumeLimit
+	}
+}
+
+// settingOf names the pod's when-zone-unavailable, if every zone that its spread allows is Unavailable.
+func settingOf(m *simulator.Model, p *simulator.Pod, bySpread zones.Set) string {
+	allowed := bySpread.Among(m.KnownZones())
+	if len(allowed) == 0 || len(zones.AllBut(p.Eligibility.Unavailable...).Among(allowed)) > 0 {
+		return ""
+	}
+	i := slices.IndexFunc(p.Spread.Constraints, (*spread.Constraint).IsZonal)
+	switch policy := p.Spread.Constraints[i].Policy(); policy {
+	case v1alpha1.Wait:
+		return fmt.Sprintf("its annotation %s is %s", v1alpha1.AnnotationWhenZoneUnavailable, policy)
+	case v1alpha1.FairShare:
+		return fmt.Sprintf("%s is %s, the default, which keeps each zone's share of the replicas for it", v1alpha1.AnnotationWhenZoneUnavailable, policy)
+	default:
+		return ""
+	}
+}
+
+// IsConcerned reports whether any rule of zonewise's own bears on the pod.
+func IsConcerned(p *simulator.Pod) bool {
+	return len(p.Volumes) > 0 || p.Spread.OnZones() || !p.Need.IsNothing()
+}
+
+// IsHeldByLimit reports whether a volume limit is what keeps the pod from running.
+func (d *Demand) IsHeldByLimit() bool { return d.Limit != nil && !d.FitsNow }
+
+func (d *Demand) tryNodes(m *simulator.Model, p *simulator.Pod) {
+	allowed := m.TopologyFilter(p)
+	for survey := range m.Surveys(p, m.Zones(p)) {
+		d.FitsNow = d.FitsNow || slices.ContainsFunc(survey.Fits, allowed)
+		if !p.Profile.AttachLimit {
+			continue
+		}
+		if i := slices.IndexFunc(survey.Limited, func(l simulator.Limited) bool { return allowed(l.Node) }); i >= 0 {
+			if limit := survey.Limited[i].Limit; d.Limit == nil || limit.CloserThan(d.Limit) {
+				d.Limit = limit
+			}
+		}
+	}
+}
+
+// Sentence is the demand as an event's message says it.
+type Sentence struct {
+	Reason  v1alpha1.EventReason
+	Message string
+}
+
+// Sentences says the demand in words. They name nothing of another namespace.
+func (d *Demand) Sentences() []Sentence {
+	var all []Sentence
+	if d.IsHeldByLimit() {
+		all = append(all, Sentence{v1alpha1.EventVolumeLimit, "The pod " + d.Limit.Sentence("the best node") + "."})
+	}
+	if d.Setting != "" && !d.FitsNow {
+		all = append(all, Sentence{v1alpha1.EventWaitingForZone, fmt.Sprintf(
+			"The pod's spread needs a zone that is Unavailable. It waits because %s. With %s, it would run in another zone.", d.Setting, v1alpha1.Ignore)})
+	}
+	switch {
+	case d.Obstacle != "":
+		all = append(all, Sentence{v1alpha1.EventNoNodeWouldHelp, "No new node would help: " + d.Obstacle + "."})
+	case len(d.Needed) > 0:
+		all = append(all, Sentence{v1alpha1.EventNeedsZone, fmt.Sprintf("The pod needs a node in %.400s: %s.", zones.Only(d.Needed...), d.Cause)})
+	case d.Cause != "":
+		all = append(all, Sentence{v1alpha1.EventNeedsZone, fmt.Sprintf("The pod needs a node in %.400s, and no node or NodeGroup has such a zone: %s.", d.Zones, d.Cause)})
+	}
+	return all
+}

@@ -1,0 +1,157 @@
+package demand
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+)
+
+// source is one thing that restricts a pod's zone.
+type source struct {
+	zones  zones.Set
+	reason v1alpha1.NeededReason
+	cause  string
+	// demands is false if the plugin behind it is not in the pod's profile.
+	// Stock plugins still enforce it, so it narrows a need, but makes none.
+	demands bool
+}
+
+// sources keeps a spread to its domains. Only if that leaves no zone does it
+// turn to those that the pod's claims or affinity name, and that no node or group has.
+func sources(m *simulator.Model, p *simulator.Pod) []source {
+	all := sourcesWith(m, p, (*spread.Constraint).Zones)
+	if intersect(all).IsEmpty() {
+		wider := sourcesWith(m, p, (*spread.Constraint).Anywhere)
+		if named, _ := intersect(wider).Names(); len(named) > 0 {
+			return wider
+		}
+	}
+	return all
+}
+
+func intersect(all []source) zones.Set {
+	left := zones.Any()
+	for i := range all {
+		left = left.Intersect(all[i].zones)
+	}
+	return left
+}
+
+func sourcesWith(m *simulator.Model, p *simulator.Pod, bySpread func(*spread.Constraint) zones.Set) []source {
+	var all []source
+	add := func(set zones.Set, reason v1alpha1.NeededReason, demands bool, cause func() string) {
+		if !set.IsAny() {
+			all = append(all, source{set, reason, cause(), demands})
+		}
+	}
+	for i := range p.Volumes {
+		v := &p.Volumes[i]
+		add(v.Zones, v1alpha1.NeededForVolumeZone, p.Profile.VolumeTopology, func() string { return whereIs(v) })
+	}
+	byNodes := m.View.Keys.InTerms(p.Terms)
+	add(byNodes, v1alpha1.NeededForAffinity, true, func() string { return fmt.Sprintf("its node selector and affinity allow %.200s", byNodes) })
+	for _, c := range p.Spread.Constraints {
+		add(bySpread(c), v1alpha1.NeededForZoneSpread, p.Profile.ZoneSpread, c.String)
+	}
+	byPods, why := p.AffinityTerms.Zones()
+	add(byPods, v1alpha1.NeededForAffinity, true, func() string { return why })
+	byPools, limit := poolZones(m, p, intersect(all))
+	add(byPools, v1alpha1.NeededForVolumeLimit, true, func() string { return "it " + limit.Sentence("a new node") })
+	return all
+}
+
+func whereIs(v *volumes.Volume) string {
+	switch {
+	case v.PV != nil:
+		return fmt.Sprintf("claim %s has its disk in %.200s", v.ClaimName, v.Zones)
+	case len(v.Candidates) > 0:
+		return fmt.Sprintf("claim %s can get a disk in %.200s", v.ClaimName, v.Zones)
+	default:
+		return fmt.Sprintf("claim %s can get a disk in %.200s, by the allowedTopologies of StorageClass %s", v.ClaimName, v.Zones, v.Class.Name)
+	}
+}
+
+// poolZones leaves out the zones whose shared pool has no room, which a new node would not change.
+// It looks at the known zones, and at those that the other sources name.
+func poolZones(m *simulator.Model, p *simulator.Pod, others zones.Set) (zones.Set, *limits.LimitUsage) {
+	if p.PoolClaims == nil || !p.PoolClaims.IsShared() {
+		return zones.Any(), nil
+	}
+	var refusal *limits.LimitUsage
+	named, _ := others.Names()
+	known, _ := zones.Only(slices.Concat(m.KnownZones(), named)...).Names()
+	full := slices.DeleteFunc(slices.Clone(known), func(zone string) bool {
+		_, limit := p.PoolClaims.On(m.View.Keys.Labels(zone), nil, true)
+		if limit != nil {
+			refusal = limit
+		}
+		return limit == nil
+	})
+	if len(full) > 0 && len(full) == len(known) {
+		return zones.Only(), refusal
+	}
+	return zones.AllBut(full...), refusal
+}
+
+// conflict names the sources that leave no zone, or is "".
+func conflict(all []source) string {
+	left := zones.Any()
+	for i, s := range all {
+		if left = left.Intersect(s.zones); !left.IsEmpty() {
+			continue
+		}
+		if s.zones.IsEmpty() {
+			return s.cause
+		}
+		// Name the one that it contradicts by itself, or else the last to narrow the set.
+		other := all[i-1]
+		if j := slices.IndexFunc(all[:i], func(o source) bool { return o.zones.Intersect(s.zones).IsEmpty() }); j >= 0 {
+			other = all[j]
+		}
+		cure := "change one of the two"
+		if s.reason == v1alpha1.NeededForVolumeZone {
+			cure = "move one disk, by restoring a snapshot of it in the other's zone"
+		}
+		return fmt.Sprintf("%s, but %s: %s", other.cause, s.cause, cure)
+	}
+	return ""
+}
+
+// obstacle says why no new node would help, in whatever zone, or is "".
+func obstacle(p *simulator.Pod) string {
+	for i := range p.Volumes {
+		if pin := p.Volumes[i].Pin; pin != "" {
+			return pin
+		}
+	}
+	if len(p.Terms) > 0 && !slices.ContainsFunc(p.Terms, func(term v1.NodeSelectorTerm) bool { return !namesNodes(term) }) {
+		return "its node selector or affinity names the nodes that it may use: make room there, or select by a label"
+	}
+	anyNode := &limits.Node{
+		Labels:  labels.Set{},
+		Unknown: func(string) bool { return true },
+		Drivers: func(string) (int64, bool) { return resources.Unlimited, true },
+		Free:    func(v1.ResourceName) int64 { return resources.Unlimited },
+	}
+	if limit := p.Need.Check(anyNode); limit != nil {
+		return "it " + limit.Sentence("an empty node") + ": change its volumes, or the limit"
+	}
+	return p.AffinityTerms.Obstacle()
+}
+
+func namesNodes(term v1.NodeSelectorTerm) bool {
+	return slices.ContainsFunc(term.MatchFields, func(r v1.NodeSelectorRequirement) bool { return r.Operator == v1.NodeSelectorOpIn }) ||
+		slices.ContainsFunc(term.MatchExpressions, func(r v1.NodeSelectorRequirement) bool {
+			return r.Key == v1.LabelHostname && r.Operator == v1.NodeSelectorOpIn
+		})
+}

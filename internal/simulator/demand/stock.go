@@ -1,0 +1,104 @@
+package demand
+
+import (
+	"cmp"
+	"slices"
+
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/simulator"
+)
+
+// Stock is what an autoscaler makes of a waiting pod. An autoscaler simulates the stock scheduler.
+type Stock struct {
+	// Zones are the known zones in which stock rules would take a new node.
+	Zones zones.Set
+	// Fits are some of the usable nodes that take the pod by stock rules. An autoscaler adds no node while one of them has room.
+	Fits []*simulator.Node
+	// NeedsPool is set if a new claim needs a storage pool that comes with the node. Cluster Autoscaler's templates have none.
+	NeedsPool bool
+	// Misses says what each kind of autoscaler would get wrong.
+	Misses Misses
+}
+
+// Misses has a clause with the autoscaler as its subject, or "" for one that sees the need as zonewise does.
+type Misses struct{ ClusterAutoscaler, Karpenter string }
+
+// mostFits bounds Stock.Fits, and so the work for each of a thousand pods.
+const mostFits = 16
+
+func stockOf(m *simulator.Model, p *simulator.Pod, d *Demand) Stock {
+	s := Stock{Zones: d.Zones}
+	if !IsConcerned(p) && len(d.Needed) == 0 {
+		return s
+	}
+	known, stock := m.KnownZones(), m.WithStockSpread(p)
+	s.Zones, s.NeedsPool = stockZones(m, stock, known), p.PoolClaims != nil && !p.PoolClaims.IsShared()
+	hiddenLimit := s.tryNodes(m, stock)
+
+	offered := d.Zones.Among(p.Eligibility.Zones)
+	unavailable := len(d.Zones.Among(p.Eligibility.Unavailable))
+	both := cmp.Or(
+		when(hiddenLimit, "does not see the volume limit that keeps the pod off a node"),
+		when(!p.Need.Requests.Covers(p.Need.Size()), "does not count what the pod's volumes cost a node"),
+		when(len(d.Zones.Among(p.Eligibility.Refused)) > 0, "may pick a group whose nodes cannot take the pod's volumes"),
+		when(len(offered) > 0 && len(s.Zones.Among(offered)) == 0, "takes the pod's spread to forbid the zone that it needs"),
+		when(len(d.Needed) > 1 && unavailable > 0 && unavailable < len(offered), "does not know which of the pod's zones are Unavailable"),
+	)
+	s.Misses = Misses{
+		ClusterAutoscaler: cmp.Or(both,
+			when(slices.ContainsFunc(s.Zones.Among(known), func(zone string) bool { return !d.Zones.Has(zone) }), "takes the pod to fit a zone that it cannot use"),
+			when(s.NeedsPool, "does not know that a new node brings a storage pool"),
+		),
+		// Karpenter counts the zones that have no node, as zonewise does.
+		Karpenter: cmp.Or(both,
+			when(slices.ContainsFunc(p.Spread.Constraints, func(c *spread.Constraint) bool { return !c.IsStock() }),
+				"does not count replicas that are away, or leave out Unavailable zones"),
+		),
+	}
+	return s
+}
+
+func when(holds bool, clause string) string {
+	if holds {
+		return clause
+	}
+	return ""
+}
+
+// stockZones is for a pod that has stock's spread.
+func stockZones(m *simulator.Model, stock *simulator.Pod, known []string) zones.Set {
+	byPods, _ := stock.AffinityTerms.Zones()
+	allowed := stock.Volumes.Enforced().Intersect(m.View.Keys.InTerms(stock.Terms)).Intersect(byPods).Among(known)
+	for _, c := range stock.Spread.Constraints {
+		if m.View.Keys.Has(c.Key) {
+			skew := c.Skew()
+			allowed = slices.DeleteFunc(slices.Clone(allowed), func(zone string) bool { return !skew.Allows(zone) })
+		}
+	}
+	return zones.Only(allowed...)
+}
+
+// tryNodes finds Fits, and reports whether one of them refuses the pod by a limit that only zonewise knows.
+func (s *Stock) tryNodes(m *simulator.Model, stock *simulator.Pod) (hiddenLimit bool) {
+	allowed := m.TopologyFilter(stock)
+	for survey := range m.Surveys(stock, s.Zones) {
+		for _, l := range survey.Limited {
+			// A young node is about to get its driver, and then an autoscaler is right to count on it.
+			if l.Limit.IsStock() || l.Limit.Kind == limits.Driver && m.Booted(l.Node) != nil || !allowed(l.Node) {
+				continue
+			}
+			if hiddenLimit = true; len(s.Fits) == mostFits {
+				break
+			}
+			s.Fits = append(s.Fits, l.Node)
+		}
+		for i := 0; i < len(survey.Fits) && len(s.Fits) < mostFits; i++ {
+			if allowed(survey.Fits[i]) {
+				s.Fits = append(s.Fits, survey.Fits[i])
+			}
+		}
+	}
+	return hiddenLimit
+}

@@ -1,0 +1,104 @@
+package simulator
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/affinity"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// MaxShapes is the ShapeLimit of a controller. It bounds the work that one namespace can make, by pods that all differ.
+const MaxShapes = 256
+
+// Model is one moment of a cluster, in which pods can be simulated to see what would follow.
+// It reads nodes and counts only as they are asked for.
+type Model struct {
+	*Cluster
+	Now     time.Time
+	Rules   *limits.Rules
+	Layout  *cluster.Layout
+	Catalog *groups.Catalog
+	// PoolHolds counts the claims that are held against pools, the first of which is let go at PoolExpiry.
+	PoolHolds  int
+	PoolExpiry time.Time
+	// ShapeLimit, if set, is how many Shapes of pod one namespace may have resolved. Each is tried on every group and node.
+	ShapeLimit int
+
+	assumed     map[string][]*v1.Pod
+	assumedPods map[types.UID]bool
+
+	counter *spread.Counter
+	census  *affinity.Census
+	taken   map[limits.PoolID]int64
+	nodes   map[string]*Node
+	planned int
+	shapes  map[string]map[string]bool
+
+	eligibility map[eligibilityKey]*groups.Eligibility
+	surveys     map[surveyKey]*Survey
+	examples    map[string]*Node
+	claimUsers  map[string]map[string]string
+}
+
+// Fresh returns a Model of the same moment in which nothing has been simulated.
+func (m *Model) Fresh() *Model {
+	fresh := *m
+	fresh.counter, fresh.census = spread.NewCounter(m.View), affinity.NewCensus(m.View)
+	fresh.taken, fresh.nodes = map[limits.PoolID]int64{}, map[string]*Node{}
+	fresh.surveys, fresh.examples = map[surveyKey]*Survey{}, map[string]*Node{}
+	fresh.shapes = map[string]map[string]bool{}
+	if m.eligibility == nil {
+		fresh.eligibility, fresh.claimUsers = map[eligibilityKey]*groups.Eligibility{}, map[string]map[string]string{}
+	}
+	return &fresh
+}
+
+// KnownZones returns the zones that have a node or a group, sorted.
+func (m *Model) KnownZones() []string {
+	known, _ := zones.Only(slices.Concat(m.Layout.Zones, m.Catalog.Zones)...).Names()
+	return known
+}
+
+// Members returns the group's nodes, sorted by name.
+func (m *Model) Members(g *groups.Group) []*v1.Node {
+	members := make([]*v1.Node, 0, len(m.members[g.Name]))
+	for _, name := range m.members[g.Name] {
+		if node := m.View.Nodes.Get(name); node != nil {
+			members = append(members, node)
+		}
+	}
+	return members
+}
+
+// Assume puts the pod on the node, whether or not it fits.
+func (m *Model) Assume(p *Pod, n *Node) {
+	if p.PoolClaims != nil {
+		takes, _ := p.PoolClaims.On(n.Labels, m.taken, n.Phase != groups.Usable)
+		for _, take := range takes {
+			m.taken[take.Pool] += take.Bytes
+		}
+	}
+	n.Load(p)
+	m.counter.Move(p.Pod, n.Node)
+	m.census.Move(p.Pod, n.Node)
+}
+
+// Load adds the pod's requests and volumes to the node. Unlike Assume, it changes no count of spread, affinity or pools.
+func (n *Node) Load(p *Pod) { *n.simulated = n.simulated.with(p.Need, p.ports) }
+
+// Remove takes a pod out of the counts of spread and affinity. Its node keeps the load.
+func (m *Model) Remove(pod *v1.Pod) {
+	m.counter.Move(pod, nil)
+	m.census.Move(pod, nil)
+}
+
+// IsAssumed reports whether the scheduler had chosen a node for the unbound pod when the model was made.
+func (m *Model) IsAssumed(pod *v1.Pod) bool { return m.assumedPods[pod.UID] }

@@ -1,0 +1,137 @@
+package simulator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"zonewise.dev/zonewise/internal/rules/affinity"
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// Pod is a pod with everything about it resolved.
+type Pod struct {
+	*v1.Pod
+	Profile Profile
+	// Problem says why the pod can run nowhere, with the cure.
+	Problem string
+
+	Volumes volumes.List
+	Need    *limits.Need
+	// PoolClaims is nil unless the pod has new claims on pools.
+	PoolClaims *limits.PoolClaims
+	// Terms are its node selector and required node affinity.
+	Terms []v1.NodeSelectorTerm
+	// Spread has its DoNotSchedule constraints.
+	Spread        *spread.Spread
+	AffinityTerms *affinity.Terms
+	Eligibility   *groups.Eligibility
+	// Shape is equal for pods that one node takes or refuses alike, where they are and what is near them aside.
+	Shape string
+
+	ports []v1.ContainerPort
+}
+
+type eligibilityKey struct {
+	shape, namespace string
+	admitted         bool
+}
+
+// Pod resolves a pod as the profile's plugins would. It returns nil for one that is past the ShapeLimit.
+func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
+	p := &Pod{
+		Pod: pod, Profile: profile, Volumes: volumes.Of(m.View, pod),
+		Terms: zones.PodTerms(pod), AffinityTerms: m.census.For(pod), ports: resources.HostPorts(pod),
+	}
+	if profile.AttachLimit {
+		p.Need, p.PoolClaims = m.Rules.Need(m.View, pod), m.ledger.PoolClaimsOf(p.Volumes)
+	} else {
+		p.Need = new(limits.Rules).Need(m.View, pod)
+	}
+	if p.Shape = m.shapeOf(p); !m.admits(p) {
+		return nil
+	}
+	key := eligibilityKey{p.Shape, pod.Namespace, m.Catalog.Admits(pod)}
+	if p.Eligibility = m.eligibility[key]; p.Eligibility == nil {
+		p.Eligibility = m.Catalog.Eligible(pod, p.Need)
+		m.eligibility[key] = p.Eligibility
+	}
+
+	q := spread.Question{Pod: pod, Constraints: profile.constraintsOf(pod), Action: v1.DoNotSchedule, OtherKeys: true}
+	if profile.ZoneSpread {
+		q.Volumes, q.Offered, q.Unavailable = p.Volumes, p.Eligibility.Zones, m.Catalog.UnavailableFor(pod, p.Eligibility, m.Now)
+	}
+	var err error
+	if p.Spread, err = m.counter.Evaluate(q); err != nil {
+		p.Spread, p.Problem = &spread.Spread{}, err.Error()
+	}
+	for i := range p.Volumes {
+		p.Problem = cmp.Or(p.Problem, p.Volumes[i].Problem, m.heldByAnother(pod, &p.Volumes[i]))
+	}
+	p.Problem = cmp.Or(p.Problem, p.Need.Problem)
+	return p
+}
+
+// WithStockSpread returns the pod with its spread as stock PodTopologySpread counts it, and so as an autoscaler does.
+func (m *Model) WithStockSpread(p *Pod) *Pod {
+	stock, err := m.counter.Evaluate(spread.Question{Pod: p.Pod, Constraints: p.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, OtherKeys: true, Stock: true})
+	if err != nil {
+		return p // The error is its Problem already.
+	}
+	twin := *p
+	twin.Spread = stock
+	return &twin
+}
+
+func (m *Model) admits(p *Pod) bool {
+	if m.ShapeLimit == 0 {
+		return true
+	}
+	if m.shapes[p.Namespace] == nil {
+		m.shapes[p.Namespace] = map[string]bool{}
+	}
+	seen := m.shapes[p.Namespace]
+	if len(seen) < m.ShapeLimit {
+		seen[p.Shape] = true
+	}
+	return seen[p.Shape]
+}
+
+func (m *Model) shapeOf(p *Pod) string {
+	spec := v1.PodSpec{
+		Tolerations: p.Spec.Tolerations, Overhead: p.Need.Requests.List(),
+		Containers: []v1.Container{{Ports: p.ports}},
+		Affinity:   &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: p.Terms}}},
+	}
+	wire, _ := spec.Marshal() // It fails only for a buffer that is too small.
+	return fmt.Sprintf("%t %t %s %q %s", p.Profile.AttachLimit, p.PoolClaims != nil, p.Need.Shape(), groups.SpecialConstraints(m.View.Keys, p.Pod), wire)
+}
+
+// heldByAnother says so if the claim is ReadWriteOncePod, and another pod has it.
+func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) string {
+	if v.Claim == nil || !slices.Contains(v.Claim.Spec.AccessModes, v1.ReadWriteOncePod) {
+		return ""
+	}
+	users := m.claimUsers[pod.Namespace]
+	if users == nil {
+		users = map[string]string{}
+		for _, other := range m.View.PodsMatching(pod.Namespace, labels.Everything()) {
+			for i := 0; other.Spec.NodeName != "" && i < len(other.Spec.Volumes); i++ {
+				users[volumes.ClaimName(other, &other.Spec.Volumes[i])] = other.Name
+			}
+		}
+		m.claimUsers[pod.Namespace] = users
+	}
+	if user := users[v.ClaimName]; user != "" && user != pod.Name {
+		return fmt.Sprintf("claim %s is ReadWriteOncePod, and pod %s has it: stop that pod, or use another claim", v.ClaimName, user)
+	}
+	return ""
+}

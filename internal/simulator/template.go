@@ -1,0 +1,105 @@
+package simulator
+
+import (
+	"maps"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/resources"
+	"zonewise.dev/zonewise/internal/rules/spread"
+	"zonewise.dev/zonewise/internal/rules/zones"
+)
+
+// example returns the usable member that a new node is expected to be like, or nil.
+// It is the largest: expecting too much costs another round, expecting too little costs a node.
+func (m *Model) example(g *groups.Group) *Node {
+	example, known := m.examples[g.Name]
+	if known {
+		return example
+	}
+	var best *v1.Node
+	var bestRank int64
+	for _, node := range m.Members(g) {
+		if g.PhaseOf(node, m.Now) != groups.Usable {
+			continue
+		}
+		rank := node.Status.Allocatable.Cpu().MilliValue() * 2
+		if csiNode := m.View.CSINodes.Get(node.Name); csiNode != nil && len(csiNode.Spec.Drivers) > 0 {
+			rank++
+		}
+		if best == nil || rank > bestRank {
+			best, bestRank = node, rank
+		}
+	}
+	if best != nil {
+		example = m.Node(best.Name)
+	}
+	m.examples[g.Name] = example
+	return example
+}
+
+func driversOf(g *groups.Group, example *Node) limits.Drivers {
+	return func(driver string) (int64, bool) {
+		if g.Slots < resources.Unlimited || example == nil {
+			return g.Slots, true
+		}
+		slots, _ := example.drivers(driver)
+		return slots, true
+	}
+}
+
+// Variety tells apart pods that ask a group for different nodes, and so must not share a request.
+// It is "" for a pod that any node of the group would do for, or one like its live member.
+func (m *Model) Variety(p *Pod, offer *groups.Offer, zone string) string {
+	if len(offer.Choices) == 0 {
+		return ""
+	}
+	if example := m.example(offer.Group); example != nil && zones.MatchesAny(offer.Group.TermsIn(p.Terms, zone), example.Node) {
+		return ""
+	}
+	return strings.Join(offer.Choices, "\n")
+}
+
+// Planned returns a new node of the group, and whether anything is known of its size.
+// What the group does not state comes from a live member, as do the pods that every node has.
+// With unsized set, it has no size whatever is known.
+func (m *Model) Planned(g *groups.Group, zone, variety string, unsized bool) (node *Node, sized bool) {
+	m.planned++
+	name := "planned/" + strconv.Itoa(m.planned)
+	n := &Node{
+		Node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: spread.Planned, Labels: map[string]string{}}},
+		Zone: zone, Group: g, Phase: groups.Booting, room: g.Room, unknown: g.IsUnknown,
+	}
+	example := m.example(g)
+	if variety != "" {
+		example = nil
+	}
+	if example != nil {
+		maps.Copy(n.Labels, example.Labels)
+		maps.DeleteFunc(n.Labels, func(_, value string) bool { return value == example.Name })
+		n.unknown, n.actual = nil, m.Without(example, func(pod *v1.Pod) bool { return !IsDaemon(pod) }).actual
+		n.room = func(name v1.ResourceName) int64 {
+			if value, stated := g.Allocatable[name]; stated {
+				return value
+			}
+			return example.room(name)
+		}
+	}
+	maps.Copy(n.Labels, g.NodeLabels)
+	maps.Copy(n.Labels, m.View.Keys.Labels(zone))
+	n.Labels[v1.LabelHostname] = name
+	n.drivers, n.simulated = driversOf(g, example), new(n.actual)
+	if unsized {
+		n.room = func(v1.ResourceName) int64 { return resources.Unlimited }
+	}
+	return n, n.room(v1.ResourceCPU) < resources.Unlimited && n.room(v1.ResourceMemory) < resources.Unlimited ||
+		example == nil && !unsized && len(g.Allocatable) > 0
+}
+
+// SizeOn returns what the pod would add to the node's requests, its volumes' costs included.
+func (p *Pod) SizeOn(n *Node) resources.Amounts { return p.Need.SizeOn(n.simulated.usage) }

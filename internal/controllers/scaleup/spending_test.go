@@ -142,3 +142,20 @@ func TestANodeThatDiesBeforeItHasAZoneCounts(t *testing.T) {
 		t.Errorf("%d nodes were bought, want 2", bought)
 	}
 }
+
+func TestNodesForLikePodsInOtherZonesCountNothingAgainstAPod(t *testing.T) {
+	for name, edit := range map[string]fx.NodeEdit{"they take their pods": fx.Ready(v1.ConditionTrue), "they die": fx.Ready(v1.ConditionUnknown)} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t, fx.Group("g", []string{"a", "b", "c"}, sized), fx.Class("costly", fx.Costing("[{name: memory, quantity: 1Gi}]")))
+			for _, zone := range []string{"a", "b", "c"} {
+				h.view.Put(fx.Flatten(fx.Disk(zone, fx.InZone(zone), fx.OfClass("costly")), fx.Pod(zone, ours, fx.Mounts(zone)))...)
+			}
+			h.pass(0)
+			for _, zone := range []string{"b", "c"} {
+				h.view.Remove(fx.Pod(zone))
+				h.join(zone+"1", zone, edit)
+			}
+			h.want("@a")
+		})
+	}
+}

@@ -74,16 +74,12 @@ func (d *Draft) migrateRefusals(pods []*plan.Pod) {
 	d.Status.Refusals = slices.DeleteFunc(d.Status.Refusals, func(r v1alpha1.Refusal) bool { return r.Need == "" })
 }
 
-// podWith returns a waiting pod that has the need, or nil. One that can use the zone now goes first.
-func podWith(pods []*plan.Pod, need v1alpha1.Need, zone string) (found *plan.Pod) {
-	for _, p := range pods {
-		if p.Digest == need && p.Demand.Zones.Has(zone) {
-			return p
-		} else if p.Digest == need {
-			found = cmp.Or(found, p)
-		}
+// podWith returns a waiting pod that has the need and can use the zone, or nil.
+func podWith(pods []*plan.Pod, need v1alpha1.Need, zone string) *plan.Pod {
+	if i := slices.IndexFunc(pods, func(p *plan.Pod) bool { return p.Digest == need && p.Demand.Zones.Has(zone) }); i >= 0 {
+		return pods[i]
 	}
-	return found
+	return nil
 }
 
 func (d *Draft) countRefusal(need v1alpha1.Need, zone, why string) {
@@ -100,7 +96,7 @@ func (d *Draft) countRefusal(need v1alpha1.Need, zone, why string) {
 }
 
 // judge says why the request's node has not helped the pod, or is "". It is not decided while the node may still take it.
-// The pod is nil if none waits with the need.
+// The pod is nil if none waits with the need in that zone.
 func (d *Draft) judge(r *v1alpha1.Request, p *plan.Pod) (why string, decided bool) {
 	if r.State == v1alpha1.RequestLost {
 		return "the last one never joined the cluster", true
@@ -147,11 +143,10 @@ func (d *Draft) judgeNode(node *simulator.Node, p *plan.Pod) (why string, decide
 		return "", true
 	case p.Refuses != nil && p.Refuses(node):
 		return fmt.Sprintf("node %s refused it by a rule of stock Kubernetes; see its FailedScheduling event", node.Name), true
-	case p.Demand.Zones.Has(node.Zone) && !m.TopologyFilter(p.Pod)(node):
+	case !m.TopologyFilter(p.Pod)(node):
 		return fmt.Sprintf("node %s does not meet the pod's spread or pod affinity", node.Name), true
 	default:
-		// A pod that is waiting for its turn in a spread has nothing against the node.
-		return "", !p.Demand.Zones.Has(node.Zone) || check(node) != ""
+		return "", check(node) != ""
 	}
 }
 

@@ -102,7 +102,7 @@ func (p *planner) candidatesFor(pod *Pod, within zones.Set) *candidateSet {
 		for _, zone := range within.Among(offer.Zones) {
 			o := &option{
 				offer: offer, zone: zone, extras: len(g.Taints) + devicesIn(g.Allocatable), disabled: g.IsDisabled(zone), full: full,
-				trouble: state.Trouble[zone], halted: state.Halted[zone], refused: p.refusals.stop(pod.Digest, zone),
+				trouble: state.Trouble[zone], halted: state.Halted[zone], refused: p.refusals.stop(pod.Digest, zone, within),
 			}
 			if failure := offer.Failure(zone); groups.BlamesZone(failure) {
 				o.failure = failure

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -18,7 +19,6 @@ type refused struct {
 	pods int32
 	// byZone has under "" the nodes that count in every zone.
 	byZone map[string]int32
-	total  int32
 	// group and last are those of the latest.
 	group string
 	last  *v1alpha1.Refusal
@@ -34,7 +34,7 @@ func newRefusals(in Input) refusals {
 				all[refusal.Need] = r
 			}
 			r.byZone[refusal.Zone] += refusal.Nodes
-			if r.total += refusal.Nodes; r.last == nil || r.last.At.Before(refusal.At) {
+			if r.last == nil || r.last.At.Before(refusal.At) {
 				r.group, r.last = g.Name, &in.stateOf(g).Refusals[i]
 			}
 		}
@@ -54,11 +54,20 @@ func (all refusals) in(need v1alpha1.Need, zone string) int32 {
 	return 0
 }
 
-// stop says why no more nodes are ordered for the need in the zone, or is "".
+// stop says why no more nodes are ordered for the need in the zone, or is "". Within are all the zones that the pod can use.
 // Pods that may run in several zones do not get two nodes in each: they get two apiece.
-func (all refusals) stop(need v1alpha1.Need, zone string) string {
+func (all refusals) stop(need v1alpha1.Need, zone string, within zones.Set) string {
 	r := all[need]
-	if r == nil || all.in(need, zone) < mostRefusals && r.total < mostRefusals*r.pods {
+	if r == nil {
+		return ""
+	}
+	var total int32
+	for other, nodes := range r.byZone {
+		if within.Has(other) {
+			total += nodes
+		}
+	}
+	if all.in(need, zone) < mostRefusals && total < mostRefusals*r.pods {
 		return ""
 	}
 	return fmt.Sprintf("two nodes were delivered for it, or for pods like it, and did not help (%s): correct NodeGroup %s or the pod. "+

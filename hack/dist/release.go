@@ -156,7 +156,7 @@ func (r *release) archive(platform v1.Platform, root string) (tree, error) {
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if !slices.Contains([]string{"LICENSE", "NOTICE", "README.md", "SECURITY.md", "docs", "manifests"}, name) {
+		if !slices.Contains([]string{"LICENSE", "NOTICE", "README.md", "SECURITY.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs", "manifests"}, name) {
 			continue
 		}
 		if err := t.add(root+"/"+name, filepath.Join(r.source, name)); err != nil {

@@ -370,6 +370,11 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              rebalanced:
+                description: |-
+                  Rebalanced is set for the method AWSLaunch if, at the last request, AZRebalance could terminate the group's instances.
+                  Scale-down marks then keep the zones within one node of each other.
+                type: boolean
               refusals:
                 description: Refusals count the delivered nodes that did not help.
                   They last an hour, or until a NodeGroup with their zone is edited.

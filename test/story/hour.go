@@ -51,7 +51,7 @@ func (s *Stage) PassHour(ctx context.Context) (hour Hour, err error) {
 		}
 	}
 	slices.Sort(hour.Removed)
-	if err := s.awaitRunning(ctx, before.Running); err != nil {
+	if err := errors.Join(s.rebalance(), s.awaitRunning(ctx, before.Running)); err != nil {
 		return hour, err
 	}
 	return hour, rig.Consistently(ctx, settle, func() error {

@@ -126,11 +126,8 @@ func (s *Stage) act(ctx context.Context, act *Act) (outcome Outcome, err error) 
 				return err
 			}
 		}
-		if s.Side == AWSLaunch {
-			s.AWS.Rebalance()
-		}
-		if lost := s.AWS.Undrained(); len(lost) > 0 {
-			return rig.Final(fmt.Errorf("the cloud terminated instances that nobody had drained: %+v", lost))
+		if err := s.rebalance(); err != nil {
+			return rig.Final(err)
 		}
 		atRest := s.cloudAtRest()
 		if outcome, err = s.observe(ctx); err != nil {
@@ -145,4 +142,15 @@ func (s *Stage) act(ctx context.Context, act *Act) (outcome Outcome, err error) 
 		return outcome, err
 	}
 	return outcome, rig.Consistently(ctx, s.settle, right)
+}
+
+// rebalance lets AZRebalance act. It is an error if the cloud has terminated an instance by itself, now or before.
+func (s *Stage) rebalance() error {
+	if s.Side == AWSLaunch {
+		s.AWS.Rebalance()
+	}
+	if lost := s.AWS.Undrained(); len(lost) > 0 {
+		return fmt.Errorf("the cloud terminated instances that nobody had drained: %+v", lost)
+	}
+	return nil
 }

@@ -1,12 +1,15 @@
 package scaledown
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/resources"
 	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -26,10 +29,41 @@ func walkedNodes(m *simulator.Model) reasons {
 	return walked
 }
 
-// keepersOf returns one node in each of the groups' keepZones.
+// keepBalanced keeps, in each zone of a group that AZRebalance acts on, one node fewer than its fullest zone has.
+//
+// Say that a walk has left three nodes in zone a and two in b, one of them empty. Were that removed, AZRebalance would
+// launch it again, and terminate an instance in a without draining it. With these marks the group shrinks one node per zone at a time.
+func keepBalanced(m *simulator.Model, g *groups.Group, keepers reasons) {
+	byZone, fullest := map[string][]*simulator.Node{}, 0
+	for _, member := range m.Members(g) {
+		if n := m.Node(member.Name); n != nil && n.Phase != groups.Unusable {
+			byZone[n.Zone] = append(byZone[n.Zone], n)
+			fullest = max(fullest, len(byZone[n.Zone]))
+		}
+	}
+	for _, nodes := range byZone {
+		// The node that is left to go should be the one that the autoscaler is most likely to remove.
+		slices.SortStableFunc(nodes, func(a, b *simulator.Node) int { return cmp.Compare(cpuRequested(b), cpuRequested(a)) })
+		for _, n := range nodes[:min(len(nodes), fullest-1)] {
+			keepers[n.Name] = fmt.Sprintf("without it the zones of NodeGroup %s could differ by two nodes, and AZRebalance would terminate an instance", g.Name)
+		}
+	}
+}
+
+func cpuRequested(n *simulator.Node) (total int64) {
+	for _, pod := range n.Pods {
+		total += resources.OfPod(pod)[v1.ResourceCPU]
+	}
+	return total
+}
+
+// keepersOf returns the nodes that stay whatever their pods need: one in each of the groups' keepZones, and those that keep a group balanced.
 func keepersOf(m *simulator.Model) reasons {
 	keepers := reasons{}
 	for _, g := range m.Catalog.Groups {
+		if g.Status.Rebalanced && g.Method == v1alpha1.MethodAWSLaunch && len(g.Spec.Zones) > 1 {
+			keepBalanced(m, g, keepers)
+		}
 		for _, zone := range g.Spec.KeepZones {
 			if node := keeper(m, g, zone); node != nil {
 				keepers[node.Name] = fmt.Sprintf("zone %s is in the keepZones of NodeGroup %s", zone, g.Name)

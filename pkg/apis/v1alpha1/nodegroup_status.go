@@ -23,6 +23,10 @@ type NodeGroupStatus struct {
 	// +listType=map
 	// +listMapKey=name
 	Zones []ZoneStatus `json:"zones,omitempty"`
+	// Rebalanced is set for the method AWSLaunch if, at the last request, AZRebalance could terminate the group's instances.
+	// Scale-down marks then keep the zones within one node of each other.
+	// +optional
+	Rebalanced bool `json:"rebalanced,omitempty"`
 	// Drift says where the group's members differ from its spec.
 	// +optional
 	// +listType=atomic

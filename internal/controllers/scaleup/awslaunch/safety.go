@@ -39,11 +39,11 @@ func checkSafety(group *types.AutoScalingGroup, request *method.Request, lastLau
 			Message: fmt.Sprintf("Auto Scaling group %q protects its instances from scale-in", name),
 		}}
 	}
-	receipt := method.Receipt{FullSpeed: &metav1.Condition{
+	receipt := method.Receipt{Rebalanced: rebalances(group), FullSpeed: &metav1.Condition{
 		Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonLaunchesPaced,
 		Message: fmt.Sprintf("launches into Auto Scaling group %q are %s apart, or Cluster Autoscaler could shrink it from an old count", name, LaunchPause),
 	}}
-	switch uneven := rebalances(group) && !isEmptiest(group, request.Zone); {
+	switch uneven := receipt.Rebalanced && !isEmptiest(group, request.Zone); {
 	case isGrowing(group), uneven && request.MayHaveLaunched && mayHold(group, request):
 		// The zones' counts are about to change, or may include the request's own instance. Also,
 		// the autoscaler takes back what a group cannot deliver, and does that from its old count too.

@@ -90,6 +90,7 @@ func (d *Draft) takeReplies(replies map[string]Reply) {
 func (d *Draft) takeReceipt(r *v1alpha1.Request, e *requestState, receipt method.Receipt) {
 	if receipt.FullSpeed != nil {
 		d.setCondition(v1alpha1.ConditionFullSpeed, *receipt.FullSpeed)
+		d.Status.Rebalanced = receipt.Rebalanced
 	}
 	switch {
 	case receipt.Instance != "":

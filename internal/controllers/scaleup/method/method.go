@@ -73,4 +73,6 @@ type Receipt struct {
 	MustWalk bool
 	// FullSpeed is the group's condition of that type, if the method has looked at what it depends on.
 	FullSpeed *metav1.Condition
+	// Rebalanced says, when FullSpeed is set, that the cloud would terminate an instance to even out the zones.
+	Rebalanced bool
 }

@@ -11,13 +11,15 @@ import (
 	"zonewise.dev/zonewise/internal/controllers/scaleup/method"
 )
 
-// asker calls the methods beside the loop, so that a slow cloud holds up no other request.
+// asker calls the methods in goroutines of their own, so that a slow cloud holds up neither the rounds nor other
+// requests.
 type asker struct {
 	wake  func()
 	calls sync.WaitGroup
 
 	mu sync.Mutex
-	// asking has the requests with a call in progress, and whether a round has wanted another since.
+	// asking has the IDs of the requests with a call in progress. The value is true if a round has since wanted to call
+	// again.
 	asking  map[string]bool
 	replies map[string]groupstatus.Reply
 }
@@ -26,7 +28,8 @@ func newAsker(wake func()) *asker {
 	return &asker{wake: wake, asking: map[string]bool{}, replies: map[string]groupstatus.Reply{}}
 }
 
-// isFree reports whether the request has no call in progress, and no reply that a round has yet to take in.
+// isFree reports whether the request has no call in progress, and no reply that a round has yet to apply. If a call is
+// in progress, isFree arranges for a round to start when it ends.
 func (a *asker) isFree(id string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -38,7 +41,7 @@ func (a *asker) isFree(id string) bool {
 	return !asking && !replied
 }
 
-// ask starts a call. With quiet set, a success with an empty receipt is no news, and starts no round.
+// ask starts a call. With quiet set, a success with an empty receipt is not recorded, and starts no round.
 func (a *asker) ask(ctx context.Context, m method.Method, request *method.Request, quiet bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

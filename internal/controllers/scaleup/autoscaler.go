@@ -14,7 +14,7 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// autoscalerEvents are what Cluster Autoscaler has said about pods.
+// autoscalerEvents caches Cluster Autoscaler's NotTriggerScaleUp and TriggeredScaleUp events on pods.
 type autoscalerEvents struct{ declined, triggered cache.SharedIndexInformer }
 
 const byPod = "pod"
@@ -23,7 +23,8 @@ func watchAutoscaler(ctx context.Context, client kubernetes.Interface, changed f
 	a := &autoscalerEvents{}
 	for reason, slot := range map[string]*cache.SharedIndexInformer{"NotTriggerScaleUp": &a.declined, "TriggeredScaleUp": &a.triggered} {
 		*slot = coreinformers.NewFilteredEventInformer(client, metav1.NamespaceAll, 0, cache.Indexers{byPod: func(object any) ([]string, error) {
-			// The event's own namespace is used, so that one tenant's event says nothing of another's pod.
+			// Index by the event's own namespace, so that a tenant cannot create an event that counts for another
+			// tenant's pod.
 			event := object.(*v1.Event)
 			return []string{cluster.Key(event.Namespace, event.InvolvedObject.Name)}, nil
 		}}, func(options *metav1.ListOptions) {
@@ -37,12 +38,13 @@ func watchAutoscaler(ctx context.Context, client kubernetes.Interface, changed f
 		}
 		go (*slot).RunWithContext(ctx)
 	}
-	// Until they are in, the requests of assisted pods would look unwanted.
+	// Other schedulers' pods are planned only if they have been declined. A round before the events have synced would
+	// withdraw their requests.
 	cache.WaitForCacheSync(ctx.Done(), a.declined.HasSynced, a.triggered.HasSynced)
 	return a, nil
 }
 
-// declines returns the autoscaler's message, if its last word on the pod is that it will add no node.
+// declines returns the message of the autoscaler's latest event on the pod, if that event is NotTriggerScaleUp.
 func (a *autoscalerEvents) declines(pod *v1.Pod) (message string, declined bool) {
 	no, noAt := latest(a.declined, pod)
 	if no == nil {

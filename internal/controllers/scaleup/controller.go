@@ -1,10 +1,9 @@
-// Package scaleup is the controller. On the leader, it works out what the
-// waiting pods need, plans their nodes, keeps the NodeGroups' status, asks the
-// methods, and has the outcome reported on the pods.
+// Package scaleup is the controller that orders nodes for waiting pods. It runs on the leader only.
 //
-// All of that happens in rounds, in one goroutine, each from the cluster as it
-// is. So no order of events can leave it in a wrong state. It imports the rules
-// and the packages below it, and nothing of the scheduler framework.
+// It works in rounds, in one goroutine. A round gathers the waiting pods, plans their nodes (package plan), writes the
+// NodeGroups' status (package groupstatus), hands a verdict on each pod to package podstatus, and makes the requests
+// (package method). Each round starts from the current state of the cluster, so the result does not depend on the order
+// in which events arrive. Start reading at Controller.round.
 package scaleup
 
 import (
@@ -28,13 +27,13 @@ import (
 )
 
 const (
-	// gatherFor lets a burst of changes, such as a StatefulSet's pods, into one round.
+	// gatherFor delays a round, so that a burst of changes, such as a StatefulSet's pods, is planned at once.
 	gatherFor = 100 * time.Millisecond
 	// After a round the controller rests restFactor times as long as it computed, which leaves the CPU to scheduling.
 	restFactor  = 9
 	longestRest = 4 * time.Second
 	retryAfter  = 250 * time.Millisecond
-	// heartbeat is the longest time between two rounds, so that silence shows a stall.
+	// heartbeat is the longest time between two rounds, so that an old metrics.LastRound always means a stall.
 	heartbeat = 10 * time.Second
 	// callTimeout bounds one call to the API server or a cloud.
 	callTimeout = 30 * time.Second
@@ -44,7 +43,7 @@ const (
 type Config struct {
 	Shared *shared.State
 	Live   *cluster.Live
-	// Attempts come from the scheduler, and verdicts go to Writer. Nothing flows the other way.
+	// Attempts has the scheduler's failed attempts, which the controller reads. Writer takes the controller's verdicts.
 	Attempts  *pending.Store
 	Writer    *podstatus.Writer
 	Clock     clock.Clock
@@ -65,7 +64,8 @@ type ScaleDown interface {
 	Await(nodes sets.Set[string])
 }
 
-// Controller is the scale-up controller. Each step of a round is a part of its own, with its own memory.
+// Controller is the scale-up controller. Each step of a round has its own type, which keeps that step's state between
+// rounds.
 type Controller struct {
 	Config
 	caps    plan.Caps
@@ -78,12 +78,13 @@ type Controller struct {
 	prober    *prober
 	gauges    gauges
 
-	// declines returns Cluster Autoscaler's message, if its last word on a pod is that it will add no node.
+	// declines is autoscalerEvents.declines, once Run has started.
 	declines func(*v1.Pod) (message string, declined bool)
 	// started is when this replica became the leader.
 	started time.Time
 
-	// wakeRound and wakeLoop hold one signal each. busy is set while any pod waits or any request is outstanding.
+	// wakeRound is set when a round has been asked for, and wakeLoop interrupts the loop's sleep. busy is set while any
+	// pod waits or any request is outstanding.
 	wakeRound atomic.Bool
 	wakeLoop  chan struct{}
 	busy      atomic.Bool
@@ -125,7 +126,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 	defer c.requester.asker.wait()
 
-	// due is when a round must run though nothing has changed. None starts before rested.
+	// due is when a round must run even if nothing changes. No round starts before rested.
 	var due, rested time.Time
 	for c.Wake(); ; {
 		next := due
@@ -146,7 +147,8 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 }
 
-// sleep waits until the time. It returns false if it was cut short. A round that is already asked for is not put off by more changes.
+// sleep waits until the time, and returns false if Wake or the context cut it short. Once a round has been asked for,
+// sleep ignores Wake, so that a stream of changes cannot put the round off for ever.
 func (c *Controller) sleep(ctx context.Context, until time.Time) bool {
 	alarm, nudged := c.Clock.After(until.Sub(c.Clock.Now())), c.wakeLoop
 	if c.wakeRound.Load() {
@@ -161,7 +163,7 @@ func (c *Controller) sleep(ctx context.Context, until time.Time) bool {
 	return false
 }
 
-// earlier takes the zero time for never.
+// earlier returns the earlier of two times. The zero time means never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

@@ -20,7 +20,7 @@ import (
 // settleFor is how long a new leader waits, at most, for the scheduler to try the pods that it found untried.
 const settleFor = 10 * time.Second
 
-// gatherer finds the pods that a round is about.
+// gatherer finds the waiting pods that a round must plan.
 type gatherer struct {
 	profiles   map[string]*simulator.Profile
 	attempts   *pending.Store
@@ -53,7 +53,7 @@ func (g *gatherer) gather(r *round) bool {
 		}
 		attempt := g.attempts.Of(pod)
 		if m.IsAssumed(pod) {
-			// It has its node, though provisioning may keep it unbound for minutes.
+			// The scheduler has chosen its node, though volume provisioning may keep it unbound for minutes.
 			r.assumed = append(r.assumed, pod)
 			continue
 		}
@@ -73,7 +73,8 @@ func (g *gatherer) gather(r *round) bool {
 			continue
 		}
 		p.Covered = g.wasCovered(pod)
-		// A placeholder has none of a pod's unusual demands. If the autoscaler has declined those, its node would not help.
+		// A placeholder does not copy a pod's special constraints. If the pod has any, they may be why the autoscaler
+		// declined it, and a placeholder's node would not help.
 		_, declined := r.declines(pod)
 		p.Declined = declined && len(groups.SpecialConstraints(m.View.Keys, pod)) == 0
 		p.Refuses = g.refuses(p)
@@ -85,7 +86,8 @@ func (g *gatherer) gather(r *round) bool {
 		}
 	}
 
-	// The leader before may have made a request for a pod, and died before the pod got its condition.
+	// The last leader may have made a request for a pod, and died before the pod got its condition. Wait for the
+	// scheduler to try such pods, or the plan would withdraw their requests.
 	if deadline := r.leadingSince.Add(settleFor); !g.settled && untried && m.Now.Before(deadline) && slices.ContainsFunc(m.Catalog.Groups, hasRequests) {
 		r.dueAt(m.Now.Add(retryAfter))
 		return false

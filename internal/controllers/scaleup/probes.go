@@ -13,23 +13,27 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// A pod that fits by our rules is sent to the scheduler. That wakes it for the changes that the queue has no event for.
-// If it keeps coming back, then a rule that the model lacks refuses it, and those nodes are no longer counted on.
+// The prober activates a waiting pod that fits a node by zonewise's model, so that the scheduler tries it again. This
+// covers the changes for which the scheduling queue has no event. If the scheduler keeps rejecting the pod, some rule
+// that the model lacks must refuse it, and the planner stops counting on the existing nodes for that pod.
 const (
-	// probeTries is more than one, since an attempt may have begun before the change, or on a cache that lags the view.
+	// probeTries is more than one, since an attempt may have begun before the change, or used a scheduler cache that is
+	// behind the controller's view.
 	probeTries = 3
 	probeEvery = time.Second
 )
 
+// probe is the progress of probing one pod.
 type probe struct {
 	began, last time.Time
-	// attempts is the pod's count of failures when it was last sent.
+	// attempts is the pod's count of failed attempts when it was last activated. tries counts the activations.
 	attempts, tries int
-	// refusedBefore is set once all tries have failed. It stands for the nodes that were usable by then.
+	// refusedBefore is set once all tries have failed. The nodes that were usable by that time are taken to refuse the
+	// pod.
 	refusedBefore time.Time
 }
 
-// prober sends such pods to the scheduler, and remembers how that went.
+// prober activates the waiting pods that should fit, and remembers whether the scheduler rejected them again.
 type prober struct {
 	attempts *pending.Store
 	activate func(...*v1.Pod)
@@ -42,7 +46,7 @@ func newProber(attempts *pending.Store, activate func(...*v1.Pod)) *prober {
 	return &prober{attempts: attempts, activate: activate, usableSince: map[types.UID]time.Time{}}
 }
 
-// refuses returns the test of whether the scheduler has been found to reject the pod on a node, or nil.
+// refuses returns the function for plan.Pod.Refuses, or nil if the pod has not failed a probe.
 func (o *prober) refuses(p *plan.Pod) func(*simulator.Node) bool {
 	pr := o.probes[p.UID]
 	if pr == nil || pr.refusedBefore.IsZero() {
@@ -78,7 +82,7 @@ func (o *prober) probe(r *round) {
 			// An error says nothing against the nodes, and the queue tries again after its own backoff.
 			*pr = probe{refusedBefore: pr.refusedBefore}
 		case pr.tries > 0 && attempt.Count == pr.attempts:
-			// It has not been tried yet. Its failure or its binding starts the next round.
+			// The scheduler has not tried the pod yet. Its failure or its binding will start the next round.
 		case pr.tries == probeTries:
 			*pr = probe{refusedBefore: pr.began}
 			r.dueAt(now)
@@ -98,7 +102,9 @@ func (o *prober) probe(r *round) {
 	o.activate(wake...)
 }
 
-// noteUsable is called only while pods are probed, and so before any probe begins. A time is thus never too early.
+// noteUsable records when each node was first seen usable. To save work it runs only while some pod is probed. A
+// recorded time may therefore be later than the true one, but never later than the start of a probe that tried the
+// node.
 func (o *prober) noteUsable(r *round) {
 	known := maps.Clone(o.usableSince)
 	clear(o.usableSince)

@@ -23,7 +23,7 @@ import (
 // requester makes the requests that a plan orders, each by its method, and cleans up after those that are over.
 type requester struct {
 	placeholders *placeholder.Client
-	// methods has all that ask for a node. A group with the method None has no requests.
+	// methods has every method that asks for nodes. None is missing, since a group with that method has no requests.
 	methods map[v1alpha1.Method]method.Method
 	asker   *asker
 }
@@ -41,7 +41,8 @@ func newRequester(config Config, wake func()) *requester {
 	}}
 }
 
-// forgetReplies drops those that the round has taken in. A reply is kept until the status that it leads to has been written.
+// forgetReplies drops the replies that the round has applied. If a group's status could not be written, its replies are
+// kept for the next round.
 func (q *requester) forgetReplies(r *round, replies map[string]groupstatus.Reply) {
 	for id := range replies {
 		if !slices.ContainsFunc(r.model.Catalog.Groups, func(g *groups.Group) bool {
@@ -75,7 +76,8 @@ func (q *requester) sweep(ctx context.Context, r *round) (shown []*v1.Pod, err e
 	return shown, errors.Join(err, placeholder.Karpenter{Placeholders: q.placeholders}.Sweep(ctx, r.model.Layout, func(node *v1.Node) bool { return karpenterZones.Has(r.model.View.Keys.Of(node)) }))
 }
 
-// hasLeft reports whether the pod has gone or got a node since the round began. Its order is then in doubt, and another round follows.
+// hasLeft reports whether the pod has been deleted or got a node since the round began. Its order may then be needless,
+// so hasLeft also asks for another round.
 func hasLeft(r *round, pod *plan.Pod) bool {
 	if view := r.model.View; view.IsUnbound(pod.Pod.Pod) && view.NodeNameOf(pod.Pod.Pod) == "" {
 		return false
@@ -91,7 +93,8 @@ func (q *requester) ask(ctx context.Context, r *round) {
 		if r.unwritten[order.Group.Name] != nil || slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool { return hasLeft(r, pod) }) || !q.asker.isFree(order.ID) {
 			continue
 		}
-		// A pod that is not to be hidden is one that autoscalers ignore.
+		// Wait only for the covered pods to be hidden. The plan leaves a pod of an order visible only if autoscalers
+		// ignore it, or if the request is in trouble.
 		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool {
 			return !pod.Assisted && r.plan.Outcomes[pod.UID].Covered && cluster.Says(pod.Pod.Pod, v1.PodReasonUnschedulable)
 		})
@@ -118,7 +121,7 @@ func lastLaunch(r *round, order *plan.Order) (last time.Time) {
 				// The time in the status is rounded down.
 				last = later(last, request.OrderedAt.Add(time.Second))
 			case request.OrderedAt.Add(time.Second).Before(r.leadingSince):
-				// The leader before may have launched for it, and died before it could say so.
+				// The last leader may have launched for this request, and died before it could record the instance.
 				last = later(last, r.leadingSince)
 			}
 		}

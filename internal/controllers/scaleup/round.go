@@ -20,16 +20,17 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// round is what one pass has found so far. It has no behaviour: the Controller's parts read it and fill it in, in turn.
+// round holds the data of one pass of the controller. The Controller's steps read it and fill it in, one after another.
 type round struct {
 	model *simulator.Model
 	// leadingSince is when this replica became the leader.
 	leadingSince time.Time
-	// declines returns Cluster Autoscaler's message, if its last word on a pod is that it will add no node.
+	// declines is autoscalerEvents.declines.
 	declines func(*v1.Pod) (message string, declined bool)
 
-	// pods are to be planned, and nominated only get their demand reported. assumed have
-	// their node, and skipped are past the limit on shapes. unbound has the UIDs of them all.
+	// pods are the waiting pods to plan. nominated have a node from preemption, so only their demand is reported.
+	// assumed have a node and are not bound yet. skipped are past simulator.MaxShapes. unbound has the UIDs of them
+	// all.
 	pods, nominated  []*plan.Pod
 	assumed, skipped []*v1.Pod
 	unbound          sets.Set[types.UID]
@@ -37,8 +38,8 @@ type round struct {
 	// drafts are the groups' next statuses, by name.
 	drafts map[string]*groupstatus.Draft
 	plan   *plan.Plan
-	// unwritten are the groups whose status could not be written, so that their drafts do not count.
-	// unwritable are those of them for which that has happened many times in a row.
+	// unwritten are the groups whose status this round could not write, so that their drafts do not take effect.
+	// unwritable are those of them whose writes have failed mostFailedWrites times in a row.
 	unwritten  map[string]error
 	unwritable sets.Set[string]
 
@@ -49,9 +50,9 @@ type round struct {
 
 func (r *round) dueAt(at time.Time) { r.due = earlier(r.due, at) }
 
-// round runs one pass, from the cluster as it is to what should be.
+// round runs one pass of the controller. Of the result, Run uses only due and computed.
 func (c *Controller) round(ctx context.Context, now time.Time) *round {
-	// A change during the round must start another, also if this one finds the first waiting pod.
+	// Set busy first. If this round finds the first waiting pod, a change during the round must still start another.
 	c.busy.Store(true)
 	replies, asking := c.requester.asker.news()
 	r := &round{model: c.cluster.Model(now), leadingSince: c.started, declines: c.declines}
@@ -70,7 +71,8 @@ func (c *Controller) round(ctx context.Context, now time.Time) *round {
 	r.computed = c.Clock.Since(now)
 	metrics.RoundDuration.Observe(r.computed.Seconds())
 
-	// A request is in its group's status before it is made, and its placeholder is gone before its pods show again.
+	// The order of these steps prevents buying a node twice. A request is written to its group's status before it is
+	// made, and its placeholder is deleted before its pods become visible to autoscalers again.
 	calls, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	writeErr := c.statuses.write(calls, r)
@@ -115,6 +117,7 @@ func (r *round) closeDrafts() {
 	}
 }
 
+// awaitedNodes returns the Ready nodes that pods still wait on, for example for a CSI driver.
 func (r *round) awaitedNodes() sets.Set[string] {
 	nodes := sets.New[string]()
 	for _, outcome := range r.plan.Outcomes {

@@ -25,7 +25,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// mostIdleWrites bounds, per round, the status writes that no request waits for.
+// mostIdleWrites limits, per round, the status writes that have no event or request transition, such as new counts.
 const mostIdleWrites = 50
 
 // errPutOff is a status write that was left for the next round.
@@ -34,7 +34,7 @@ var errPutOff = errors.New("put off")
 // record is what the controller remembers of one group.
 type record struct {
 	memory groupstatus.Memory
-	// wroteOver is a version of the group that a write has replaced, and that the view may still show.
+	// wroteOver is the resourceVersion that our last write replaced. The informer may still show that version.
 	wroteOver string
 	// failedWrites counts the errors in a row.
 	failedWrites int
@@ -63,8 +63,8 @@ func (w *statusWriter) recordOf(g *groups.Group) *record {
 
 func (w *statusWriter) memoryOf(g *groups.Group) groupstatus.Memory { return w.recordOf(g).memory }
 
-// isCurrent reports whether the view shows all our own writes. A plan on less
-// would count requests twice. The write's own event starts the next round.
+// isCurrent reports whether the informer has caught up with all our status writes. A plan from an older status would
+// miscount the requests. If it has not, the write's watch event starts the next round.
 func (w *statusWriter) isCurrent(catalog *groups.Catalog) bool {
 	if len(w.records) > len(catalog.Groups) {
 		maps.DeleteFunc(w.records, func(uid types.UID, _ *record) bool {
@@ -107,7 +107,8 @@ func (w *statusWriter) write(ctx context.Context, r *round) error {
 	return errors.Join(errs...)
 }
 
-// writeStatus holds the group's version. So a deposed leader, which has not seen its successor's requests, can add none.
+// writeStatus updates the status with the resourceVersion that the round read. So a deposed leader, which has not seen
+// its successor's requests, gets a conflict and can add none.
 func (w *statusWriter) writeStatus(ctx context.Context, draft *groupstatus.Draft, rec *record) error {
 	group := *draft.Group.NodeGroup
 	group.Status = *draft.Status
@@ -115,7 +116,7 @@ func (w *statusWriter) writeStatus(ctx context.Context, draft *groupstatus.Draft
 	if err != nil {
 		return err
 	}
-	// The CRD of an earlier release would drop the fields that bound spending, and say nothing.
+	// Without strict validation, the CRD of an earlier release would silently drop the fields that limit spending.
 	strict := metav1.UpdateOptions{FieldValidation: metav1.FieldValidationStrict}
 	written, err := w.client.Resource(v1alpha1.NodeGroups).UpdateStatus(ctx, &unstructured.Unstructured{Object: content}, strict)
 	if apierrors.IsBadRequest(err) {
@@ -127,6 +128,8 @@ func (w *statusWriter) writeStatus(ctx context.Context, draft *groupstatus.Draft
 	return err
 }
 
+// commit lets a draft take effect once its status is stored: it keeps the Memory, and emits the logs, metrics and
+// events.
 func (w *statusWriter) commit(logger klog.Logger, draft *groupstatus.Draft, rec *record) {
 	rec.memory, rec.failedWrites = draft.Memory, 0
 	method := string(draft.Group.Method)

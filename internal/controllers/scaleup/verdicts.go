@@ -29,7 +29,7 @@ type publisher struct {
 	writer *podstatus.Writer
 	// covered has, for each pod that has had a verdict, whether the last one hid it from autoscalers.
 	covered map[types.UID]bool
-	// orphans has since when each placeholder has outlived its request.
+	// orphans has, for each placeholder that has outlived its request, when that was first seen.
 	orphans map[types.UID]time.Time
 }
 
@@ -37,13 +37,14 @@ func newPublisher(writer *podstatus.Writer) *publisher {
 	return &publisher{writer: writer, covered: map[types.UID]bool{}}
 }
 
-// wasCovered reports whether the pod is hidden from autoscalers: by its last verdict, or else by the leader before.
+// wasCovered reports whether the pod is hidden from autoscalers. It goes by the pod's last verdict, or after a failover
+// by the pod's condition.
 func (pub *publisher) wasCovered(pod *v1.Pod) bool {
 	covered, judged := pub.covered[pod.UID]
 	return covered || !judged && cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
 }
 
-// publish hands each waiting pod's verdict to the writer. Shown are the placeholders that autoscalers see.
+// publish hands each waiting pod's verdict to the writer. The argument shown has the placeholders that autoscalers see.
 func (pub *publisher) publish(r *round, shown []*v1.Pod) {
 	maps.DeleteFunc(pub.covered, func(pod types.UID, _ bool) bool { return !r.unbound.Has(pod) })
 	for _, pod := range r.assumed {
@@ -81,8 +82,8 @@ func (pub *publisher) tell(pod *v1.Pod, verdict *podstatus.Verdict) {
 	pub.writer.Publish(pod, verdict)
 }
 
-// orphansAmong returns the placeholders that no order wants, and that could not be deleted yet.
-// It leaves out those that have been so for the default timeout, so that no pod is hidden for ever.
+// orphansAmong returns the placeholders that no order wants, but that could not be deleted yet. Their pods stay hidden.
+// A placeholder stops counting after groups.DefaultTimeout, so that no pod is hidden for ever.
 func (pub *publisher) orphansAmong(r *round, shown []*v1.Pod) (orphans []*v1.Pod) {
 	since := map[types.UID]time.Time{}
 	for _, placeholder := range shown {
@@ -97,7 +98,8 @@ func (pub *publisher) orphansAmong(r *round, shown []*v1.Pod) (orphans []*v1.Pod
 	return orphans
 }
 
-// standsFor reports whether the placeholder asks for a zone that the pod can use. A walk's asks for any.
+// standsFor reports whether the placeholder asks for a zone that the pod can use. A walk's placeholder asks for any
+// zone.
 func standsFor(placeholder *v1.Pod, pod *plan.Pod) bool {
 	zone, named := placeholder.Spec.NodeSelector[v1.LabelTopologyZone]
 	return !named || pod.Demand.Zones.Has(zone)

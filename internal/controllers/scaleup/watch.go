@@ -71,7 +71,7 @@ func (c *Controller) podChanged(before, after *v1.Pod) {
 	}
 }
 
-// sameNode tells a heartbeat from a change.
+// sameNode reports whether a node update, such as a heartbeat, changed nothing that the controllers read.
 func sameNode(a, b *v1.Node) bool {
 	return cluster.SamePlace(a, b) && maps.Equal(a.Annotations, b.Annotations) && a.DeletionTimestamp.Equal(b.DeletionTimestamp) &&
 		a.Spec.Unschedulable == b.Spec.Unschedulable && a.Spec.ProviderID == b.Spec.ProviderID &&

@@ -31,13 +31,13 @@ func describe(ctx context.Context, client *autoscaling.Client, request *method.R
 	return &groups[0], nil
 }
 
-// canLaunch catches the mistakes for which it can name a better cure than AWS would.
+// canLaunch checks for the misconfigurations for which it can give a more helpful message than AWS would.
 func canLaunch(group *types.AutoScalingGroup, request *method.Request) error {
 	if why := asg.Unsupported(group); why != "" {
 		return fmt.Errorf("%w: LaunchInstances does not support Auto Scaling group %q, because %s: change that, or use the method Walk",
 			method.ErrCannotAsk, groupName(request), why)
 	}
-	// This is a refusal, and not our fault alone: the zone will not deliver, so pods should try their others.
+	// This is ErrRefused and not ErrCannotAsk, because the zone will not deliver and pods should try their other zones.
 	if !slices.Contains(group.AvailabilityZones, request.Zone) {
 		return fmt.Errorf("%w: Auto Scaling group %q spans %s, and not %s: give it a subnet there, or remove the zone from spec.zones",
 			method.ErrRefused, groupName(request), strings.Join(group.AvailabilityZones, ", "), request.Zone)
@@ -49,9 +49,9 @@ func full(group *types.AutoScalingGroup) bool {
 	return aws.ToInt32(group.DesiredCapacity) >= aws.ToInt32(group.MaxSize)
 }
 
-// mayHold reports whether the group could hold an instance from an earlier call
-// for the request: one in its zone that is neither a node nor another request's,
-// or one that is counted but not listed yet. It needs no memory, so it holds after a crash.
+// mayHold reports whether the group may already have an instance from an earlier call for this request. That is an
+// instance in the request's zone that is not a node and belongs to no other request, or one that the desired capacity
+// counts but that is not listed yet. It uses no state of this process, so it also works after a crash.
 func mayHold(group *types.AutoScalingGroup, request *method.Request) bool {
 	known := sets.New[string]()
 	for _, node := range slices.Concat(request.Refusers, request.Full) {

@@ -1,11 +1,9 @@
-// Package awslaunch is the AWSLaunch method: it launches one instance of an
-// Auto Scaling group into the zone that a pod needs.
+// Package awslaunch implements the method AWSLaunch, which launches one instance of an EC2 Auto Scaling group into the
+// zone that a pod needs.
 //
-// The request's ID is the call's idempotency token, so a repeat gets the same
-// instance. The work here is to tell a failure that promises "no node is coming"
-// from one that does not, since the controller orders anew after the former.
-// It launches only when that cannot cost another instance: see checkSafety.
-// It imports the API, method, asg and the AWS SDK.
+// The request's ID is the idempotency token of the call, so a repeated call gets the same instance. Most of the code
+// tells errors after which no node can come from errors after which one may, since the controller orders another node
+// after the former. It launches only when that cannot get another instance terminated: see checkSafety.
 package awslaunch
 
 import (
@@ -32,7 +30,8 @@ type Launcher struct {
 	aws     asg.Connection
 	clock   clock.PassiveClock
 	leading func() error
-	// inDoubt holds the IDs of requests with a call that may have launched, for all that this process has heard.
+	// inDoubt holds the IDs of the requests with a call that gave no clear result, and so may have launched an
+	// instance.
 	inDoubt *cache.Expiring
 
 	mu sync.Mutex
@@ -40,8 +39,8 @@ type Launcher struct {
 	histories map[string]*history
 }
 
-// history is this process's last call into one group that may have launched. The lock is held from
-// looking at the group until the call has ended, so that two requests never go by the same look.
+// history records this process's last call that may have launched into one Auto Scaling group. The lock is held from
+// describing the group until the launch has ended, so that two requests never act on the same description.
 type history struct {
 	sync.Mutex
 	request string
@@ -97,7 +96,8 @@ func (l *Launcher) ask(ctx context.Context, request *method.Request) (method.Rec
 	if err := canLaunch(group, request); err != nil {
 		return method.Receipt{}, err
 	}
-	// A full group is called only to learn whether this request is what filled it.
+	// If the group is full, call LaunchInstances only if this request's own instance may have filled it. The repeated
+	// token then returns that instance.
 	if full(group) && !mayHold(group, request) {
 		return method.Receipt{}, refusedAtMaximum(group)
 	}
@@ -146,7 +146,8 @@ func (l *Launcher) launch(ctx context.Context, client *autoscaling.Client, group
 	return "", tryAgain(err, request)
 }
 
-// explainRejection looks at the group again: AWS has one error code for a full group and for a wrong call.
+// explainRejection describes the group again, because AWS uses the same error code for a full group and an invalid
+// call.
 func explainRejection(ctx context.Context, client *autoscaling.Client, request *method.Request, rejection error) error {
 	group, err := describe(ctx, client, request)
 	switch {

@@ -30,11 +30,11 @@ func firstInstance(reply *autoscaling.LaunchInstancesOutput) string {
 	return ""
 }
 
-// launched reads a finished reply, which is also where AWS reports that it launched nothing.
+// launched returns the instance of a finished reply, or ErrRefused if the reply says that nothing was launched.
 //
-// An instance wins over errors beside it: those are other instance types that were tried.
-// With no instance it is a refusal whatever the cause, because the token is
-// spent, and only after a refusal does the controller take a new one.
+// Errors beside an instance are ignored: they are about other instance types that AWS tried. A reply with no instance
+// is ErrRefused whatever its cause, because the token is used up, and the controller takes a new one only after
+// ErrRefused.
 func launched(reply *autoscaling.LaunchInstancesOutput, request *method.Request) (string, error) {
 	if instance := firstInstance(reply); instance != "" {
 		return instance, nil
@@ -66,8 +66,8 @@ func throttled(err error) bool {
 	return is
 }
 
-// rejected reports whether AWS turned the call down as it stands. Any other error leaves it
-// open whether an instance was launched: AWS documents UnsupportedOperation beside a launch.
+// rejected reports whether AWS definitely turned the call down. After any other error an instance may have been
+// launched: for example, AWS documents that UnsupportedOperation can accompany a launch.
 func rejected(err error) bool {
 	code := asg.Code(err)
 	return code == "ValidationError" || code == "LimitExceeded"

@@ -13,17 +13,18 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// A launch can make Auto Scaling terminate another instance, undrained, in two ways:
+// A launch can make Auto Scaling terminate another instance without draining it, in two ways:
 //
-//   - Cluster Autoscaler sets a group's size as an absolute number, from a count that is up to a minute old.
-//     It adds at least one, so a single launch that it has not seen is harmless. A second would be taken back.
-//   - The process AZRebalance replaces instances until the zones are even.
+//   - Cluster Autoscaler sets a group's size as an absolute number, from a count that is up to a minute old. It adds at
+//     least one, so a single launch that it has not seen is harmless. After two, it would shrink the group.
+//   - The AZRebalance process replaces instances until the zones are even.
 //
 // Neither terminates an instance that is protected from scale-in.
 const (
-	// LaunchPause is the least time between two launches into a group: the autoscaler's minute, and one slow loop.
+	// LaunchPause is the least time between two launches into a group. It allows for the minute for which Cluster
+	// Autoscaler caches the group's size, and for one slow loop.
 	LaunchPause = 90 * time.Second
-	// settleTime is the wait for a group that is changing.
+	// settleTime is how long to wait before looking again at a group whose size is changing.
 	settleTime = 5 * time.Second
 
 	// tagEKSNodeGroup is on the group behind an EKS managed node group.
@@ -45,8 +46,8 @@ func checkSafety(group *types.AutoScalingGroup, request *method.Request, lastLau
 	}}
 	switch uneven := receipt.Rebalanced && !isEmptiest(group, request.Zone); {
 	case isGrowing(group), uneven && request.MayHaveLaunched && mayHold(group, request):
-		// The zones' counts are about to change, or may include the request's own instance. Also,
-		// the autoscaler takes back what a group cannot deliver, and does that from its old count too.
+		// Wait, because the counts by zone are about to change, or may include this request's own instance. Also, if a
+		// growing group cannot deliver, Cluster Autoscaler shrinks it again from its old count.
 		receipt.RetryAt = now.Add(settleTime)
 	case uneven:
 		receipt.MustWalk, receipt.FullSpeed.Reason = true, v1alpha1.ReasonWalking

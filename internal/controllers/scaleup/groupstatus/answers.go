@@ -20,7 +20,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// takeMembers lets each new member answer one request. Answered are the nodes that have answered one, of any group.
+// takeMembers matches each new member of the group to at most one request, which becomes Delivered. The set asking has
+// the requests with a call in progress. The set answered has the nodes that already answered a request of any group.
 func (d *Draft) takeMembers(asking sets.Set[string], answered sets.Set[types.UID]) {
 	seen := make(sets.Set[types.UID], len(d.members))
 	var landed []*v1.Node
@@ -49,6 +50,7 @@ func (d *Draft) takeMembers(asking sets.Set[string], answered sets.Set[types.UID
 	d.takeSteps(landed)
 }
 
+// zonedNodes returns the UIDs of all nodes that have a zone label.
 func zonedNodes(m *simulator.Model) sets.Set[types.UID] {
 	zoned := make(sets.Set[types.UID], len(m.Layout.Nodes))
 	for _, zone := range m.Layout.Zones {
@@ -94,8 +96,8 @@ func mayBeAnswered(r *v1alpha1.Request) bool {
 	return r.Outstanding() || r.State == v1alpha1.RequestAbandoned
 }
 
-// couldBring reports whether an autoscaler could have added the node for the placeholder.
-// It goes by the taints that the node's group states, since the autoscaler may know of no others.
+// couldBring reports whether an autoscaler could have added the node for the placeholder. It checks the taints in the
+// spec of the node's group, and not the node's own, since the autoscaler may know of no others.
 func couldBring(placeholder *v1.Pod, node *v1.Node, g *groups.Group) bool {
 	_, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), g.Taints, placeholder.Spec.Tolerations, cluster.Repels, true)
 	return !repelled && cluster.Says(placeholder, v1.PodReasonUnschedulable) && zones.MatchesAny(zones.PodTerms(placeholder), node)
@@ -107,19 +109,23 @@ func (d *Draft) deliver(r *v1alpha1.Request, node *v1.Node, answered sets.Set[ty
 		r.Needs = nil // It is a step of a walk, and was not expected to help.
 	}
 	d.record(metrics.Delivered, r, "node "+node.Name+" has registered")
-	// A request is forgotten an hour after its order, and a node that came late must count for an hour too.
+	// A request is dropped from the status an hour after OrderedAt. Reset that for a late node, so that it still counts
+	// against maxNodesPerHour for an hour.
 	if d.now.Sub(r.OrderedAt.Time) > lateness {
 		r.OrderedAt = metav1.NewTime(d.now)
 	}
 }
 
+// awaitsInstance reports whether a Launched request is waiting for this node's instance.
 func (d *Draft) awaitsInstance(node *v1.Node) bool {
 	return d.Group.Method == v1alpha1.MethodAWSLaunch && slices.ContainsFunc(d.Status.Requests, func(r v1alpha1.Request) bool {
 		return r.State == v1alpha1.RequestLaunched && r.Instance == path.Base(node.Spec.ProviderID)
 	})
 }
 
-// answeredBy returns the request that a new node answers, or nil: of those that admit it, the oldest that it suits, or else the oldest in its zone.
+// answeredBy returns the request that a new node answers, or nil. A request whose instance is the node's always wins.
+// Otherwise it picks among the requests for which admits is true, oldest first: one in the node's zone that the node
+// suits, then any in that zone, then a walk to another zone, and last an Abandoned one.
 func (d *Draft) answeredBy(node *v1.Node, admits func(*v1alpha1.Request) bool) *v1alpha1.Request {
 	var suited, inZone, elsewhere, abandoned *v1alpha1.Request
 	for i := len(d.Status.Requests) - 1; i >= 0; i-- {
@@ -130,7 +136,7 @@ func (d *Draft) answeredBy(node *v1.Node, admits func(*v1alpha1.Request) bool) *
 				return r
 			}
 		case d.first && !node.CreationTimestamp.After(r.OrderedAt.Time):
-			// To a new leader all nodes are new. Those from before the request did not come for it.
+			// After a failover every node looks new, but a node that is older than the request did not come for it.
 		case !admits(r):
 		case r.State == v1alpha1.RequestAbandoned:
 			if r.Zone == d.zoneOf(node) {

@@ -20,13 +20,14 @@ import (
 const (
 	// A failed request is tried again after firstRetry, and then ever less often.
 	firstRetry, slowestRetry = 500 * time.Millisecond, 2 * time.Minute
-	// troubleAfter is how many errors in a row it takes to stop counting on a request.
+	// troubleAfter is how many errors in a row it takes before a request is no longer expected to bring a node.
 	troubleAfter = 5
 	// instanceCheck is how often the cloud is asked whether a launched machine still exists.
 	instanceCheck = 10 * time.Second
 )
 
-// Ask returns the request to hand to the order's method, or nil if it is too early. It is for a Draft whose Status has been written.
+// Ask returns the request to hand to the order's method, or nil while the request must wait before its next call. Call
+// it only after the Draft's Status has been written.
 func (d *Draft) Ask(order *plan.Order, podsHidden bool) *method.Request {
 	e := d.Memory.requests[order.ID]
 	if !d.passed(e.notBefore) {
@@ -34,7 +35,8 @@ func (d *Draft) Ask(order *plan.Order, podsHidden bool) *method.Request {
 	}
 	request := order.Request(d.model)
 	request.Instance, request.MayHaveLaunched = d.request(order.ID).Instance, !e.clean
-	// In trouble the pods are not hidden, and only a real try can show that it is over.
+	// The pods of a request in trouble are not hidden. Tell the method that they are, since only a real attempt can
+	// show that the trouble is over.
 	if request.PodsHidden = podsHidden || e.trouble != ""; request.PodsHidden {
 		e.clean, e.wasClean = false, e.clean
 		d.Memory.requests[order.ID] = e
@@ -46,12 +48,13 @@ func (d *Draft) request(id string) *v1alpha1.Request {
 	return &d.Status.Requests[slices.IndexFunc(d.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == id })]
 }
 
-// IsClear reports whether the request's last try went well, so that another success is no news.
+// IsClear reports whether the request's last call succeeded. Another success then changes nothing, and needs no round.
 func (d *Draft) IsClear(order *plan.Order) bool {
 	e := d.Memory.requests[order.ID]
 	return e.trouble == "" && e.failures == 0
 }
 
+// takeReplies applies the results of the methods' calls to the requests.
 func (d *Draft) takeReplies(replies map[string]Reply) {
 	for i := range d.Status.Requests {
 		r := &d.Status.Requests[i]
@@ -107,7 +110,7 @@ func (d *Draft) takeReceipt(r *v1alpha1.Request, e *requestState, receipt method
 func (d *Draft) takeError(r *v1alpha1.Request, e *requestState, err error) {
 	text := fmt.Sprintf("%.600s", err)
 	if errors.Is(err, method.ErrRefused) {
-		// The cloud would give the same token the same answer.
+		// The ID is the idempotency token, and the cloud would repeat its refusal for it. So the retry gets a new ID.
 		d.record(metrics.Refused, r, text)
 		r.ID, e.clean = d.newID(), true
 		for _, blame := range e.blames {
@@ -123,11 +126,12 @@ func (d *Draft) takeError(r *v1alpha1.Request, e *requestState, err error) {
 	if cannot || e.failures >= troubleAfter {
 		e.trouble, d.Memory.trouble[r.Zone] = text, trouble{text, d.now.Add(2 * slowestRetry)}
 	}
-	// A denial of this try says nothing of an earlier one whose reply was lost.
+	// ErrCannotAsk promises that this call brings no node. An earlier call whose reply was lost still may.
 	e.clean = e.clean || cannot && e.wasClean
 }
 
-// troubles returns Failing and Trouble of plan.GroupState. One request that fails, as under a full quota, casts no doubt on the others.
+// troubles returns plan.GroupState's Failing and Trouble. A zone is in trouble only if none of its outstanding requests
+// works. For example, a full quota may reject one placeholder while the earlier ones still bring their nodes.
 func (d *Draft) troubles() (byRequest, byZone map[string]string) {
 	byRequest, byZone = map[string]string{}, map[string]string{}
 	say := func(text string) string { return fmt.Sprintf("NodeGroup %s: %s", d.Group.Name, text) }
@@ -146,7 +150,7 @@ func (d *Draft) troubles() (byRequest, byZone map[string]string) {
 	return byRequest, byZone
 }
 
-// leftBy returns what left becomes by the plan, in which the order continues the request.
+// leftBy returns the new value of left, given a plan in which the order continues this request.
 func (e *requestState) leftBy(p *plan.Plan, order *plan.Order) (left []types.UID) {
 	for _, pod := range e.left {
 		if other := p.Outcomes[pod].Order; other != nil && other != order {
@@ -161,8 +165,8 @@ func (e *requestState) leftBy(p *plan.Plan, order *plan.Order) (left []types.UID
 	return left
 }
 
-// IsMade reports whether a node may come of the request, whatever fails now: autoscalers see its placeholder, or the cloud
-// has launched its machine. Its pods must then stay hidden, or an autoscaler would buy for them too.
+// IsMade reports whether the request may bring a node even if its calls fail now: autoscalers see its placeholder, or
+// the cloud has launched its instance. Its pods must then stay hidden, or an autoscaler would add a node for them too.
 func (d *Draft) IsMade(id string) bool {
 	return slices.ContainsFunc(d.model.View.PlaceholdersOf(id), func(pod *v1.Pod) bool { return cluster.Says(pod, v1.PodReasonUnschedulable) }) ||
 		slices.ContainsFunc(d.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == id && r.State == v1alpha1.RequestLaunched })

@@ -1,12 +1,14 @@
 package groupstatus
 
-// maxDetour is the most nodes that a walk may certainly have to buy in other zones.
+// maxDetour limits the cost of a walk. A walk is not made if it must buy more nodes than this in other zones.
 const maxDetour = 10
 
-// balance is a group's nodes in each of its zones. A cloud puts a new one where there are fewest.
+// balance counts a group's nodes in each of its zones. The cloud puts a new node in a zone that has the fewest.
 type balance map[string]int32
 
-// detour returns how many nodes balancing puts into other zones before one into the target: if it wins every tie, and if it loses them.
+// detour returns how many nodes the cloud's balancing adds to other zones before it adds one to the target. The result
+// is least if the target wins every tie, and most if it loses them all. For example, with 1, 1 and 2 nodes in zones a,
+// b and c, the detour to c is at least 2 and at most 4.
 func (b balance) detour(target string) (least, most int32) {
 	for zone, nodes := range b {
 		if zone != target {
@@ -17,8 +19,8 @@ func (b balance) detour(target string) (least, most int32) {
 	return least, most
 }
 
-// strays reports whether balancing would not have put the zone's newest node there.
-// Nodes that are on their way may register in any order, so they count as landed where they are due.
+// strays reports whether the zone's newest node is somewhere that balancing would not have put it. Nodes register in
+// any order, so the nodes that are underway are assumed to fill the emptier zones.
 func (b balance) strays(zone string, underway int32) bool {
 	if _, balanced := b[zone]; !balanced {
 		return true

@@ -22,8 +22,9 @@ type clockKey struct {
 	reason v1alpha1.FailureReason
 }
 
-// awaited returns the Ready members that have not joined, because they lack what a pod waits for.
-// One stays so past its boot deadline, or it would clear the very mark that it has earned.
+// awaited returns the Ready members that do not count as joined yet, because they lack something that a pod waits for,
+// such as a CSI driver. A node stays awaited past its boot deadline. Otherwise it would then count as joined, and clear
+// the failure that it has just caused.
 func (d *Draft) awaited(p *plan.Plan) map[types.UID]awaiting {
 	view, awaited := d.model.View, map[types.UID]awaiting{}
 	for uid, a := range d.Memory.awaited {
@@ -44,7 +45,7 @@ func (d *Draft) awaited(p *plan.Plan) map[types.UID]awaiting {
 	return awaited
 }
 
-// takeJoins clears the marks of the zones where a node has become usable.
+// takeJoins clears the failures of the zones in which a node has become usable, and returns those zones.
 func (d *Draft) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 	awaited := d.awaited(p)
 	joined = sets.New[string]()
@@ -61,7 +62,8 @@ func (d *Draft) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 		}
 		usable.Insert(node.UID)
 		counts[z.Name]++
-		// A new leader cannot tell which nodes are new, but by their times and their number.
+		// A new leader does not remember which nodes were usable. It takes a zone to have a new one if the count has
+		// risen, or if a node is newer than one of the zone's failures.
 		if !d.first && !d.Memory.usable.Has(node.UID) || d.first && (counts[z.Name] > z.UsableNodes ||
 			slices.ContainsFunc(z.Failures, func(f v1alpha1.Failure) bool { return node.CreationTimestamp.After(f.At.Time) })) {
 			joined.Insert(z.Name)
@@ -77,14 +79,15 @@ func (d *Draft) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 	return joined
 }
 
-// runClocks marks the zones in which pods have waited for the timeout. A node that joins sets back the zone's own clocks, and no pod's deadline.
+// runClocks times the plan's waits, and gives a failure to each zone in which pods have waited for the group's timeout.
+// A node that joins restarts the zone's own clocks, but no pod's deadline.
 func (d *Draft) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 	clocks, oldest := map[clockKey]time.Time{}, map[string]time.Time{}
 	faulty, driverless := d.faultyZones(), map[string]bool{}
 	for _, a := range d.Memory.awaited {
 		driverless[d.zoneOf(a.node)] = true
 	}
-	// The zone's clocks go first, since a mark of theirs makes one for a deadline needless.
+	// Handle the zone's own clocks first, since a Timeout failure makes a DeadlinePassed for the same pods needless.
 	slices.SortStableFunc(waits, func(x, y plan.Wait) int { return rank(y.Reason) - rank(x.Reason) })
 	for _, wait := range waits {
 		isDeadline := wait.Reason == v1alpha1.FailureDeadlinePassed
@@ -97,7 +100,7 @@ func (d *Draft) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 		case joined.Has(wait.Zone) && !isDeadline:
 			since = d.now
 		case d.first && z.WaitingSince != nil:
-			// The status has the oldest clock only, rounded down.
+			// After a failover, resume from the status. It has only the zone's oldest clock, rounded down to a second.
 			if since = latest(z.WaitingSince.Add(time.Second), wait.Since); !isDeadline {
 				since = latest(since, d.lastJoin(wait.Zone))
 			}
@@ -112,7 +115,8 @@ func (d *Draft) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 			oldest[wait.Zone] = since
 		}
 		if driverless[wait.Zone] {
-			// The zone has delivered. It fails only the pods that need the same drivers.
+			// The zone did deliver a node, which lacks a driver. So the failure applies only to pods that need the same
+			// drivers.
 			wait.Scope = wait.Scope.WithDrivers()
 		}
 		if wait.IsOver || d.passed(since.Add(d.Group.Timeout)) {
@@ -140,7 +144,8 @@ func (d *Draft) describe(wait plan.Wait) string {
 	return fmt.Sprintf("pods have waited %s for a usable node in zone %s", d.Group.Timeout, wait.Zone)
 }
 
-// faultyZones returns the zones whose requests all fail by no fault of the zone.
+// zonesWithCallErrors returns the zones in which every outstanding request has callFailed set. A zone's clock does not
+// run there, since the zone is not at fault.
 func (d *Draft) faultyZones() map[string]bool {
 	faulty := map[string]bool{}
 	for _, r := range d.Status.Requests {

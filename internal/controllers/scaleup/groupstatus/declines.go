@@ -11,8 +11,9 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// takeDeclines marks the zone of each request that Cluster Autoscaler has declined, in all the groups that its placeholder admits.
-// There is nothing to wait for: the autoscaler has looked, and found no group that can grow.
+// takeDeclines records a failure for each request whose placeholder Cluster Autoscaler has declined
+// (NotTriggerScaleUp), in the request's zone of every group that the placeholder admits. It does not wait for the
+// timeout: the autoscaler has already found that none of those groups can grow.
 func (d *Draft) takeDeclines(declines func(*v1.Pod) (string, bool), drafts map[string]*Draft) {
 	// Cluster Autoscaler declines everything that only Karpenter can serve.
 	if declines == nil || d.Group.Method == v1alpha1.MethodKarpenter {
@@ -31,7 +32,8 @@ func (d *Draft) takeDeclines(declines func(*v1.Pod) (string, bool), drafts map[s
 			}
 			tooLarge := strings.Contains(message, "Insufficient")
 			if tooLarge && e.packed {
-				// The pods may fit one by one, and only the size that they were packed to be wrong.
+				// The request asked for the sum of several pods, so the assumed node size may be wrong. Try again with
+				// a single pod's resources before blaming the zone.
 				d.Memory.Unsized = true
 				continue
 			}

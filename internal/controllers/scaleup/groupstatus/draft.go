@@ -1,6 +1,8 @@
-// Package groupstatus keeps one NodeGroup's status from round to round: its requests,
-// its clocks and its Unavailable marks. It does no I/O. It imports the API,
-// metrics, method, plan, and the layers below those.
+// Package groupstatus works out each NodeGroup's next status: its requests, its timeout clocks and its zones' failures.
+//
+// In each round, OpenAll makes a Draft for every group and applies what has happened since the last round. The planner
+// reads Draft.State, and Draft.Close applies the plan. The package does no I/O: the scale-up controller writes the
+// status.
 package groupstatus
 
 import (
@@ -24,84 +26,90 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Memory is what is known of a group beyond its status. A new leader starts with
-// the zero value, and then errs on the side of ordering nothing twice.
+// Memory is what the leader remembers about a group between rounds, beyond its status. A new leader starts with the
+// zero value, which assumes that any outstanding request may be bringing a node, so that none is ordered twice.
 type Memory struct {
-	// seen are the members that have had their chance to answer a request, and usable those that have joined.
-	// They are nil before the first round.
+	// seen are the members that have already been matched against the requests, and usable those that have joined. Both
+	// are nil before the first round.
 	seen, usable sets.Set[types.UID]
-	// nodes are all the cluster's that had a zone. All groups share the set.
+	// nodes are all the cluster's nodes that had a zone label in the last round. All groups share this set.
 	nodes sets.Set[types.UID]
 	// awaited has the Ready nodes that a pod still waits on, for a driver or a device.
 	awaited  map[types.UID]awaiting
 	clocks   map[clockKey]time.Time
 	requests map[string]requestState
-	// trouble is by zone. It outlasts a request that fails and moves, so that it does not come straight back.
+	// trouble has, by zone, why requests cannot be made there. An entry outlasts the request that failed, so that pods
+	// which have moved to another zone do not come straight back.
 	trouble map[string]trouble
 	// Unsized is set once an autoscaler has declined a request that was packed to the group's size.
 	Unsized bool
 }
 
-// requestState is how the asking for one request goes.
+// requestState is what the leader remembers about one request, beyond its entry in the status.
 type requestState struct {
-	// clean is set while no node can be coming: the request has not been made in earnest, or was turned down.
+	// noNodeComing is set while the request cannot bring a node: its method has only prepared so far, or was turned
+	// down.
 	clean bool
-	// wasClean is what clean was before the last try in earnest.
+	// noNodeBeforeCall is the value that noNodeComing had before the last call that could have brought a node.
 	wasClean  bool
 	failures  int
 	notBefore time.Time
-	// faulty is set while the request fails by no fault of its zone.
+	// callFailed is set if the last call failed for a reason that is not the zone's fault, such as an API error.
 	faulty bool
-	// trouble says why the request is no longer counted on, or is "".
+	// trouble says why the request is no longer expected to bring a node, or is "".
 	trouble string
-	// suits, pods, blames, resources and packed are those of the last plan.
+	// suits, pods, blames, resources and packed are copied from the request's order in the last plan.
 	suits     func(*v1.Node) bool
 	pods      []types.UID
 	blames    []plan.Blame
 	resources resources.Amounts
 	packed    bool
-	// left are the pods that went elsewhere while it was in trouble, and still have another order.
+	// left are the pods that moved to another zone or group while this request was in trouble, and are still in another
+	// order.
 	left []types.UID
 }
 
-// awaiting holds while the pod waits, and the node and its CSINode stay as they were.
+// awaiting records that a pod waits on a Ready node. It is valid while the pod waits, and neither the node nor its
+// CSINode changes.
 type awaiting struct {
 	pod     types.UID
 	node    *v1.Node
 	drivers *storagev1.CSINode
 }
 
+// trouble says why requests cannot be made in a zone, and when to forget that.
 type trouble struct {
 	text  string
 	until time.Time
 }
 
-// Reply is what came of asking a method.
+// Reply is the result of one call to a method's Ask.
 type Reply struct {
 	Receipt method.Receipt
 	Err     error
 }
 
-// News is what has been heard of requests, by their IDs.
+// News is what has happened to requests since the last round. Replies and Asking are keyed by request ID.
 type News struct {
 	Replies map[string]Reply
 	// Asking are the requests that a method is working on.
 	Asking sets.Set[string]
-	// Declines returns Cluster Autoscaler's message, if its last word on a placeholder is that it will add no node. It may be nil.
+	// Declines returns the message of Cluster Autoscaler's latest event on a placeholder, if that event is
+	// NotTriggerScaleUp. The function may be nil.
 	Declines func(placeholder *v1.Pod) (message string, declined bool)
 }
 
-// Transition is one step of one request, for the metrics and the log.
+// Transition is one change in a request's state, for the metrics and the log.
 type Transition struct {
 	Outcome  metrics.Outcome
 	ID, Zone string
 	Why      string
-	// Took is set for a delivered request.
+	// Took is the time from order to node. It is set only for a delivered request.
 	Took time.Duration
 }
 
-// Draft is one round's work on a group. Nothing in it counts until Status has
-// been written: if that fails, the round's Draft is dropped and the old Memory kept.
+// Draft is a group's next status and Memory, as one round works them out. Nothing in it takes effect until Status has
+// been written. If the write fails, the Draft is dropped and the old Memory is kept.
 type Draft struct {
 	Group  *groups.Group
 	Status *v1alpha1.NodeGroupStatus
@@ -111,16 +119,18 @@ type Draft struct {
 	Transitions []Transition
 	// NewFailures are the failures that are new, or have a new reason.
 	NewFailures []ZoneFailure
-	// Due is when the book will change by time alone, or zero.
+	// Due is when the next timer of the group runs out, so that a round must run. It is zero if there is none.
 	Due time.Time
 
 	model   *simulator.Model
 	now     time.Time
 	members []*v1.Node
+	// first is set in this leader's first round for the group.
 	first   bool
 }
 
-// OpenAll starts a round, and returns each group's Draft by its name. It takes in the news, and the nodes that have come.
+// OpenAll starts a round, and returns each group's Draft by name. It applies the news, matches new nodes to requests,
+// and drops what has expired.
 func OpenAll(m *simulator.Model, memoryOf func(*groups.Group) Memory, news News) map[string]*Draft {
 	drafts := make(map[string]*Draft, len(m.Catalog.Groups))
 	edited, answered := sets.New[string](), sets.New[types.UID]()
@@ -174,7 +184,7 @@ func cloned[K comparable, V any](m map[K]V) map[K]V {
 	return clone
 }
 
-// passed reports whether the time has come. If it has not, the book is due then.
+// passed reports whether the time has been reached. If not, it makes sure that a round runs then, by setting Due.
 func (d *Draft) passed(at time.Time) bool {
 	if !d.now.Before(at) {
 		return true
@@ -199,6 +209,7 @@ func (d *Draft) record(outcome metrics.Outcome, r *v1alpha1.Request, why string)
 
 func (d *Draft) zoneOf(node *v1.Node) string { return d.model.View.Keys.Of(node) }
 
+// listZones makes status.zones match spec.zones, and keeps the entries that exist.
 func (d *Draft) listZones() {
 	zones := make([]v1alpha1.ZoneStatus, len(d.Group.Spec.Zones))
 	for i, name := range d.Group.Spec.Zones {

@@ -14,12 +14,13 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// Drift says where the group's members differ from its spec, as its status would once a controller runs.
+// Drift lists how the group's nodes differ from its spec. It is what status.drift would say, for callers with no
+// controller.
 func Drift(m *simulator.Model, g *groups.Group) []string { return open(m, g, Memory{}).drift() }
 
 const maxDrift = 8
 
-// drift says each kind of difference once, with the first node that shows it.
+// drift reports each kind of difference once, with the first node that shows it.
 func (d *Draft) drift() []string {
 	found := map[string]string{}
 	note := func(kind, format string, args ...any) {

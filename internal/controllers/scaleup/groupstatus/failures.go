@@ -21,13 +21,13 @@ const (
 	maxFailures = 64
 )
 
-// ZoneFailure is a failure that a zone has got.
+// ZoneFailure is a failure together with its zone.
 type ZoneFailure struct {
 	Zone string
 	v1alpha1.Failure
 }
 
-// rank orders the reasons by how much they tell. A failure keeps the most telling one that it has had.
+// rank orders the reasons from least to most informative. keepFailure replaces a reason only with a higher one.
 func rank(reason v1alpha1.FailureReason) int {
 	return slices.Index([]v1alpha1.FailureReason{
 		v1alpha1.FailureDeadlinePassed, v1alpha1.FailureTimeout, v1alpha1.FailureDeclined, v1alpha1.FailureCloudRefused,
@@ -35,7 +35,7 @@ func rank(reason v1alpha1.FailureReason) int {
 	}, reason)
 }
 
-// unreachableZones returns the zones that have nodes, of any group or none, and only unreachable ones.
+// unreachableZones returns the zones that have nodes, all of which are unreachable. Nodes outside any group count too.
 func unreachableZones(m *simulator.Model) sets.Set[string] {
 	unreachable := sets.New[string]()
 	for _, zone := range m.Layout.Zones {
@@ -49,7 +49,8 @@ func unreachableZones(m *simulator.Model) sets.Set[string] {
 	return unreachable
 }
 
-// expireFailures ends the failures that are old. One for unreachable nodes instead begins and ends with its cause.
+// expireFailures drops the failures that are older than failureLasts. NodesUnreachable is the exception: it is added
+// here, and lasts exactly as long as the zone's nodes are unreachable.
 func (d *Draft) expireFailures(unreachable sets.Set[string]) {
 	for i := range d.Status.Zones {
 		z := &d.Status.Zones[i]
@@ -69,7 +70,8 @@ func indexOf(z *v1alpha1.ZoneStatus, scope groups.FailureScope) int {
 	return slices.IndexFunc(z.Failures, func(f v1alpha1.Failure) bool { return groups.ScopeOf(&f).Equal(scope) })
 }
 
-// setFailure makes the zone Unavailable for pods of at least the scope.
+// setFailure makes the zone Unavailable for the pods that the scope applies to. It replaces a failure of the same
+// scope.
 func (d *Draft) setFailure(zone string, scope groups.FailureScope, reason v1alpha1.FailureReason, message string) {
 	z := d.Status.Zone(zone)
 	if z == nil {
@@ -87,15 +89,15 @@ func (d *Draft) setFailure(zone string, scope groups.FailureScope, reason v1alph
 		return
 	}
 	if len(z.Failures) == maxFailures {
-		// One that another failure implies can go without any pod's noticing. Else it must be the oldest.
+		// Make room. Drop a failure that the new one implies, since no pod will notice, or else the oldest.
 		implied := slices.IndexFunc(z.Failures, func(f v1alpha1.Failure) bool { return groups.ScopeOf(&f).AtLeast(scope) })
 		z.Failures = slices.Delete(z.Failures, max(implied, 0), max(implied, 0)+1)
 	}
 	z.Failures = append(z.Failures, failure)
 }
 
-// keepFailure is setFailure for a cause that lasts, and so is found again at every round. It writes
-// a failure that is new, and renews one once per timeout, and at most once a minute.
+// keepFailure is setFailure for a lasting cause, which every round finds again. To spare status writes, it renews the
+// time of an existing failure only once per timeout, and at most once a minute.
 func (d *Draft) keepFailure(zone string, scope groups.FailureScope, reason v1alpha1.FailureReason, message string) {
 	z := d.Status.Zone(zone)
 	if z == nil {
@@ -106,9 +108,10 @@ func (d *Draft) keepFailure(zone string, scope groups.FailureScope, reason v1alp
 		case rank(reason) > rank(f.Reason):
 			d.setFailure(zone, scope, reason, message)
 		case f.Reason == v1alpha1.FailureWalkGaveUp || f.Reason == v1alpha1.FailureNodesUnreachable:
-			// A walk that gave up is tried again when its mark has run out.
+			// These are never renewed. WalkGaveUp must expire for the walk to be tried again, and NodesUnreachable ends
+			// with its cause.
 		case reason == v1alpha1.FailureDeadlinePassed && f.Reason != reason:
-			// A pod's deadline is no evidence against the zone.
+			// A pod's deadline says nothing about the zone, so it does not renew a failure that blames the zone.
 		case d.passed(f.At.Add(min(max(d.Group.Timeout, time.Minute), failureLasts/2))):
 			f.At = metav1.NewTime(d.now)
 		}
@@ -118,7 +121,8 @@ func (d *Draft) keepFailure(zone string, scope groups.FailureScope, reason v1alp
 	if (full || reason == v1alpha1.FailureDeadlinePassed) && slices.ContainsFunc(z.Failures, func(f v1alpha1.Failure) bool { return scope.AtLeast(groups.ScopeOf(&f)) }) {
 		return
 	}
-	// With no room for it, it waits its turn, or each round would push out another.
+	// If the list is full, wait until its first entry is a minute old. Otherwise every round would evict another
+	// failure.
 	if !full || d.passed(z.Failures[0].At.Add(time.Minute)) ||
 		slices.ContainsFunc(z.Failures, func(f v1alpha1.Failure) bool { return groups.ScopeOf(&f).AtLeast(scope) }) {
 		d.setFailure(zone, scope, reason, message)

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// refusalsLast is how long the nodes that did not help with a need count, from the latest of them.
+	// refusalsLast is how long the refusals of a need count, measured from the latest of them.
 	refusalsLast = time.Hour
 	// maxRefusals bounds a group's status. Past it, the oldest records go.
 	maxRefusals = 1024
 )
 
-// lastRefusals returns when the latest node that did not help with each need was counted, in any group.
+// lastRefusals returns the time of each need's latest refusal, across all groups.
 func lastRefusals(catalog *groups.Catalog) map[v1alpha1.Need]time.Time {
 	last := map[v1alpha1.Need]time.Time{}
 	for _, g := range catalog.Groups {
@@ -36,15 +36,16 @@ func lastRefusals(catalog *groups.Catalog) map[v1alpha1.Need]time.Time {
 	return last
 }
 
-// expireRefusals forgets those that are old, and those in the zones of a group that was edited. Any of them may have been the cause.
+// expireRefusals drops the refusals that are old, and those in the zones of any NodeGroup that was edited, since the
+// edit may have fixed their cause.
 func (d *Draft) expireRefusals(last map[v1alpha1.Need]time.Time, edited sets.Set[string]) {
 	d.Status.Refusals = slices.DeleteFunc(d.Status.Refusals, func(r v1alpha1.Refusal) bool {
 		return r.At != nil && (edited.Has(r.Zone) || d.passed(last[r.Need].Add(refusalsLast)))
 	})
 }
 
-// JudgeDeliveries counts the nodes that have not helped with the needs that they were ordered for. Pods are those that wait.
-// It must be called before anything is seated in the model.
+// JudgeDeliveries records a refusal for each delivered node that did not help the pods for which it was ordered. The
+// argument has all waiting pods. It must be called before the planner assumes pods in the model.
 func (d *Draft) JudgeDeliveries(pods []*plan.Pod) {
 	d.migrateRefusals(pods)
 	for i := range d.Status.Requests {
@@ -62,7 +63,8 @@ func (d *Draft) JudgeDeliveries(pods []*plan.Pod) {
 	}
 }
 
-// migrateRefusals gives the records that name a pod that pod's need. They said nothing once their pod had stopped waiting.
+// migrateRefusals converts the refusals of an older release, which name a pod, to that pod's need. It drops those whose
+// pod no longer waits.
 func (d *Draft) migrateRefusals(pods []*plan.Pod) {
 	for i := range d.Status.Refusals {
 		if r := &d.Status.Refusals[i]; r.Need == "" {
@@ -95,8 +97,8 @@ func (d *Draft) countRefusal(need v1alpha1.Need, zone, why string) {
 	d.passed(d.now.Add(refusalsLast))
 }
 
-// judge says why the request's node has not helped the pod, or is "". It is not decided while the node may still take it.
-// The pod is nil if none waits with the need in that zone.
+// judge says why the request's node has not helped the pod, or returns "". The result is not decided while the node may
+// still come to take the pod. The pod is nil if no pod with the need waits for that zone.
 func (d *Draft) judge(r *v1alpha1.Request, p *plan.Pod) (why string, decided bool) {
 	if r.State == v1alpha1.RequestLost {
 		return "the last one never joined the cluster", true
@@ -119,7 +121,8 @@ func (d *Draft) judge(r *v1alpha1.Request, p *plan.Pod) (why string, decided boo
 	}
 }
 
-// judgeNode is for a node that is usable or booting. One that other pods have filled has refused nobody: it was as ordered, and one too few.
+// judgeNode is judge for a node that is usable or booting. If other pods have filled the node, that is not a refusal:
+// the node was as ordered, and one more is needed.
 func (d *Draft) judgeNode(node *simulator.Node, p *plan.Pod) (why string, decided bool) {
 	m := d.model
 	check := func(n *simulator.Node) string {
@@ -150,6 +153,8 @@ func (d *Draft) judgeNode(node *simulator.Node, p *plan.Pod) (why string, decide
 	}
 }
 
+// wasScheduled reports whether a scheduler put the pod on its node, as opposed to a DaemonSet or static pod, which
+// every such node has.
 func wasScheduled(pod *v1.Pod) bool {
 	return !simulator.IsDaemon(pod) && (pod.Spec.NodeName == "" || slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled }))
 }

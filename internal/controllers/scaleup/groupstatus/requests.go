@@ -17,7 +17,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// launchPatience is the least time that a launched machine gets to join, however short the group's timeout.
+// launchPatience is the least time that a launched instance gets to join the cluster, however short the group's
+// timeout.
 const launchPatience = 10 * time.Minute
 
 // lateness is how long the node of an abandoned request may still come. It is Cluster Autoscaler's default --max-node-provision-time.
@@ -28,13 +29,14 @@ func (d *Draft) newID() string {
 	return stem + "-" + rand.String(12)
 }
 
-// isCommitted reports whether a machine may be on its way that no deletion of a placeholder would stop.
+// isCommitted reports whether the cloud has launched an instance for the request, or may have. Unlike a placeholder, a
+// launch cannot be taken back.
 func (d *Draft) isCommitted(r *v1alpha1.Request) bool {
 	return r.State == v1alpha1.RequestLaunched ||
 		r.State == v1alpha1.RequestOpen && d.Group.MethodOf(r) == v1alpha1.MethodAWSLaunch && !d.Memory.requests[r.ID].clean
 }
 
-// ageRequests gives up on machines that never joined, and forgets the requests of over an hour ago.
+// ageRequests gives up on instances that never joined the cluster, and drops old requests and expired trouble.
 func (d *Draft) ageRequests() {
 	for i := range d.Status.Requests {
 		if r := &d.Status.Requests[i]; r.State == v1alpha1.RequestLaunched && d.isOverdue(r) {
@@ -86,7 +88,8 @@ func (d *Draft) State() *plan.GroupState {
 	return state
 }
 
-// takeOrders makes the requests those of the plan, and gives each new order its ID.
+// takeOrders brings status.requests in line with the plan. It opens a request for each new order and sets the order's
+// ID, and withdraws the requests that no order continues.
 func (d *Draft) takeOrders(p *plan.Plan, orders []*plan.Order) {
 	_, troubled := d.troubles()
 	wanted := sets.New[string]()
@@ -141,7 +144,7 @@ func (d *Draft) takeOrders(p *plan.Plan, orders []*plan.Order) {
 	maps.DeleteFunc(d.Memory.requests, func(id string, _ requestState) bool { return !wanted.Has(id) })
 }
 
-// whyWithdrawn says what the plan has in store for the first pod of a request that it does not continue.
+// whyWithdrawn explains why the plan dropped a request, from the outcome of its first pod that still waits.
 func whyWithdrawn(p *plan.Plan, pods []types.UID) string {
 	for _, pod := range pods {
 		switch outcome, waits := p.Outcomes[pod]; {

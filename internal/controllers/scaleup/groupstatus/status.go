@@ -12,7 +12,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Close ends the round with the plan, and that plan's orders and waits for this group.
+// Close applies the plan and completes Status. The orders and waits are the plan's for this group.
 func (d *Draft) Close(p *plan.Plan, orders []*plan.Order, waits []plan.Wait) {
 	d.takeOrders(p, orders)
 	d.keepWalks(orders)

@@ -12,7 +12,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// counts leaves out disabled zones: the cloud is taken to have been told of them too.
+// counts returns the group's nodes by zone. It leaves out disabled zones, on the assumption that they have been removed
+// from the cloud group too.
 func (d *Draft) counts() balance {
 	counts := balance{}
 	for _, zone := range d.Group.Spec.Zones {
@@ -28,7 +29,8 @@ func (d *Draft) counts() balance {
 	return counts
 }
 
-// takeSteps ends the walks that the nodes have brought to their zone, or shown to be hopeless.
+// takeSteps updates the walks with the nodes that have just been delivered. A walk ends when a node lands in its zone.
+// It gives up when the nodes show that the cloud is not balancing toward that zone.
 func (d *Draft) takeSteps(landed []*v1.Node) {
 	if len(landed) == 0 {
 		return
@@ -59,6 +61,7 @@ func (d *Draft) takeSteps(landed []*v1.Node) {
 	}
 }
 
+// giveUp ends the walk to the zone, and records a WalkGaveUp failure.
 func (d *Draft) giveUp(z *v1alpha1.ZoneStatus, why string) {
 	var scopes []groups.FailureScope
 	for _, r := range d.Group.Status.Requests {
@@ -69,7 +72,8 @@ func (d *Draft) giveUp(z *v1alpha1.ZoneStatus, why string) {
 		}
 	}
 	if len(scopes) == 0 {
-		// A new leader does not know the pods yet. The cloud's balancing does not depend on them.
+		// A new leader does not know the request's pods yet. The cloud's balancing is the same for all pods, so the
+		// failure can apply to all.
 		scopes = []groups.FailureScope{{}}
 	}
 	z.Walk = nil
@@ -104,7 +108,8 @@ func (d *Draft) tooFar(zone string) string {
 	}
 }
 
-// walkInstead turns a request that may not launch into a step of a walk.
+// walkInstead switches an AWSLaunch request that cannot launch safely to a walk, or gives up if the walk would cost too
+// much.
 func (d *Draft) walkInstead(r *v1alpha1.Request) {
 	if why, z := d.tooFar(r.Zone), d.Status.Zone(r.Zone); why != "" && z != nil {
 		d.giveUp(z, "a launch is not safe, and "+why)
@@ -113,7 +118,8 @@ func (d *Draft) walkInstead(r *v1alpha1.Request) {
 	}
 }
 
-// keepWalks starts a walk to each zone that has an order which walks, and ends those to zones that have no order.
+// keepWalks starts a walk to each zone that has an order with the method Walk, and ends the walks to zones with no
+// order.
 func (d *Draft) keepWalks(orders []*plan.Order) {
 	for i := range d.Status.Zones {
 		z := &d.Status.Zones[i]

@@ -1,5 +1,5 @@
-// Package method is the interface between the scale-up controller and the ways
-// of getting a node. It imports only the API.
+// Package method defines the interface between the scale-up controller and the ways of getting a node. Packages
+// placeholder and awslaunch implement it, and the controller's newRequester lists the implementations.
 package method
 
 import (
@@ -37,22 +37,23 @@ type Request struct {
 	Group *v1alpha1.NodeGroup
 	Zone  string
 
-	// Resources, NodeSelector, Terms and Tolerations are those of the pods that the node is for, less
-	// their terms on zones. NodeSelector and Terms also keep the node to the groups that may answer.
+	// Resources, NodeSelector, Terms and Tolerations come from the pods that the node is for, without their
+	// requirements on zone labels. NodeSelector and Terms also select the groups that may deliver the node.
 	Resources    v1.ResourceList
 	NodeSelector map[string]string
 	Terms        []v1.NodeSelectorTerm
 	Tolerations  []v1.Toleration
 
-	// Refusers are those groups' nodes on which an autoscaler would think that the pods fit.
-	// Full are their other nodes. Both are in the zone, or for Walk in any.
+	// Refusers are the existing nodes of those groups that do not take the pods, although an autoscaler would think
+	// that they fit. A placeholder must exclude them, or the autoscaler would add no node. Full are the groups' other
+	// nodes. Both list only the nodes in Zone, except for a walk, where they list all.
 	Refusers, Full []*v1.Node
 
 	// PodsHidden is true once autoscalers no longer see the pods. Until then a
 	// method may prepare, but must do nothing that gets a node.
 	PodsHidden bool
 
-	// Instance is set once a machine has been launched. The method is then asked only whether that still exists.
+	// Instance is set once an instance has been launched. The method then only checks that it still exists.
 	Instance string
 	// MayHaveLaunched is set if an earlier call, perhaps by another replica, may have launched a machine.
 	MayHaveLaunched bool
@@ -60,18 +61,18 @@ type Request struct {
 	LastLaunch time.Time
 }
 
-// Receipt is what came of a request that did not fail.
+// Receipt is the result of a call to Ask that did not fail.
 type Receipt struct {
 	// Instance is set when the cloud has launched a machine, which cannot be taken back.
 	// The node's providerID will end with it.
 	Instance string
 	// Terminated says that the request's machine no longer exists.
 	Terminated bool
-	// RetryAt is set if the call launched nothing, because that is not safe yet.
+	// RetryAt is when to call again, if the call launched nothing because a launch is not safe yet.
 	RetryAt time.Time
 	// MustWalk says that the call launched nothing, because only the autoscaler can safely add the node.
 	MustWalk bool
-	// FullSpeed is the group's condition of that type, if the method has looked at what it depends on.
+	// FullSpeed is the NodeGroup's FullSpeed condition, or nil if the call did not work it out.
 	FullSpeed *metav1.Condition
 	// Rebalanced says, when FullSpeed is set, that the cloud would terminate an instance to even out the zones.
 	Rebalanced bool

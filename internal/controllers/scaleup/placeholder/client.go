@@ -22,7 +22,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// DefaultImage is what a placeholder names unless told otherwise. Nothing pulls it.
+// DefaultImage is a placeholder's image unless ZoneDemand's placeholderImage is set. Nothing pulls it.
 const DefaultImage = "zonewise-placeholder"
 
 // Client keeps one placeholder for each request.
@@ -34,10 +34,12 @@ type Client struct {
 	PriorityCutoff int32
 }
 
-// ensure takes the request's placeholder one step on. The change that it makes is what calls it again.
+// ensure takes the next step toward one up-to-date placeholder for the request. Each write causes a watch event, and so
+// another call.
 //
-// A new pod has no condition, so autoscalers ignore it. It gets one only when the view shows it as the request's
-// only placeholder, and the real pods are hidden. So no lag and no crash lets an autoscaler see one need twice.
+// A new placeholder has no PodScheduled condition, so autoscalers ignore it. It is made Unschedulable only once the
+// informer shows it as the request's only placeholder, and the real pods are hidden. So neither informer lag nor a
+// crash lets an autoscaler see the same need twice.
 func (c *Client) ensure(ctx context.Context, request *method.Request, w placement) error {
 	wanted, existing := build(request, w, c.Image), c.View.PlaceholdersOf(request.ID)
 	slices.SortFunc(existing, func(a, b *v1.Pod) int { return len(b.Status.Conditions) - len(a.Status.Conditions) })
@@ -80,7 +82,7 @@ func (c *Client) create(ctx context.Context, pod *v1.Pod) error {
 	return nil
 }
 
-// classFor returns "" if a pod with no class reaches the cutoff, and else the lowest class that does.
+// classFor returns the lowest PriorityClass that reaches the cutoff, or "" if a pod with no class already does.
 func classFor(classes []schedulingv1.PriorityClass, cutoff int32) (string, error) {
 	slices.SortFunc(classes, func(a, b schedulingv1.PriorityClass) int {
 		return cmp.Or(cmp.Compare(a.Value, b.Value), cmp.Compare(a.Name, b.Name))
@@ -106,8 +108,9 @@ func explain(err error) error {
 	return err
 }
 
-// Sweep deletes the placeholders whose request is not wanted. One that stayed would buy a second node.
-// It returns those that autoscalers may still see: the wanted ones, and those that it could not delete, or that a finalizer holds.
+// Sweep deletes the placeholders whose request is no longer wanted, since each would buy a needless node. It returns
+// the placeholders that autoscalers may still see: the wanted ones, those that it could not delete, and those that a
+// finalizer holds.
 func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) (shown []*v1.Pod, err error) {
 	var errs []error
 	for _, pod := range c.View.PodsMatching(v1alpha1.PlaceholderNamespace, labels.Everything()) {

@@ -15,8 +15,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Karpenter is the method Karpenter. Karpenter ignores a pod that selects on the
-// hostname, so the nodes that have refused the pods get a label that the placeholder excludes.
+// Karpenter implements the method Karpenter. The Karpenter autoscaler ignores a pod that selects on the hostname. So
+// instead of excluding the request's Refusers by name, this method gives them a label that the placeholder excludes.
 type Karpenter struct{ Placeholders *Client }
 
 // Ask implements method.Method.

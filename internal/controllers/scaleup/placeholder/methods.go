@@ -6,7 +6,8 @@ import (
 	"zonewise.dev/zonewise/internal/controllers/scaleup/method"
 )
 
-// Pinned is the method Pinned, for Cluster Autoscaler with one cloud group per zone. Its placeholder requires the zone.
+// Pinned implements the method Pinned, for Cluster Autoscaler with one cloud group per zone. Its placeholder requires
+// the zone.
 type Pinned struct{ Placeholders *Client }
 
 // Ask implements method.Method.
@@ -14,9 +15,9 @@ func (m Pinned) Ask(ctx context.Context, request *method.Request) (method.Receip
 	return method.Receipt{}, m.Placeholders.ensure(ctx, request, placement{Zone: request.Zone, MustNot: request.Refusers, Nor: request.Full})
 }
 
-// Walk is the method Walk, for Cluster Autoscaler with one cloud group across zones. That cannot pick a zone, so the
-// placeholder requires only a new node of the group. Requests follow each other until the cloud's balancing,
-// which fills the emptiest zone first, gets to the right one. Package groupstatus says when to give up.
+// Walk implements the method Walk, for Cluster Autoscaler with one cloud group across zones. The autoscaler cannot pick
+// a zone there, so the placeholder requires only a new node of the group. The cloud fills the emptiest zone first, and
+// requests follow each other until a node lands in the right zone. Package groupstatus decides when to give up.
 type Walk struct{ Placeholders *Client }
 
 // Ask implements method.Method.

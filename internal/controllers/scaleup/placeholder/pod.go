@@ -1,5 +1,6 @@
-// Package placeholder makes the pods that autoscalers take for demand. They are
-// never bound. It imports the API, cluster, method and zones.
+// Package placeholder implements the methods Pinned, Walk and Karpenter. Each gets a node by creating a placeholder: an
+// Unschedulable pod that states what the real pods need in terms that an autoscaler understands. A placeholder is never
+// bound to a node.
 package placeholder
 
 import (
@@ -22,8 +23,8 @@ import (
 type placement struct {
 	// Zone is "" for any.
 	Zone string
-	// MustNot are the nodes to exclude by hostname. Nor are excluded with them as far as
-	// maxSpare goes, so that the placeholder need not be replaced when one gains room.
+	// MustNot are the nodes that the placeholder must exclude by hostname. Nor are nodes that are full at present. Up
+	// to maxSpare of them are excluded too, so that the placeholder need not be replaced when one of them gains room.
 	MustNot, Nor []*v1.Node
 	// WithoutLabel excludes the nodes that have this label.
 	WithoutLabel string
@@ -59,7 +60,8 @@ func build(request *method.Request, w placement, image string) *v1.Pod {
 		Spec: v1.PodSpec{
 			SchedulerName: v1alpha1.PlaceholderSchedulerName,
 			NodeSelector:  selector, Tolerations: request.Tolerations,
-			// An autoscaler knows nothing of slots, and would pack several placeholders onto one node.
+			// Each request needs its own node. An autoscaler does not count attach slots, and without this
+			// anti-affinity would pack several placeholders onto one.
 			Affinity: &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{
 				TopologyKey:   v1.LabelHostname,
 				LabelSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: v1alpha1.LabelPlaceholder, Operator: metav1.LabelSelectorOpExists}}},
@@ -84,7 +86,7 @@ func build(request *method.Request, w placement, image string) *v1.Pod {
 		exclusions = append(exclusions, v1.NodeSelectorRequirement{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpNotIn, Values: hostnames})
 		pod.Spec.Affinity.NodeAffinity = affinityOf(request.Terms, exclusions)
 	}
-	// The name follows from the content, so that creating it twice makes one.
+	// The name is derived from the spec, so that a repeated create fails with AlreadyExists and makes no second pod.
 	pod.Name = strings.ToLower(request.ID) + "-" + digest(pod)
 	return pod
 }

@@ -14,28 +14,32 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// budget is how many more nodes may be ordered.
+// budget tracks how many more nodes the caps allow, while a plan is made.
 //
-// A request that exists counts from the start, whether or not this plan
-// continues it: an autoscaler may be acting on it. The exception is one in a
-// zone that has failed or is disabled. That must be free to move, so it counts only if it stays.
-// Any group that a placeholder admits may answer it, so the request counts against them all until one has.
+// An outstanding request counts from the start, whether or not an order of this plan continues it, because an
+// autoscaler may be acting on it. The exception is a movable request: one in a zone that has failed or is disabled (see
+// IsMovable), or in a group with no room left. Its pods must be free to ask elsewhere, so it counts only if an order
+// continues it.
+//
+// Any group that a placeholder admits may deliver the node, so a request counts against all of them until one has.
 type budget struct {
 	caps        Caps
 	outstanding int
 	byNamespace map[string]int
 	groups      map[string]*account
-	// continued are the counted requests that orders have taken over.
+	// continued are the requests that counted from the start and that an order has since continued.
 	continued []*v1alpha1.Request
 }
 
+// account is one group's part of the budget.
 type account struct {
-	// room is what maxNodes leaves.
+	// room is how many more nodes the group's maxNodes allows.
 	room int
 	// hour counts the last hour's requests, and hourOf those of each namespace.
 	hour   int
 	hourOf map[string]int
-	// counted and movable are, by zone, the outstanding requests that no order continues yet, in the order of byWorth.
+	// counted and movable are, by zone, the outstanding requests that no order continues yet, sorted by inKeepOrder.
+	// Only the counted ones use up the caps.
 	counted, movable map[string][]*v1alpha1.Request
 	committed        sets.Set[string]
 	// asked are the zones that had an outstanding request at the start.
@@ -90,8 +94,8 @@ func newBudget(in Input) *budget {
 	return b
 }
 
-// countEnded counts a request of the last hour against the group that answered it.
-// A node that came from no such group is no member of one, so it takes up the room of the group that asked.
+// countEnded counts a request that is no longer outstanding against the maxNodesPerHour of the group that answered it.
+// If its node is not a member of that group, maxNodes would miss the node, so it is taken from the group's room here.
 func (b *budget) countEnded(m *simulator.Model, asker *groups.Group, r *v1alpha1.Request) {
 	payer := cmp.Or(m.Catalog.Get(r.NodeGroup), asker)
 	a := b.groups[payer.Name]
@@ -112,10 +116,11 @@ func (b *budget) countAlternatives(requests []*v1alpha1.Request, nodes int) {
 	}
 }
 
-// release frees what the continued requests hold of their alternatives' caps, for reserve to deal out again.
+// release stops counting the continued requests against their old alternatives. The plan chooses each order's
+// alternatives anew, and counts them with reserve.
 func (b *budget) release() { b.countAlternatives(b.continued, -1) }
 
-// reserve counts a node against a group that is an alternative, and reports whether its caps had room.
+// reserve counts a node against an alternative group if its caps allow one, and reports whether they do.
 func (b *budget) reserve(g *groups.Group, namespace string) bool {
 	a := b.groups[g.Name]
 	if a.room <= 0 || a.hour >= g.NodesPerHour || a.hourOf[namespace] >= shareOf(g) {
@@ -125,7 +130,9 @@ func (b *budget) reserve(g *groups.Group, namespace string) bool {
 	return true
 }
 
-// IsMovable reports whether a request that leaves the zone is taken never to have bought a node. Trouble is as in GroupState.
+// IsMovable reports whether a request can be withdrawn from the zone without counting against the caps. That is so if
+// the zone is disabled, has failed or cannot be asked, since the request has then probably bought no node. The trouble
+// argument is GroupState.Trouble.
 func IsMovable(g *groups.Group, trouble map[string]string, zone string) bool {
 	status := g.Status.Zone(zone)
 	return g.IsDisabled(zone) || trouble[zone] != "" ||
@@ -156,7 +163,8 @@ func (b *budget) isCapped(o *option) bool {
 	return a.room <= 0 || a.hour >= o.offer.Group.NodesPerHour
 }
 
-// refusal returns nil if the namespace may have a node by the option. Otherwise it returns a function that says why not.
+// refusal returns nil if the caps allow the namespace a node from the option. Otherwise it returns a function that
+// words the reason, which most callers do not need.
 func (b *budget) refusal(o *option, namespace string) func() string {
 	g := o.offer.Group
 	switch a := b.groups[g.Name]; {
@@ -175,7 +183,7 @@ func (b *budget) refusal(o *option, namespace string) func() string {
 	return say("the cluster has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequests", b.caps.Requests)
 }
 
-// pastShare is refusal by the namespace's own caps alone.
+// pastShare is like refusal, but checks only the caps that apply to one namespace.
 func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
 	switch share := shareOf(g); {
 	case b.groups[g.Name].hourOf[namespace] >= share:
@@ -187,17 +195,18 @@ func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
 	}
 }
 
-// shareOf returns how many of the hour's orders one namespace may have. The last tenth is kept for others.
+// shareOf returns how much of the group's maxNodesPerHour one namespace may use. The last tenth is kept for others.
 func shareOf(g *groups.Group) int { return g.NodesPerHour - g.NodesPerHour/10 }
 
 func say(format string, args ...any) func() string {
 	return func() string { return fmt.Sprintf(format, args...) }
 }
 
-// continuable returns the index of the counted request that the namespace is to continue in the zone, or -1.
+// continuable returns the index of the counted request that an order of the namespace should continue in the zone, or
+// -1 if there is none.
 //
-// It may take over another namespace's only within its own caps. One that cannot be taken back
-// goes first, since its node comes in any case, and then one of the namespace's own.
+// A committed request is preferred, since its node comes in any case, and then one of the namespace's own. A namespace
+// may take over another namespace's request only while it is within its own caps.
 func (b *budget) continuable(g *groups.Group, zone, namespace string) int {
 	a := b.groups[g.Name]
 	counted := a.counted[zone]
@@ -211,7 +220,8 @@ func (b *budget) continuable(g *groups.Group, zone, namespace string) int {
 	return 0
 }
 
-// spend lets the order continue a request, or counts it as a new one. Either way its namespace pays.
+// spend gives the order the ID of an outstanding request if it can continue one, and otherwise leaves it as a new
+// request. In both cases the request counts against the order's namespace.
 func (b *budget) spend(order *Order) {
 	a := b.groups[order.Group.Name]
 	if i := b.continuable(order.Group, order.Zone, order.Namespace); i >= 0 {

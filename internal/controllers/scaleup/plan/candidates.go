@@ -14,23 +14,25 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// option is one place where a node would serve a pod.
+// option is one zone of one group in which a new node would serve a pod.
 type option struct {
 	offer *groups.Offer
 	zone  string
-	// why says what the group's autoscaler would get wrong. If it is "", zonewise leaves the pod to it, and opens no request.
+	// why says what the group's autoscaler would get wrong about the pod. If it is "", zonewise leaves the pod to the
+	// autoscaler and opens no request.
 	why string
-	// continues is set if a request that hides the pod already may go on, though zonewise would not open it now.
-	// The autoscaler may be acting on it.
+	// continues is set if the pod is already covered and the zone has an outstanding request. That request may go on
+	// even if why is "", because the autoscaler may be acting on it.
 	continues bool
 	disabled  bool
-	// full is set if the group has its maxNodes.
+	// full is set if the group has reached its maxNodes.
 	full bool
-	// failure is the failure that blames the zone, or nil.
+	// failure is the zone's failure that applies to the pod, if it is the zone's fault (see groups.BlamesZone).
 	failure *v1alpha1.Failure
-	// trouble and halted are as in GroupState. refused says that the zone's nodes have not helped such pods.
+	// trouble and halted are the zone's entries in GroupState.Trouble and GroupState.Halted. refused is set if earlier
+	// nodes did not help pods like this one. Each is a message for the user, or "".
 	trouble, halted, refused string
-	// failing is set if a request here cannot be counted on.
+	// failing is set if the option has a failure or trouble, so that a request here may well bring no node.
 	failing bool
 	// extras counts what makes the group special: its taints and devices.
 	extras int
@@ -38,8 +40,10 @@ type option struct {
 
 func (o *option) place() Place { return Place{o.offer.Group.Name, o.zone} }
 
+// isOpen reports whether the NodeGroup's spec lets the pod have a node in the zone.
 func (o *option) isOpen() bool { return o.offer.Barred == "" && !o.disabled }
 
+// askable reports whether zonewise has a reason to ask for a node here, and is allowed to. It does not check the caps.
 func (o *option) askable() bool {
 	return o.isOpen() && (o.why != "" || o.continues) && o.halted == "" && o.refused == ""
 }
@@ -57,19 +61,22 @@ func (o *option) whyFailed() string {
 	return fmt.Sprintf("zone %s is Unavailable: %s", o.zone, o.failure.Message)
 }
 
-// candidateSet is the options of all pods that have the same ones.
+// candidateSet holds the options for a pod. Pods with the same candidatesKey, such as most replicas of one workload,
+// share a set, so that the work is done once for all of them.
 type candidateSet struct {
 	namespace string
 	need      v1alpha1.Need
-	// options has those of one group together.
+	// The options of one group are adjacent.
 	options []*option
 	byPlace map[Place]*option
 	byZone  map[string][]*option
 
-	// spent and passed are by whether the options are failing. passed counts the plan's first orders, which will take no more such pods.
+	// spent and passed save repeated searches. Each has one entry for the failing options and one for the others. spent
+	// is set once the caps leave no option to ask. passed is how many of the plan's first orders are known to take no
+	// more of these pods.
 	spent  map[bool]bool
 	passed map[bool]int
-	// unplaced is the outcome of the pods that find no seat, once it is known.
+	// unplaced caches the outcome of the pods for which the plan finds no node.
 	unplaced *Outcome
 }
 
@@ -81,6 +88,7 @@ type candidatesKey struct {
 	assisted, covered, orders bool
 }
 
+// candidatesFor returns the pod's options in the given zones.
 func (p *planner) candidatesFor(pod *Pod, within zones.Set) *candidateSet {
 	key := candidatesKey{pod.Eligibility, pod.Digest, within.String(), pod.misses(), pod.Assisted, pod.Covered, pod.Profile.ZoneDemand}
 	if m := p.candidates[key]; m != nil {
@@ -113,7 +121,8 @@ func (p *planner) candidatesFor(pod *Pod, within zones.Set) *candidateSet {
 			m.options, m.byPlace[o.place()], m.byZone[zone] = append(m.options, o), o, append(m.byZone[zone], o)
 		}
 	}
-	// One group whose autoscaler can serve the pod is enough, and it can only while it sees the pod.
+	// If any group's autoscaler can serve the pod by itself, order from no group. A request would hide the pod from
+	// that autoscaler.
 	if slices.ContainsFunc(m.options, (*option).isLeftToAutoscaler) {
 		for _, o := range m.options {
 			o.why = ""
@@ -123,7 +132,8 @@ func (p *planner) candidatesFor(pod *Pod, within zones.Set) *candidateSet {
 	return m
 }
 
-// of returns the option that the node would have come by, or nil. That of a group which the node is a member of goes first.
+// of returns the option in the zone whose group's labels the node has, or nil. If several match, it prefers a group of
+// which the node is a member.
 func (m *candidateSet) of(catalog *groups.Catalog, node *v1.Node, zone string) *option {
 	var selecting *option
 	for _, o := range m.byZone[zone] {

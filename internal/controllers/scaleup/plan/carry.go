@@ -9,10 +9,11 @@ import (
 	"zonewise.dev/zonewise/internal/rules/resources"
 )
 
-// addToOrder seats the pod on an order's node.
+// addToOrder assumes the pod on the order's planned node.
 //
-// A request for a node of known size carries all its pods. Any other carries only the smallest, so that
-// one oversized pod does not keep the node from the rest, and the plan is made again when the node joins.
+// If the size of the group's nodes is known, the request carries all its pods: it asks for the sum of their resources.
+// Otherwise it carries only the smallest, so that one oversized pod cannot make the autoscaler decline the node for all
+// of them. The plan is made again when the node joins and its size is known.
 func (p *planner) addToOrder(pod *Pod, order *Order, options []*option) {
 	o, size := options[0], pod.SizeOn(order.node)
 	if order.sized {
@@ -26,10 +27,11 @@ func (p *planner) addToOrder(pod *Pod, order *Order, options []*option) {
 	p.plan.Outcomes[pod.UID] = Outcome{Kind: Ordered, Order: order, Covered: o.failure == nil, Why: o.whyFailed(), Failure: o.failure}
 }
 
-// IsPacked reports whether the request asks for the room of several pods.
+// IsPacked reports whether the request asks for the summed resources of several pods.
 func (o *Order) IsPacked() bool { return len(o.carried) > 1 }
 
-// isSmaller puts a pod with devices last, however little else it needs: the group may have none.
+// isSmaller compares by devices, then CPU, then memory. Devices come first because the group may have none, however
+// little else the pod needs.
 func isSmaller(a, b resources.Amounts) bool {
 	return cmp.Or(cmp.Compare(devicesIn(a), devicesIn(b)), cmp.Compare(a[v1.ResourceCPU], b[v1.ResourceCPU]), cmp.Compare(a[v1.ResourceMemory], b[v1.ResourceMemory])) < 0
 }
@@ -44,8 +46,9 @@ func devicesIn(amounts resources.Amounts) (kinds int) {
 	return kinds
 }
 
-// trim is for an order that carries one pod. That pod may be the smallest in one resource and impossible
-// in another, so the order asks for no more of any than the pods of other namespaces need.
+// trim lowers the resources of an order that carries only its smallest pod. That pod may ask for little CPU and an
+// impossible amount of memory, and must not block other namespaces. So the order asks for no more of any resource than
+// its pods from other namespaces need.
 func (o *Order) trim() {
 	for _, pod := range o.Pods {
 		if pod.Namespace != o.carried[0].Namespace {

@@ -9,11 +9,14 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// best returns the option to open a node by, among the failing ones or the others. It is nil if none has a budget.
+// best returns the option from which to order a new node for the pod, or nil if the caps and rules leave none. It looks
+// only at the failing options or only at the others, and skips those that were tried.
 //
-// This settles the zone, and the group whose size the node is packed to. The autoscaler then chooses among that group and its alternatives.
+// The choice settles the zone, and the group whose node size the pods are packed to. The autoscaler may still take the
+// node from one of the order's alternatives.
 func (p *planner) best(pod *Pod, candidates *candidateSet, failing bool, tried []*option) *option {
-	// Budgets only shrink, but for what a takeover frees, which the next plan uses.
+	// The budget only shrinks during a plan, so the answer stays nil. The exception is the share that is freed when
+	// another namespace takes over a request, and that can wait for the next plan.
 	if candidates.spent[failing] {
 		return nil
 	}
@@ -38,18 +41,18 @@ func (p *planner) best(pod *Pod, candidates *candidateSet, failing bool, tried [
 		return cmp.Or(
 			cmp.Compare(rank(a), rank(b)),
 			cmp.Compare(p.refusals.in(candidates.need, a.zone), p.refusals.in(candidates.need, b.zone)),
-			// A pod that tolerates everything must not be packed to a node with GPUs.
+			// Prefer plain groups, so that a pod which tolerates every taint does not order a node with GPUs.
 			cmp.Compare(a.extras, b.extras),
 			cmp.Compare(p.members[a.place()], p.members[b.place()]),
 		)
 	})
 }
 
-// mostGroups bounds the groups that one placeholder admits.
+// mostGroups is the most groups that one placeholder admits.
 const mostGroups = 32
 
-// alternativesTo returns the option, and then the others in its zone that one placeholder can ask at the same time.
-// Only a placeholder that names its zone can: a walk follows the balance of one cloud group, and a launch names one.
+// alternativesTo returns first, followed by the other options in its zone that the same placeholder can ask. Only the
+// methods Pinned and Karpenter have alternatives: Walk and AWSLaunch each work on one cloud group.
 func (p *planner) alternativesTo(first *option, pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) []*option {
 	options, method := []*option{first}, first.offer.Group.Method
 	if method != v1alpha1.MethodPinned && method != v1alpha1.MethodKarpenter {
@@ -60,7 +63,7 @@ func (p *planner) alternativesTo(first *option, pod *Pod, candidates *candidateS
 		if len(options) == mostGroups || o == first || g.Method != method || !o.isOpen() || o.failing != first.failing {
 			continue
 		}
-		// Only a pod with choices has an affinity or a spread that tells one group's nodes from another's.
+		// The groups' nodes can differ for the pod only if it has affinity or spread rules, which Choices lists.
 		if len(o.offer.Scope.Choices) > 0 {
 			if node, _ := p.Model.Planned(g, o.zone, p.Model.Variety(pod.Pod, o.offer, o.zone), false); !allowed(node) {
 				continue
@@ -88,5 +91,5 @@ func (c carried) optionOf(g *groups.Group) *option {
 	return nil
 }
 
-// Groups returns all that may answer the order: its own, and its alternatives.
+// Groups returns the groups that may deliver the order's node: its own, and then its alternatives.
 func (o *Order) Groups() []*groups.Group { return append([]*groups.Group{o.Group}, o.Alternatives...) }

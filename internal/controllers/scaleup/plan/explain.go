@@ -10,10 +10,11 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// mostReasons is how many groups an explanation speaks of.
+// mostReasons is the most reasons, or group names, that one message lists.
 const mostReasons = 3
 
-// explain says why a pod that found no seat has no node on order.
+// explain sets the outcome of a pod for which the plan found no node: it is either Left to an autoscaler, or NotOrdered
+// with the reason.
 func (p *planner) explain(pod *Pod) {
 	if !pod.isParticular() || len(p.Model.Catalog.Groups) == 0 {
 		return
@@ -88,7 +89,7 @@ func (p *planner) whyNotBy(o *option, namespace string) string {
 	return "other waiting pods take what its spread, its affinity or its storage pool allows"
 }
 
-// Sentences says the outcome as the messages of events.
+// Sentences returns the events that report the outcome on the pod.
 func (o *Outcome) Sentences() (all []demand.Sentence) {
 	say := func(reason v1alpha1.EventReason, format string, args ...any) {
 		all = append(all, demand.Sentence{Reason: reason, Message: fmt.Sprintf(format, args...)})

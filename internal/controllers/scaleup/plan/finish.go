@@ -7,7 +7,8 @@ import (
 	"zonewise.dev/zonewise/internal/rules/groups"
 )
 
-// finish settles what depends on the whole plan.
+// finish does the steps that need all pods to have been placed. It completes the orders, and works out the plan's Waits
+// and its counts of waiting pods.
 func (p *planner) finish() {
 	p.keepRequests()
 	p.budget.release()
@@ -16,7 +17,7 @@ func (p *planner) finish() {
 	}
 	p.coverFollowers()
 
-	// Pods that wait alike run the same clocks, so the first stands for them all.
+	// Pods with the same key would run the same clocks, so only the first of them is looked at.
 	type deadlines struct {
 		eligibility *groups.Eligibility
 		zones       string
@@ -57,7 +58,8 @@ func (p *planner) finish() {
 	}
 }
 
-// settle completes the order, and runs its zone's clocks. If its request cannot be made, it shows its pods to autoscalers instead.
+// settle completes the order and runs its zone's clocks. If the request cannot be made at present, no clock runs, and
+// the order's pods are not covered, so that autoscalers see them.
 func (p *planner) settle(order *Order) {
 	if !order.sized {
 		order.trim()
@@ -78,7 +80,9 @@ func (p *planner) settle(order *Order) {
 	}
 }
 
-// coverFollowers hides the pods that can run once others have the nodes which are coming.
+// coverFollowers decides which of the pods with the outcome Follows are hidden from autoscalers. Such a pod is hidden
+// if a node is coming, in a zone that it can use, for another pod of its namespace. One that was hidden also stays so
+// while another pod of its namespace fits and is about to be scheduled.
 func (p *planner) coverFollowers() {
 	coming, moving := map[string][]string{}, map[string]bool{}
 	for _, pod := range p.Pods {

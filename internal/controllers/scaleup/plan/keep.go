@@ -9,7 +9,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// byWorth puts the requests in the order in which they are kept when there are too many.
+// inKeepOrder sorts the requests by how much they are worth keeping, for when there are more than the plan needs:
+// launched, then committed, then those whose pods still wait, then the rest, and last those that cannot be made.
 func (s *GroupState) byWorth(waiting sets.Set[types.UID]) []*v1alpha1.Request {
 	awaited := sets.New[string]()
 	for pod, id := range s.RequestOf {
@@ -39,12 +40,13 @@ func (s *GroupState) byWorth(waiting sets.Set[types.UID]) []*v1alpha1.Request {
 	return requests
 }
 
-// keepRequests leaves each request with the pods that it had.
+// keepRequests swaps request IDs between orders, so that each request keeps the pods that it had in the last plan.
 //
-// The budget has settled which requests go on, and dealt them out in turn. But a placeholder is replaced when its pods
-// change, and a request may fail because of its pods. Orders of one place can trade requests at no cost to any cap.
+// The budget has chosen which requests go on, but gave them to orders without looking at pods. The pods matter: a
+// placeholder is replaced when its pods change, and a request may be failing because of its pods. Swapping within one
+// zone of one group changes no count against any cap.
 func (p *planner) keepRequests() {
-	// free has the IDs that are yet to be dealt again, with "" for each new request.
+	// free has the IDs that no order has taken yet, with "" for each new request.
 	free := map[Place][]string{}
 	for _, order := range p.plan.Orders {
 		free[order.Place()] = append(free[order.Place()], order.ID)
@@ -67,7 +69,7 @@ func (p *planner) keepRequests() {
 	}
 }
 
-// formerOf returns the index of an ID that one of the order's pods had, or -1.
+// formerOf returns the index in ids of a request that one of the order's pods had in the last plan, or -1.
 func (s *GroupState) formerOf(order *Order, ids []string) int {
 	for _, pod := range order.Pods {
 		id, had := s.RequestOf[pod.UID]
@@ -78,7 +80,8 @@ func (s *GroupState) formerOf(order *Order, ids []string) int {
 	return -1
 }
 
-// hasLeft reports whether the pod left the order's request while that could not be made. The pod may have been the cause, so it would come and go without end.
+// hasLeft reports whether the pod moved away from the order's request while that request could not be made. Such a pod
+// must not rejoin it: the pod may have caused the error, and would then move back and forth for ever.
 func (s *GroupState) hasLeft(pod *Pod, order *Order) bool {
 	return slices.Contains(s.Left[s.RequestOf[order.Pods[0].UID]], pod.UID)
 }

@@ -15,11 +15,12 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
+// planner holds the working state of one call to Make.
 type planner struct {
 	Input
 	plan   *Plan
 	budget *budget
-	// askingFailed is set while zones that have failed may be asked.
+	// askingFailed is set in the last stage of Make, when the remaining pods may use the failing options.
 	askingFailed bool
 
 	candidates map[candidatesKey]*candidateSet
@@ -28,10 +29,10 @@ type planner struct {
 	created map[*groups.Eligibility]time.Time
 	// members counts each place's nodes, planned ones included.
 	members map[Place]int
-	// hasMember are the places with a node that exists.
+	// hasMember are the places that have at least one real node.
 	hasMember sets.Set[Place]
 	refusals  refusals
-	// stockFits and stockLoad are how an autoscaler would seat pods on the nodes that exist.
+	// stockFits and stockLoad record how an autoscaler would assume pods on the existing nodes. See fitsByStock.
 	stockFits map[*Pod]bool
 	stockLoad map[*simulator.Node]stockLoad
 	// typical has a new, empty node of each place.
@@ -59,7 +60,8 @@ func newPlanner(in Input) *planner {
 	return p
 }
 
-// place finds the pod a node, and reports whether it has.
+// place finds a node for the pod, and reports whether it did. It tries an existing node, then a booting node, then a
+// node that is already planned, and last a new order.
 func (p *planner) place(pod *Pod) bool {
 	m := p.Model
 	if pod.Problem != "" || !demand.IsConcerned(pod.Pod) && !pod.isParticular() {
@@ -86,14 +88,15 @@ func (p *planner) place(pod *Pod) bool {
 		p.share(pod, candidates, allowed) || p.open(pod, candidates, allowed)
 }
 
-// placeOnBooting counts only on nodes that have the labels of an eligible group. Of any other node, it is not known what it will become.
+// placeOnBooting assumes the pod on a node that has registered but cannot take it yet. It considers only nodes with the
+// labels of an eligible group, since only a NodeGroup says what a node will be like once it has booted.
 func (p *planner) placeOnBooting(pod *Pod, candidates *candidateSet, within zones.Set, allows func(*simulator.Node) bool) bool {
 	m := p.Model
 	allowed := func(n *simulator.Node) bool { return allows(n) && candidates.of(m.Catalog, n.Node, n.Zone) != nil }
 	for survey := range m.Surveys(pod.Pod, within) {
 		n := m.First(pod.Pod, &survey.Coming, allowed)
 		if n == nil {
-			// A usable node may lack only the zone label that its driver adds.
+			// A usable node may still lack the zone label that its CSI driver adds.
 			n = p.awaitingLabels(pod, survey.Fits, allowed)
 		}
 		if n == nil {
@@ -102,7 +105,8 @@ func (p *planner) placeOnBooting(pod *Pod, candidates *candidateSet, within zone
 		m.Assume(pod.Pod, n)
 		outcome := Outcome{Kind: Booting, Node: n}
 		if o := candidates.of(m.Catalog, n.Node, n.Zone); o.offer.Barred == "" {
-			// An autoscaler counts on a node that is not Ready. Once it is, and still refuses the pod, the autoscaler would add another.
+			// An autoscaler treats a node that is not Ready as coming, and adds no other. If the node is Ready and
+			// still refuses the pod, the autoscaler would add another, so the pod must then be hidden.
 			ready := groups.Readiness(m.Node(n.Name).Node).Status == v1.ConditionTrue
 			outcome.Covered = pod.Covered || o.why != "" || ready && o.offer.Group.Method != v1alpha1.MethodNone
 			p.waitForNode(pod, o)
@@ -113,6 +117,8 @@ func (p *planner) placeOnBooting(pod *Pod, candidates *candidateSet, within zone
 	return false
 }
 
+// awaitingLabels returns a node that the pod's volumes cannot reach yet, but will once its CSI driver has labelled it.
+// The node is returned as it will be then. The result is nil if there is none.
 func (p *planner) awaitingLabels(pod *Pod, fits []*simulator.Node, allowed func(*simulator.Node) bool) *simulator.Node {
 	m := p.Model
 	for _, n := range fits {
@@ -145,15 +151,18 @@ func (p *planner) share(pod *Pod, candidates *candidateSet, allowed func(*simula
 	return false
 }
 
-// mayAsk reports whether a request by the option would not be seen beside the pod, by an autoscaler that would add a node for both.
+// mayAsk reports whether a request from the option is safe for the pod. A pod whose zone has failed is visible to
+// autoscalers, so a request there is safe only if they ignore the pod. Otherwise they would add one node for the pod
+// and one for the placeholder.
 func (p *planner) mayAsk(pod *Pod, o *option) bool {
 	return o.failure == nil || p.isIgnored(pod, o.offer.Group)
 }
 
-// mostTries bounds the options that are tried for one pod, among a thousand groups.
+// mostTries is the most options that are tried for one pod. A cluster may have a thousand groups.
 const mostTries = 32
 
-// draft returns an order by the best option whose new node would take the pod, or nil.
+// proposeOrder returns an order from the best option whose new node would take the pod, or nil. It does not add the
+// order to the plan.
 func (p *planner) draft(pod *Pod, candidates *candidateSet, failing bool, allowed func(*simulator.Node) bool) (*Order, *option) {
 	m := p.Model
 	var tried []*option
@@ -172,7 +181,9 @@ func (p *planner) draft(pod *Pod, candidates *candidateSet, failing bool, allowe
 	return nil, nil
 }
 
-// follow seats a pod that could count on a zone and is still here in the second pass. Doubtful seats have made way for it, so it orders nothing.
+// follow handles a pod that can use a healthy zone only now that other pods have been assumed on nodes in failing
+// zones. For example, its spread allows zone a only once another replica runs in the failed zone b. That node may never
+// come, so the pod gets the outcome Follows, and no node is ordered for it yet.
 func (p *planner) follow(pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) bool {
 	order, _ := p.draft(pod, candidates, false, allowed)
 	if order != nil {
@@ -182,7 +193,7 @@ func (p *planner) follow(pod *Pod, candidates *candidateSet, allowed func(*simul
 	return order != nil
 }
 
-// open plans a node for the pod.
+// open adds an order for the pod to the plan, and reports whether the pod now has a node to wait for.
 func (p *planner) open(pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) bool {
 	order, o := p.draft(pod, candidates, p.askingFailed, allowed)
 	if order == nil {
@@ -198,8 +209,9 @@ func (p *planner) open(pod *Pod, candidates *candidateSet, allowed func(*simulat
 	return true
 }
 
-// awaitBoot keeps a pod that a request covered from opening another while a node of its candidates boots.
-// Seats are greedy, so this plan may pack the booting nodes worse than the one that ordered them.
+// awaitBoot makes a pod that is already covered wait for a booting node of one of its options, and reports whether
+// there is one. The pod then opens no new request. Packing is greedy, so this plan may fit fewer pods on the booting
+// nodes than the plan that ordered them, and would otherwise buy a node too many.
 func (p *planner) awaitBoot(pod *Pod) bool {
 	if !pod.Covered {
 		return false

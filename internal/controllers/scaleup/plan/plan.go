@@ -1,6 +1,12 @@
-// Package plan decides which requests should exist, from the waiting pods, a model of the cluster and the requests that exist.
-// It does no I/O and reads no clock, so equal input gives an equal plan. But it uses its input up: Make assumes
-// pods on the model's nodes, so a Model and its Pods serve one call.
+// Package plan decides which nodes to order, from the waiting pods, a model of the cluster and the existing requests.
+// Make is the entry point.
+//
+// An Order is one node that the plan wants. A request is the record of an order in a NodeGroup's status, which lasts
+// from one plan to the next: an order either continues a request or opens a new one. A pod is covered if it is hidden
+// from autoscalers, so that they do not add a second node for it.
+//
+// The package does no I/O and reads no clock, so equal input gives an equal plan. It does change its input: Make
+// assumes pods on the model's nodes, so a Model and its Pods are good for one call only.
 package plan
 
 import (
@@ -23,10 +29,11 @@ import (
 
 // Input is all that a plan depends on.
 type Input struct {
-	// Model has nothing seated but the pods that preemption has nominated. Make seats the rest.
+	// Model must have no waiting pod assumed on a node, except those that preemption has nominated. Make assumes the
+	// rest.
 	Model *simulator.Model
 	Pods  []*Pod
-	// Groups is by name. A group that is missing has asked for nothing.
+	// Groups is keyed by NodeGroup name. A group that is missing has no requests.
 	Groups map[string]*GroupState
 	Caps   Caps
 }
@@ -38,7 +45,7 @@ func (in *Input) stateOf(g *groups.Group) *GroupState {
 	return &GroupState{}
 }
 
-// Caps are the bounds that are not a group's own.
+// Caps limit the outstanding requests across all groups: in the whole cluster, and for each namespace.
 type Caps struct {
 	Requests, RequestsPerNamespace int
 }
@@ -54,36 +61,38 @@ func CapsOf(args v1alpha1.ZoneDemandArgs) Caps {
 // DefaultCaps returns the caps of a controller whose arguments state none.
 func DefaultCaps() Caps { return CapsOf(v1alpha1.ZoneDemandArgs{}) }
 
-// GroupState is what has happened to a group's requests.
+// GroupState is what the planner needs to know about a group's earlier requests.
 type GroupState struct {
 	// Requests and Refusals are those of the group's status.
 	Requests []v1alpha1.Request
 	Refusals []v1alpha1.Refusal
-	// RequestOf has the ID of the request that each pod had in the plan before.
+	// RequestOf has the ID of the request that each pod had in the last plan.
 	RequestOf map[types.UID]string
-	// Left has, by ID, the pods that went elsewhere while the request could not be made.
+	// Left has, by request ID, the pods that moved to another zone or group while the request could not be made.
 	Left map[string][]types.UID
-	// Committed are the IDs of the outstanding requests that cannot be taken back.
+	// Committed are the IDs of the outstanding requests that cannot be taken back, because the cloud has launched an
+	// instance for them, or may have.
 	Committed sets.Set[string]
-	// Failing says, by ID, why a request cannot be made at present. It stays, and is tried again.
-	// Trouble says the same of the zones where that is so for every request.
+	// Failing says, by request ID, why a request cannot be made at present, for example because a quota rejects its
+	// placeholder. The request stays and is retried. Trouble says the same by zone, where no request can be made.
 	Failing, Trouble map[string]string
-	// Halted says, by zone, why no request may be made.
+	// Halted says, by zone, why no request may be made there: a walk to the zone has given up, or would cost too much.
 	Halted map[string]string
-	// Unsized is set when the size that the group is thought to have has proved wrong.
+	// Unsized is set if the assumed size of the group's nodes has proved wrong, so that pods must not be packed to it.
 	Unsized bool
 }
 
 // Place is one zone of one group.
 type Place struct{ Group, Zone string }
 
-// Plan is what should be.
+// Plan is the result of Make: the nodes to order, and the outcome for each waiting pod.
 type Plan struct {
 	Orders   []*Order
 	Outcomes map[types.UID]Outcome
-	// Waits are the clocks that should run.
+	// Waits are the timeout clocks that should be running.
 	Waits []Wait
-	// Waiting counts the pods that a node would serve, by place, and by group under the zone "".
+	// Waiting counts, for each place, the waiting pods that a node there would serve. A group's total is under the zone
+	// "".
 	Waiting map[Place]int
 }
 
@@ -91,12 +100,13 @@ type Plan struct {
 type Order struct {
 	Group *groups.Group
 	Zone  string
-	// Method is the group's, unless the request's status says that it walks.
+	// Method is the group's method. Package groupstatus changes it to Walk for an AWSLaunch request that must walk.
 	Method v1alpha1.Method
 	// ID is the outstanding request that it continues, or "" for a new one.
 	ID        string
 	Namespace string
-	// Pods are all that the node is for. The request carries the Resources and constraints of some or all of them.
+	// Pods are all the pods that the node is for. The request states the resources and constraints of some or all of
+	// them, and is said to carry those. See addToOrder.
 	Pods      []*Pod
 	Resources resources.Amounts
 	// Alternatives are the other groups that the autoscaler may take the node from.
@@ -105,55 +115,57 @@ type Order struct {
 	Why string
 	// Trouble says why the request cannot be made at present, or is "".
 	Trouble string
-	// Blames say whom a failure of the request would affect.
+	// Blames say which pods the zone becomes Unavailable for if the request fails.
 	Blames []Blame
 
+	// node is the planned node, and variety is its simulator.Model.Variety. sized is set if the node's size is known.
 	node    *simulator.Node
 	variety string
 	sized   bool
 	carried []carried
 }
 
-// carried is a pod whose resources and constraints a request has.
+// carried is a pod whose resources and constraints are stated in the request.
 type carried struct {
 	*Pod
-	// options are those that would serve it in the order's zone. The first is of the order's group.
+	// options are those that would serve the pod in the order's zone. The first belongs to the order's group.
 	options []*option
 }
 
 // Place returns where the node is ordered.
 func (o *Order) Place() Place { return Place{o.Group.Name, o.Zone} }
 
-// Wait is a pod that waits for a group's zone.
+// Wait says that pods are waiting for a node in one zone of one group. Package groupstatus times it.
 type Wait struct {
 	Place
 	// Reason and Scope are those of the failure that the zone gets if the wait lasts the group's timeout.
 	Reason v1alpha1.FailureReason
+	// Since is when the oldest of the pods was created. No pod can have waited for longer than that.
 	Scope  groups.FailureScope
 	// Since is when the first such pod was created. It cannot have waited for longer.
 	Since time.Time
 	// Need tells apart the clocks of different pods. It is "" if the failure would hold for all pods.
 	Need v1alpha1.Need
-	// IsOver is set if no node can come, so that the failure does not wait for the timeout.
+	// IsOver is set if no node can come. The zone then gets the failure at once, and not after the timeout.
 	IsOver bool
 }
 
-// Kind is what a plan has in store for a pod.
+// Kind says what a plan does for a pod.
 type Kind int
 
 // The kinds of outcome.
 const (
-	// Left is the autoscaler's to handle, as under the stock scheduler.
+	// Left means that the pod is left to the autoscaler, as under the stock scheduler.
 	Left Kind = iota
-	// Fits has room on a node that exists, and only has to be tried again.
+	// Fits means that an existing node has room, so the scheduler only has to try the pod again.
 	Fits
-	// Follows can run once other replicas have their nodes.
+	// Follows means that the pod can run once other replicas have their nodes.
 	Follows
-	// Booting waits for a node that has registered.
+	// Booting means that the pod waits for a node that has registered, but cannot take it yet.
 	Booting
-	// Ordered is one of an Order's pods.
+	// Ordered means that the pod is one of an Order's pods.
 	Ordered
-	// NotOrdered would be served by a node that nobody is asked for.
+	// NotOrdered means that the pod needs a new node, and none can be ordered. Outcome.Why has the reason.
 	NotOrdered
 )
 
@@ -167,20 +179,22 @@ type Outcome struct {
 	Order *Order
 	// Group is set for Left, if the pod needs a particular node and the autoscaler can take one from that group.
 	Group *groups.Group
-	// Why is a clause that explains NotOrdered, or what is whyFailed with an Order.
+	// Why is a clause for an event. For NotOrdered it gives the reason. For Ordered it is set if the zone has failed or
+	// the request cannot be made.
 	Why string
 	// Failure is set if Why is that the zone has failed.
 	Failure *v1alpha1.Failure
 }
 
-// maxPasses bounds how often pods are tried again because others' seats have changed their spread.
+// maxPasses is the most times that placeAll tries a pod. Placing one replica can satisfy the spread of another that was
+// tried earlier.
 const maxPasses = 4
 
-// Make plans all pods together.
+// Make plans all waiting pods together.
 //
-// It first seats them where a node can be counted on. Only those that are left
-// may then ask a zone that has failed. Such a node may never come, so no pod
-// orders a node elsewhere that it could use only afterwards.
+// It first places pods on existing nodes, and on new nodes in healthy zones. Only the pods that remain may then ask a
+// zone that has failed. A node there may never come, so no pod orders a node elsewhere that it could use only after
+// that one has come.
 func Make(in Input) *Plan {
 	p := newPlanner(in)
 	rest := p.placeAll(inTurn(in.Pods))
@@ -196,7 +210,7 @@ func Make(in Input) *Plan {
 	return p.plan
 }
 
-// placeAll returns the pods that found no seat.
+// placeAll places the pods, and returns those for which it found no node.
 func (p *planner) placeAll(pods []*Pod) []*Pod {
 	for range maxPasses {
 		before := len(pods)
@@ -207,8 +221,9 @@ func (p *planner) placeAll(pods []*Pod) []*Pod {
 	return pods
 }
 
-// inTurn sorts the pods so that namespaces take turns, and none starves another.
-// Within one, the pods with fewest choices and the largest go first, since the others can fit around them.
+// inTurn sorts the pods so that namespaces take turns, and none uses up the caps before the others have had a node.
+// Within a namespace, higher priority goes first. Then come the pods with the fewest zones to choose from, and the
+// largest, since the others can fit around them.
 func inTurn(pods []*Pod) []*Pod {
 	choices := func(p *Pod) int { return cmp.Or(len(p.Demand.Needed), 1<<16) }
 	pods = slices.Clone(pods)

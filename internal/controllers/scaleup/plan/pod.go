@@ -17,25 +17,28 @@ import (
 type Pod struct {
 	*simulator.Pod
 	Demand demand.Demand
-	// Digest stands for what the pod asks of a node, its zone aside.
+	// Digest identifies the pod's need: its namespace and what it asks of a node, apart from the zone. The replicas of
+	// one workload usually share it.
 	Digest v1alpha1.Need
-	// Assisted is set for another scheduler's pod.
+	// Assisted is set for another scheduler's pod. See MayAssist.
 	Assisted bool
-	// Declined is set if Cluster Autoscaler's last word on the pod itself is that it will add no node.
+	// Declined is set if Cluster Autoscaler's latest event on the pod itself is NotTriggerScaleUp.
 	Declined bool
-	// Covered is set if a request covered the pod in the plan before.
+	// Covered is set if the last plan hid the pod from autoscalers.
 	Covered bool
-	// Refuses, if set, reports a node that the scheduler has found not to take the pod, for a reason that the model lacks.
+	// Refuses reports whether the scheduler has kept rejecting the pod on a node where the model says that it fits, for
+	// example because of a plugin that the model does not simulate. It is nil if that has not happened.
 	Refuses func(*simulator.Node) bool
 
-	// topology is what its volumes ask of a node beside a zone.
+	// topology is the node affinity of the pod's volumes, without the requirements on zone keys.
 	topology string
-	// crowded is set by the planner if the pod is one of more than an autoscaler's nodes could attach.
+	// crowded is set if the pod is among waiting pods with more disks than the nodes that Cluster Autoscaler would add
+	// can attach. See findCrowds.
 	crowded bool
 }
 
-// NewPod works out a waiting pod's demand. It must be called before anything is seated in the model.
-// It returns nil for a pod that is past the model's ShapeLimit.
+// NewPod works out a waiting pod's demand. It must be called before any pod is assumed in the model. It returns nil for
+// a pod that is past the model's ShapeLimit.
 func NewPod(m *simulator.Model, pod *v1.Pod, scope simulator.Profile) *Pod {
 	p := &Pod{Pod: m.Pod(pod, scope)}
 	if p.Pod == nil {
@@ -55,21 +58,24 @@ func NewPod(m *simulator.Model, pod *v1.Pod, scope simulator.Profile) *Pod {
 	return p
 }
 
-// MayAssist reports whether another scheduler's pod may have a node ordered: its namespace asks for that, and its disks tie it to zones.
+// MayAssist reports whether zonewise may order a node for another scheduler's pod. The pod's namespace must have opted
+// in with the assist label, and the pod's volumes must confine it to certain zones.
 func MayAssist(view *cluster.View, pod *v1.Pod) bool {
 	namespace := view.Namespaces.Get(pod.Namespace)
 	return namespace != nil && namespace.Labels[v1alpha1.LabelAssist] == "true" && pod.Namespace != v1alpha1.PlaceholderNamespace &&
 		!volumes.Of(view, pod).Zones().IsAny()
 }
 
-// isParticular reports whether zonewise knows something of the node that the pod needs. Any node that an autoscaler adds will do for other pods.
+// isParticular reports whether the pod needs a particular node, such as one in a certain zone or with free attach
+// slots. For any other pod, whichever node an autoscaler adds will do.
 func (p *Pod) isParticular() bool {
 	d := &p.Demand
 	return d.Obstacle == "" && (len(d.Needed) > 0 || d.Limit != nil || d.Stock.NeedsPool || len(d.Zones.Among(p.Eligibility.Refused)) > 0 ||
 		p.crowded || p.Covered || p.isCoupled())
 }
 
-// isCoupled reports whether the pod is one of several that must spread. Each has a free choice until the first is placed. Planned together, they have not.
+// isCoupled reports whether the pod is one of several waiting replicas that must be in different zones. Seen alone,
+// each could use any zone, so only planning them together shows which zones are needed.
 func (p *Pod) isCoupled() bool {
 	return p.Profile.ZoneSpread && p.Spread.Couples() || p.AffinityTerms.Couples()
 }

@@ -8,18 +8,19 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// mostRefusals is how many delivered nodes may fail to help before the ordering for a need ends.
+// mostRefusals is how many delivered nodes may fail to help pods of one need before no more are ordered for them.
 const mostRefusals = 2
 
-// refusals has, by need, the nodes that did not help, whichever group they were ordered from.
+// refusals sums up status.refusals of all groups by need. A refusal is a delivered node that did not help the pods for
+// which it was ordered.
 type refusals map[v1alpha1.Need]*refused
 
 type refused struct {
 	// pods counts the waiting pods that have the need.
 	pods int32
-	// byZone has under "" the nodes that count in every zone.
+	// byZone counts the nodes by zone. Those under "" count in every zone.
 	byZone map[string]int32
-	// group and last are those of the latest.
+	// last is the latest refusal, and group is the NodeGroup that recorded it.
 	group string
 	last  *v1alpha1.Refusal
 }
@@ -54,8 +55,9 @@ func (all refusals) in(need v1alpha1.Need, zone string) int32 {
 	return 0
 }
 
-// stop says why no more nodes are ordered for the need in the zone, or is "". Within are all the zones that the pod can use.
-// Pods that may run in several zones do not get two nodes in each: they get two apiece.
+// stop says why no more nodes are ordered for the need in the zone, or returns "". The set within has all the zones
+// that the pod can use. Ordering stops after two useless nodes in this zone, or two per waiting pod across those zones.
+// So a lone pod that can use three zones wastes two nodes, and not six.
 func (all refusals) stop(need v1alpha1.Need, zone string, within zones.Set) string {
 	r := all[need]
 	if r == nil {
@@ -74,10 +76,10 @@ func (all refusals) stop(need v1alpha1.Need, zone string, within zones.Set) stri
 		"An edit of the NodeGroup lets it order again, as does an hour's wait", r.last.Last, r.group)
 }
 
-// mostNeeds bounds what one request adds to its group's status.
+// mostNeeds is the most needs that one request lists, which bounds the size of the NodeGroup's status.
 const mostNeeds = 16
 
-// Needs returns those of the pods that the request carries, sorted.
+// Needs returns the distinct needs of the pods that the request carries, sorted.
 func (o *Order) Needs() []v1alpha1.Need {
 	needs := make([]v1alpha1.Need, len(o.carried))
 	for i, c := range o.carried {

@@ -16,7 +16,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Request says the order in a method's terms.
+// Request converts the order into the input of a scale-up method.
 func (o *Order) Request(m *simulator.Model) *method.Request {
 	r := &method.Request{ID: o.ID, Group: o.Group.NodeGroup, Zone: o.Zone, Resources: o.Resources.List(), NodeSelector: map[string]string{}}
 	for _, pod := range o.carried {
@@ -40,7 +40,7 @@ func (o *Order) Request(m *simulator.Model) *method.Request {
 		if !slices.ContainsFunc(byGroup, func(s selection) bool { return s.has(node) }) {
 			continue
 		}
-		// Autoscalers take a booting node to be like its group, whatever it states so far.
+		// Autoscalers assume that a booting node will match its group's template, whatever its status says so far.
 		if n := m.Node(node.Name); n != nil && (n.Phase == groups.Booting || n.HasRoomFor(o.Resources)) {
 			r.Refusers = append(r.Refusers, n.Node)
 		} else if n != nil {
@@ -55,7 +55,8 @@ func (o *Order) podTerms(g *groups.Group) (all []v1.NodeSelectorTerm) {
 	for _, pod := range o.carried {
 		affinityOnly := &v1.Pod{Spec: v1.PodSpec{Affinity: pod.Spec.Affinity}}
 		terms := g.TermsIn(zones.PodTerms(affinityOnly), o.Zone)
-		// Pods with different terms share a node because its like suits them all. So the terms that it meets go first.
+		// Pods with different affinity share an order because the planned node suits them all. The function both may
+		// keep only the first term, so put first a term that the planned node meets.
 		if i := slices.IndexFunc(terms, func(t v1.NodeSelectorTerm) bool { return zones.MatchesAny([]v1.NodeSelectorTerm{t}, o.node.Node) }); i > 0 {
 			terms[0], terms[i] = terms[i], terms[0]
 		}
@@ -64,7 +65,7 @@ func (o *Order) podTerms(g *groups.Group) (all []v1.NodeSelectorTerm) {
 	return all
 }
 
-// Suits returns the test of whether a node is of the kind and size that the order asks for.
+// Suits returns a function that reports whether a node is of the kind and size that the order asks for.
 func (o *Order) Suits() func(*v1.Node) bool {
 	terms, asked := o.Group.TermsIn(o.carried[0].Terms, o.Zone), o.Resources
 	return func(node *v1.Node) bool {
@@ -72,8 +73,8 @@ func (o *Order) Suits() func(*v1.Node) bool {
 	}
 }
 
-// carries keeps a toleration that a group's taints need, or that all the pods have.
-// Any other could let the autoscaler answer with a node that only one of them tolerates.
+// carries reports whether the request should have the toleration: if one of its groups has a taint that needs it, or if
+// all its pods have it. Any other toleration could let the autoscaler add a node that only some of the pods tolerate.
 func (o *Order) carries(toleration v1.Toleration) bool {
 	return slices.ContainsFunc(o.Groups(), func(g *groups.Group) bool {
 		return slices.ContainsFunc(g.Taints, func(taint v1.Taint) bool { return toleration.ToleratesTaint(logr.Discard(), &taint, true) })
@@ -82,7 +83,8 @@ func (o *Order) carries(toleration v1.Toleration) bool {
 	})
 }
 
-// both returns terms that only nodes meet which meet a and b. Where the two differ, it settles on the first term of each.
+// both returns node selector terms that match only nodes which match both a and b. If a and b differ, it joins just the
+// first term of each, so the result may be narrower than their intersection.
 func both(a, b []v1.NodeSelectorTerm) []v1.NodeSelectorTerm {
 	switch {
 	case len(a) == 0:

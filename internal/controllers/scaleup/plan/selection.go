@@ -12,10 +12,11 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// selection is how a placeholder picks the nodes of one group.
+// selection is how a placeholder's node affinity selects the nodes of one group.
 type selection struct {
 	group *groups.Group
-	// requirements are on the labels that not all of the order's groups share, and on those of groups that must not answer.
+	// requirements select this group's labels that the order's other groups lack, and exclude the groups that must not
+	// deliver the node.
 	requirements []v1.NodeSelectorRequirement
 }
 
@@ -23,7 +24,8 @@ func (s selection) has(node *v1.Node) bool {
 	return s.group.Selects(node) && !slices.ContainsFunc(s.requirements, func(r v1.NodeSelectorRequirement) bool { return !zones.Matches(r, labels.Set(node.Labels)) })
 }
 
-// selectGroups returns the labels that all the order's groups share, and what else picks each of them.
+// selectGroups returns the labels that all the order's groups share, and the further requirements that select each
+// group.
 func (o *Order) selectGroups(catalog *groups.Catalog) (shared labels.Set, byGroup []selection) {
 	admitted := o.Groups()
 	shared = maps.Clone(o.Group.NodeLabels)
@@ -43,8 +45,10 @@ func (o *Order) selectGroups(catalog *groups.Catalog) (shared labels.Set, byGrou
 	return shared, byGroup
 }
 
-// exclusions keeps out the groups that are not admitted, though their nodes have all of g's labels.
-// It does so for those with one label more. Of several, it is not known which ones g's own nodes have too.
+// exclusions returns NotIn requirements against groups that are not admitted, but whose nodes have all of g's labels.
+// For example, if g has pool=web and another group has pool=web and spot=true, it returns "spot NotIn (true)".
+//
+// It handles only groups with exactly one more label. With more, it cannot know which of them g's own nodes also have.
 func exclusions(catalog *groups.Catalog, g *groups.Group, admitted []*groups.Group, zone string) (requirements []v1.NodeSelectorRequirement) {
 	values, excluded := map[string][]string{}, 0
 	for _, other := range catalog.Groups {
@@ -64,7 +68,8 @@ func exclusions(catalog *groups.Catalog, g *groups.Group, admitted []*groups.Gro
 	return requirements
 }
 
-// termsOf returns the node affinity that admits each of the selections, with the pods' own. It is nil if that leaves any node.
+// termsOf returns node affinity terms that admit each of the selections and include the pods' own affinity. It returns
+// nil if the terms would admit every node.
 func (o *Order) termsOf(byGroup []selection) (all []v1.NodeSelectorTerm) {
 	for _, s := range byGroup {
 		terms := o.podTerms(s.group)
@@ -81,8 +86,9 @@ func (o *Order) termsOf(byGroup []selection) (all []v1.NodeSelectorTerm) {
 	return all
 }
 
-// either adds a term. If one differs from it only in the values that it allows for one label, the two become one.
-// Karpenter takes the first term that it can meet, and chooses by its own weights and prices only within a term.
+// either adds a term to a list of ORed terms. If an existing term differs only in the values of one In requirement, the
+// two are merged. That matters to Karpenter, which takes the first term that it can meet, and chooses by weight and
+// price only within that term.
 func either(terms []v1.NodeSelectorTerm, added []v1.NodeSelectorRequirement) []v1.NodeSelectorTerm {
 	for _, term := range terms {
 		have := term.MatchExpressions

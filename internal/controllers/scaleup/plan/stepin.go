@@ -16,7 +16,7 @@ import (
 // An autoscaler knows prices, priorities, back-off, DaemonSets and devices, and zonewise does not.
 // So zonewise orders a node only where the autoscaler would get it wrong. This file has that rule.
 
-// misses returns what each kind of autoscaler would get wrong about the pod, among the others that wait.
+// misses returns what each kind of autoscaler would get wrong about the pod, given the other waiting pods.
 func (p *Pod) misses() demand.Misses {
 	misses := p.Demand.Stock.Misses
 	switch {
@@ -26,7 +26,8 @@ func (p *Pod) misses() demand.Misses {
 	case p.crowded:
 		misses.ClusterAutoscaler = "does not count how many disks a new node can attach"
 	case p.Declined:
-		// Its template for a group with no nodes may lack a label that the pod's disk requires. A placeholder has no disk.
+		// The autoscaler's template for an empty group may lack a label that the pod's volume requires. A placeholder
+		// has no volume, so it can succeed where the pod did not.
 		misses.ClusterAutoscaler = "has declined the pod itself"
 	}
 	return misses
@@ -46,13 +47,15 @@ func whyStepIn(g *groups.Group, misses demand.Misses, within zones.Set) string {
 	}
 }
 
-// canAim reports whether a node that the group's autoscaler adds for the zones will be in one of them.
+// canAim reports whether a node that the autoscaler adds to the group is sure to be in one of the zones. With one cloud
+// group across zones, that is so only if every zone of the group will do.
 func canAim(g *groups.Group, within zones.Set) bool {
 	return g.Method != v1alpha1.MethodWalk && g.Method != v1alpha1.MethodAWSLaunch || len(within.Among(g.Spec.Zones)) == len(g.Spec.Zones)
 }
 
-// findCrowds marks the pods that need more nodes than Cluster Autoscaler would count, and reports whether there are any.
-// It packs those that are left to the autoscaler onto new nodes, and looks for one that runs out of slots or bytes first.
+// findCrowds sets Pod.crowded on the pods that need more nodes than Cluster Autoscaler would count, and reports whether
+// there are any. It packs the pods that are left to the autoscaler onto trial nodes, and looks for a node that reaches
+// a volume limit before it runs out of CPU or memory.
 func (p *planner) findCrowds(pods []*Pod) (found bool) {
 	type trial struct {
 		node    *simulator.Node
@@ -86,7 +89,7 @@ func (p *planner) findCrowds(pods []*Pod) (found bool) {
 			}
 		}
 		if t.node == nil {
-			// Of a node whose size is not known, nobody can say what runs out first.
+			// If the node's size is unknown, so is what runs out first.
 			node, sized := p.Model.Planned(o.offer.Group, o.zone, "", false)
 			if !sized {
 				continue
@@ -104,27 +107,30 @@ func (p *planner) findCrowds(pods []*Pod) (found bool) {
 	return found
 }
 
-// isIgnored reports whether the group's autoscaler would add no node for the pod itself, if it saw it.
+// isIgnored reports whether the group's autoscaler would add no node for the pod itself, even if it saw the pod.
 //
-// A pod whose zone has failed is shown to autoscalers. Only if they ignore it may a placeholder go on asking in its place.
+// A pod whose zone has failed is visible to autoscalers. Its placeholder may stay only if they ignore the pod, or they
+// would add a node for each.
 func (p *planner) isIgnored(pod *Pod, g *groups.Group) bool {
 	stock := &pod.Demand.Stock
 	if g.Method == v1alpha1.MethodKarpenter {
 		return !pod.Spread.OnZones() && p.fitsByStock(pod)
 	}
-	// The template of a group across zones has one of them, and is a copy of any member.
+	// For a group across zones, Cluster Autoscaler copies its template from any one member, zone label included. So it
+	// cannot match the pod if the group has no member in the pod's zones.
 	unaimed := !canAim(g, stock.Zones) && !slices.ContainsFunc(g.Spec.Zones, func(zone string) bool { return stock.Zones.Has(zone) && p.hasMember.Has(Place{g.Name, zone}) })
 	return stock.NeedsPool || unaimed || !slices.ContainsFunc(pod.Eligibility.Zones, stock.Zones.Has) || p.fitsByStock(pod)
 }
 
-// stockLoad is what an autoscaler would seat on a node that exists.
+// stockLoad is what an autoscaler's simulation would add to an existing node.
 type stockLoad struct {
 	requests resources.Amounts
-	// solitary is set once it has a pod that may not share a node with its like.
+	// solitary is set once the node has a pod whose anti-affinity, host ports or spread may keep similar pods away.
 	solitary bool
 }
 
-// fitsByStock reports whether an autoscaler would find room for the pod on a node that exists, after the pods that were asked about before.
+// fitsByStock reports whether an autoscaler, which applies the stock scheduler's rules, would find room for the pod on
+// an existing node. The pods of earlier calls keep the room that they took.
 func (p *planner) fitsByStock(pod *Pod) bool {
 	fits, known := p.stockFits[pod]
 	if known {

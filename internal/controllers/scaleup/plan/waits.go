@@ -7,12 +7,13 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Two clocks run for a zone that a pod needs, each for the group's timeout.
+// Two clocks run for a zone that a pod needs. Each runs out after the group's timeout, and gives the zone a failure.
 //
-// The pod's deadline runs from when it first needs the zone, whatever the obstacle. When it has passed, the pod's spread stops
-// waiting for the zone. The obstacle may be the namespace's own, such as a cap, so this holds for that namespace only.
+// The pod's deadline (DeadlinePassed) runs from when the pod first needs the zone, whatever keeps it from getting a
+// node. Afterwards the pod's spread stops waiting for the zone. The cause may lie with the namespace, such as one of
+// its caps, so the failure applies to that namespace only.
 //
-// The zone's clock runs while a node is expected there. When it has run out, the zone is at fault.
+// The zone's clock (Timeout) runs only while a node is expected there. If it runs out, the zone is at fault.
 
 type waitKey struct {
 	offer  *groups.Offer
@@ -44,8 +45,8 @@ func (p *planner) runDeadlines(pod *Pod) {
 	}
 }
 
-// endHopelessWaits ends the pod's wait for the groups that their caps keep from being asked, in a zone where a request was turned down.
-// No group there is left to deliver.
+// endHopelessWaits ends the pod's deadline at once in a zone where one group's request was turned down and other groups
+// are at their caps. Those groups cannot deliver either, so waiting for their timeout would gain nothing.
 func (p *planner) endHopelessWaits(pod *Pod, candidates *candidateSet) {
 	isTurnedDown := func(o *option) bool {
 		return o.failure != nil && (o.failure.Reason == v1alpha1.FailureDeclined || o.failure.Reason == v1alpha1.FailureCloudRefused)
@@ -62,15 +63,16 @@ func (p *planner) endHopelessWaits(pod *Pod, candidates *candidateSet) {
 	}
 }
 
-// waitForNode runs the zone's clock, unless the fault is on our side.
+// waitForNode runs the zone's clock, unless zonewise is unable to make requests there, which is not the zone's fault.
 func (p *planner) waitForNode(pod *Pod, o *option) {
 	if o.trouble == "" {
 		p.wait(pod, waitKey{offer: o.offer, zone: o.zone, reason: v1alpha1.FailureTimeout}, func() groups.FailureScope { return p.blamed(pod, o) })
 	}
 }
 
-// waitUnasked runs the clocks of the zones where a node is expected with no request. That is the one zone of a pod which
-// is left to others, and with stalled set, any zone where the group can add no node.
+// waitUnasked runs the zone's clock where the pod waits although it has no request. There are two cases. The pod is
+// left to the autoscaler and can use only one zone. Or stalled is set, and the group can add no node to the zone
+// because it is at its maxNodes or its walk is halted.
 func (p *planner) waitUnasked(pod *Pod, candidates *candidateSet, stalled bool) {
 	for _, o := range candidates.options {
 		if o.isOpen() && (o.why == "" && len(candidates.byZone) == 1 || o.why != "" && stalled && (o.halted != "" || p.budget.isFull(o))) {
@@ -79,14 +81,14 @@ func (p *planner) waitUnasked(pod *Pod, candidates *candidateSet, stalled bool) 
 	}
 }
 
-// blamed returns the pods for which the option's zone turns Unavailable if it fails this one.
+// blamed returns the scope of the failure that the option's zone gets if it delivers no node for this pod.
 //
-// That is all pods, if this one fits the group's known nodes and asks for nothing unusual. Otherwise the pod may
-// be at fault, and it is only those that are at least as large and as narrow.
+// If the pod fits the group's known nodes and has no unusual constraints, the failure applies to all pods. Otherwise
+// the pod itself may be the cause, so it applies only to pods that are at least as large and as constrained.
 func (p *planner) blamed(pod *Pod, o *option) groups.FailureScope {
 	scope := o.offer.Scope
 	if pod.topology != "" || pod.Refuses != nil {
-		return scope // No scope says what is odd about it, so it speaks for its own namespace only.
+		return scope // A scope cannot express these constraints, so keep the failure to the pod's namespace.
 	}
 	scope.Namespace = ""
 	node, known := p.typical[o.place()]
@@ -94,7 +96,7 @@ func (p *planner) blamed(pod *Pod, o *option) groups.FailureScope {
 		node, _ = p.Model.Planned(o.offer.Group, o.zone, "", false)
 		p.typical[o.place()] = node
 	}
-	// An autoscaler that has declined the pod for its size knows the group's nodes better.
+	// If the autoscaler has declined the pod as too large, trust it over our own idea of the group's node size.
 	tooLarge := o.failure != nil && o.failure.Reason == v1alpha1.FailureDeclined && len(o.failure.Size) > 0
 	if len(scope.Choices) > 0 || tooLarge || !node.IsKnownToHave(pod.Need.Size()) || p.Model.Filter(pod.Pod, node).Refuses() {
 		return scope
@@ -102,14 +104,14 @@ func (p *planner) blamed(pod *Pod, o *option) groups.FailureScope {
 	return groups.FailureScope{Drivers: scope.Drivers}
 }
 
-// Blame is who is affected if a group fails a request in its zone.
+// Blame says which pods a failure applies to, if a group fails to deliver a request's node.
 type Blame struct {
 	Group string
-	// Scope is as a Wait's. Sized is the same, if the autoscaler says that the pod is too large.
+	// Scope is the scope of the failure. Sized is used instead if the autoscaler says that the pod is too large.
 	Scope, Sized groups.FailureScope
 }
 
-// blamesOf returns those of all the order's groups, for each kind of pod that it carries.
+// blamesOf returns a Blame for each of the order's groups and each kind of pod that the order carries.
 func (p *planner) blamesOf(order *Order) (blames []Blame) {
 	var seen []*groups.Offer
 	for _, c := range order.carried {

@@ -1,5 +1,4 @@
-// Package asg connects to EC2 Auto Scaling, for the AWSLaunch method and for
-// discovery. It imports the AWS SDK, and nothing from this module.
+// Package asg connects to EC2 Auto Scaling, for the AWSLaunch method and for discovery.
 package asg
 
 import (
@@ -24,14 +23,14 @@ type Connection struct {
 	client *autoscaling.Client
 }
 
-// Client returns a client that has a region and credentials, from the SDK's default chain.
-// It makes one attempt per call: its callers retry, and must know what each attempt came to.
+// Client returns a client that has a region and credentials, from the SDK's default chain. The client does not retry.
+// Its callers do, because they must know the result of each attempt.
 func (c *Connection) Client(ctx context.Context) (*autoscaling.Client, error) {
 	client, err := c.load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// Credentials are cached. Asking for them here tells their absence from a call that failed.
+	// Credentials are cached, so this is cheap. It gives missing credentials their own error, apart from a failed call.
 	if _, err := client.Options().Credentials.Retrieve(ctx); err != nil {
 		return nil, fmt.Errorf("no AWS credentials: give the scheduler's service account an IAM role, by EKS Pod Identity or IRSA: %w", err)
 	}
@@ -90,7 +89,7 @@ func mixesMarkets(policy *types.MixedInstancesPolicy) bool {
 	return someSpot && (*percent > 0 || aws.ToInt32(base) > 0)
 }
 
-// Denied reports whether AWS rejected a call for who made it.
+// Denied reports whether AWS rejected a call for lack of valid credentials or permissions.
 func Denied(err error) bool {
 	var response interface{ HTTPStatusCode() int }
 	if errors.As(err, &response) && response.HTTPStatusCode() == http.StatusForbidden {

@@ -15,15 +15,17 @@ import (
 )
 
 const (
-	// rest follows each pass, and grows with its cost, which leaves the CPU to scheduling.
+	// After each pass the explainer rests for restFactor times as long as the pass took, and at least leastRest. That
+	// leaves the CPU to scheduling.
 	leastRest  = 100 * time.Millisecond
 	restFactor = 9
 	// recheck is the longest time between two passes.
 	recheck = 10 * time.Second
 )
 
-// explainer tells the waiting pods what they need. It also wakes those that fit by now for
-// a reason that the queue has no event for, such as a hold on a pool or a deadline that has run out.
+// explainer stands in for the scale-up controller: it publishes what each waiting pod needs, but orders nothing. It
+// also activates the pods that have come to fit for a reason that the scheduling queue has no event for, such as the
+// end of a hold on a storage pool, or of a deadline.
 type explainer struct {
 	shared   *shared.State
 	cluster  *simulator.Cluster
@@ -41,7 +43,8 @@ func newExplainer(state *shared.State, attempts *pending.Store, writer *podstatu
 	}
 }
 
-// rejected never blocks. The attempt has no condition, since the stock failure handler writes that.
+// rejected records a failed attempt and asks for a pass. It never blocks. The attempt has no condition, since the stock
+// failure handler writes that.
 func (e *explainer) rejected(pod *v1.Pod) {
 	e.attempts.Record(pod, pending.Attempt{})
 	select {
@@ -53,7 +56,8 @@ func (e *explainer) rejected(pod *v1.Pod) {
 func (e *explainer) run(ctx context.Context) {
 	ticks := time.Tick(recheck)
 	for {
-		// A pod that a rule unknown to zonewise rejects seems to fit. Waking it after each rejection would never end.
+		// Activate pods only on a tick. A pod that some other plugin rejects still seems to fit, and activating it
+		// after each rejection would loop for ever.
 		wake := false
 		select {
 		case <-ctx.Done():

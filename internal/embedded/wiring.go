@@ -1,5 +1,6 @@
-// Package embedded wires the plugins inside a scheduler that is not zonewise's own. It has only what
-// the framework hands to any plugin, so it orders no nodes, and writes nothing but pods' annotations and events.
+// Package embedded connects zonewise's plugins when another scheduler imports them. There it has only what the
+// framework gives to any plugin. So it orders no nodes, and writes nothing but the annotations and events of waiting
+// pods.
 package embedded
 
 import (
@@ -43,7 +44,7 @@ func New(state *shared.State) *Wiring {
 	return &Wiring{shared: state, handles: map[string]fwk.Handle{}}
 }
 
-// Connect returns the factory, with the wiring added.
+// Connect wraps a plugin's factory, so that the first plugin to be built also sets up what the plugins share.
 func (w *Wiring) Connect(factory frameworkruntime.PluginFactory) frameworkruntime.PluginFactory {
 	return func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 		if w.handles[handle.ProfileName()] = handle; w.live == nil {
@@ -55,7 +56,8 @@ func (w *Wiring) Connect(factory frameworkruntime.PluginFactory) frameworkruntim
 	}
 }
 
-// prepare adds zonewise's informers to the scheduler's. All profiles share what it takes from the handle.
+// prepare adds zonewise's informers to the scheduler's. It runs once, with the first profile's handle, since the
+// clients and informers that it uses are the same for all profiles.
 func (w *Wiring) prepare(ctx context.Context, handle fwk.Handle) error {
 	if err := errors.Join(upstream.CheckGates(utilfeature.DefaultFeatureGate), access.CheckCRDs(handle.ClientSet().Discovery())); err != nil {
 		return err
@@ -75,7 +77,8 @@ func (w *Wiring) prepare(ctx context.Context, handle fwk.Handle) error {
 	custom.WaitForCacheSync(ctx.Done())
 	metrics.Register()
 
-	// Only the leader runs scheduling cycles, and by then every plugin has added its arguments to the shared.State.
+	// Start in the first scheduling cycle. Only the leader runs cycles, and by then every plugin has added its
+	// arguments to the shared.State.
 	start := sync.OnceValue(func() error { return w.start(ctx, handle) })
 	w.shared.Embedded = &shared.Embedded{
 		ProfileBuilt: func(profile string) error { return upstream.CheckProfile(w.handles[profile]) },

@@ -1,5 +1,6 @@
-// Package pending is the hand-off from the scheduler to the controller: what the scheduler found when it last tried each pod.
-// Only the scheduler writes to it, and nothing that the controller decides comes back through it. It imports cluster.
+// Package pending passes the result of each pod's last failed scheduling attempt from the scheduler to the controllers.
+// Data flows one way: only the scheduler records attempts, and no decision of a controller comes back through this
+// package.
 package pending
 
 import (
@@ -11,13 +12,14 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// Attempt is what the scheduler has found of a pod, in this process.
+// Attempt is the result of this process's last failed attempt to schedule a pod.
 type Attempt struct {
 	// Count is the number of failed attempts.
 	Count int
-	// Condition is the one that stock would have written after the last. It is nil if stock has written it.
+	// Condition is the PodScheduled condition that the stock failure handler would have written. It is nil if that
+	// handler ran and wrote it itself.
 	Condition *v1.PodCondition
-	// Erred is set if the last ended in an error, such as a failed binding, and not in a refusal.
+	// Erred is set if the attempt ended in an error, such as a failed binding, and not because no node fits.
 	Erred bool
 	// Nominated is the node that preemption has nominated the pod for, which its status may not show yet.
 	Nominated string
@@ -36,11 +38,11 @@ func NewStore(view *cluster.View) *Store {
 	return &Store{view: view, attempts: map[types.UID]Attempt{}}
 }
 
-// Record takes a failed attempt, and sets its Count.
+// Record stores a failed attempt, and sets its Count.
 func (s *Store) Record(pod *v1.Pod, attempt Attempt) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The pod may have gone while it was tried, and then no change would come to remove its entry.
+	// The pod may have been deleted during the attempt, and then no later pod event would remove its entry.
 	if s.view.IsUnbound(pod) {
 		attempt.Count = s.attempts[pod.UID].Count + 1
 		s.attempts[pod.UID] = attempt
@@ -54,7 +56,7 @@ func (s *Store) Of(pod *v1.Pod) Attempt {
 	return s.attempts[pod.UID]
 }
 
-// Changed takes a change to a pod. Before is nil for a new one, and after for one that has gone.
+// Changed handles a pod event. The argument before is nil for a new pod, and after is nil for a deleted one.
 func (s *Store) Changed(before, after *v1.Pod) {
 	if before == nil {
 		return

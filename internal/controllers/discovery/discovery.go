@@ -1,10 +1,9 @@
-// Package discovery keeps NodeGroups in step with what a cluster already states
-// about its autoscaler's groups. Package draft says what each group should be;
-// this one decides which NodeGroups are its own to create, change and delete.
+// Package discovery creates and updates NodeGroups from the autoscaler's own groups: Karpenter NodePools, Cluster API
+// objects and Auto Scaling groups. Package draft says what each NodeGroup should be. This package decides which
+// NodeGroups it owns, and creates, updates and deletes those.
 //
-// Sources are polled, not watched: they change rarely, and a reading either is
-// whole or fails, so an absent or failing source can never look like an empty one.
-// It imports the API, the metrics, draft, and the AWS connection.
+// Sources are polled, not watched. They change rarely, and a poll either returns everything or fails, so a missing or
+// failing source is never mistaken for an empty one, whose NodeGroups would be deleted.
 package discovery
 
 import (
@@ -25,7 +24,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// passTimeout keeps a source that hangs from going unreported.
+// passTimeout turns a source that hangs into an error, so that it is logged and counted.
 const passTimeout = 2 * time.Minute
 
 // Run keeps NodeGroups in step with the chosen sources until ctx ends. Call it on the leader only.
@@ -56,7 +55,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 // reader returns a draft for every group of a source, or an error.
 type reader func(context.Context) ([]draft.Draft, error)
 
-// keeper keeps the NodeGroups of one source.
+// keeper syncs the NodeGroups of one source.
 type keeper struct {
 	source Source
 	read   reader
@@ -66,7 +65,7 @@ type keeper struct {
 }
 
 func (k *keeper) pass(ctx context.Context) {
-	// Touched on every pass, so that the series starts at zero and its first rise shows.
+	// Create the series even if nothing fails, so that it starts at zero and rate() sees its first increase.
 	failures := metrics.DiscoveryErrors.WithLabelValues(string(k.source))
 	limited, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()

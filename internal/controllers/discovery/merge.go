@@ -10,11 +10,11 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// merge moves live from what the source said last to what it says next. A field
-// that a user has changed or removed no longer equals last, and stays as it is.
+// merge is a three-way merge: it applies to live what has changed in the source between last and next. A field that a
+// user has edited or removed no longer equals last, and stays as it is.
 //
-// Server-side apply cannot do this: removing a zone or a label is no conflict
-// there, so the next apply would put it back.
+// Server-side apply cannot do this. A user's removal of a zone or a label is not a conflict there, so the next apply
+// would put it back.
 func merge(live, last, next *v1alpha1.NodeGroupSpec) {
 	followSet(&live.Zones, last.Zones, next.Zones)
 	followKeys(&live.Labels, last.Labels, next.Labels)
@@ -26,6 +26,7 @@ func merge(live, last, next *v1alpha1.NodeGroupSpec) {
 	follow(&live.ScaleUp.AutoScalingGroup, last.ScaleUp.AutoScalingGroup, next.ScaleUp.AutoScalingGroup)
 }
 
+// follow sets live to next, unless a user has changed it from last.
 func follow[T any](live *T, last, next T) {
 	if equality.Semantic.DeepEqual(*live, last) {
 		*live = next
@@ -55,7 +56,7 @@ func followKeys[K comparable, V any](live *map[K]V, last, next map[K]V) {
 	*live = merged
 }
 
-// entry tells an absent key, for which it returns nil, from an empty value.
+// entry returns a pointer to the key's value, or nil, so that an absent key differs from an empty value.
 func entry[K comparable, V any](m map[K]V, key K) *V {
 	if value, present := m[key]; present {
 		return &value

@@ -113,7 +113,7 @@ func (o *Options) sources() []Source {
 	return sources
 }
 
-// tag matches any value when its own is empty, as in Cluster Autoscaler's flag.
+// tag is one entry of --discover-aws-tags. An empty value matches any value, as in Cluster Autoscaler's flag.
 type tag struct{ key, value string }
 
 func (o *Options) tags() []tag {

@@ -14,7 +14,7 @@ import (
 
 // record is the value of v1alpha1.AnnotationDiscovered.
 type record struct {
-	// Name tells the group from a user's copy of it, which has the same marks.
+	// Name tells the discovered group from a user's copy of it, which has the same label and annotation.
 	Name   string                 `json:"name"`
 	Origin string                 `json:"origin"`
 	Spec   v1alpha1.NodeGroupSpec `json:"spec"`
@@ -30,14 +30,14 @@ func recordOf(group *v1alpha1.NodeGroup) (record, bool) {
 	return r, err == nil && r.Name == group.Name
 }
 
-// changes bring one source's NodeGroups in step with it.
+// changes are the writes that make one source's NodeGroups match it, and the problems found on the way.
 type changes struct {
 	create, update, remove []*v1alpha1.NodeGroup
 	warnings               []string
 	errs                   []error
 }
 
-// plan compares a whole reading of a source with all NodeGroups.
+// plan compares all of a source's drafts with the existing NodeGroups, and returns the changes to make.
 func plan(source Source, drafts []draft.Draft, existing []*v1alpha1.NodeGroup) changes {
 	var handWritten []*v1alpha1.NodeGroup
 	owned := map[string]*v1alpha1.NodeGroup{}
@@ -69,7 +69,7 @@ func plan(source Source, drafts []draft.Draft, existing []*v1alpha1.NodeGroup) c
 	return c
 }
 
-// keep plans for one draft. Its group is nil when there is none yet.
+// keep adds the change that one draft needs, if any. The group is nil if the NodeGroup does not exist yet.
 func (c *changes) keep(source Source, d *draft.Draft, group *v1alpha1.NodeGroup) error {
 	if d.Err != nil {
 		return d.Err

@@ -17,21 +17,22 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// A pod's events of one reason follow each other at once at first. The pause
-// then doubles, so that numbers which keep changing do not flood the API server.
+// The first event of each reason on a pod is sent at once. The pause before the next then doubles each time, so that a
+// message with a changing number in it does not flood the API server.
 const (
 	firstPause   = 250 * time.Millisecond
 	longestPause = 5 * time.Minute
 	maxMessage   = 1000
 )
 
+// telling is the last event of one reason that was sent for a pod, and the pause before the next.
 type telling struct {
 	message string
 	at      time.Time
 	pause   time.Duration
 }
 
-// tell reports the sentences of the pod's verdict that it has not been told yet.
+// tell sends an event for each sentence of the pod's verdict that has not been sent yet.
 func (w *Writer) tell(ctx context.Context, pod *v1.Pod) error {
 	w.mu.Lock()
 	e := w.entries[pod.UID]
@@ -42,7 +43,7 @@ func (w *Writer) tell(ctx context.Context, pod *v1.Pod) error {
 	sentences := e.verdict.Sentences
 	w.mu.Unlock()
 
-	// Only the worker that holds the pod's name uses e.told.
+	// e.told needs no lock: the work queue gives a pod to one worker at a time.
 	for reason, told := range e.told {
 		if !slices.ContainsFunc(sentences, func(s demand.Sentence) bool { return s.Reason == reason }) {
 			told.message = ""
@@ -74,6 +75,7 @@ func (w *Writer) tell(ctx context.Context, pod *v1.Pod) error {
 	return nil
 }
 
+// notice is an event about a NodeGroup that has yet to be sent.
 type notice struct {
 	about    v1.ObjectReference
 	sentence demand.Sentence
@@ -81,7 +83,8 @@ type notice struct {
 
 const maxNotices = 4096
 
-// Announce reports an event about a NodeGroup. It never blocks, and may lose the event: the group's status says the same.
+// Announce sends an event about a NodeGroup. It never blocks, and drops the event if too many are queued. The group's
+// status has the same information.
 func (w *Writer) Announce(about v1.ObjectReference, s demand.Sentence) {
 	select {
 	case w.notices <- notice{about, s}:

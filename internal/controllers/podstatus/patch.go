@@ -14,7 +14,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// podPatch holds the pod's version, so that it cannot land on a pod that was bound meanwhile.
+// podPatch includes the pod's resourceVersion, so that the patch fails if the pod has been bound in the meantime.
 type podPatch struct {
 	Metadata struct {
 		ResourceVersion string             `json:"resourceVersion"`
@@ -25,8 +25,8 @@ type podPatch struct {
 	} `json:"status,omitzero"`
 }
 
-// patch writes annotations and condition in one go. The status subresource takes both,
-// which spares the scheduler the right to change pods' specs.
+// patch writes the pod's annotations and its condition in one call. The status subresource accepts both, so the
+// scheduler needs no permission to change pods' specs.
 func (w *Writer) patch(ctx context.Context, pod *v1.Pod) (wrote bool, err error) {
 	w.mu.Lock()
 	var e entry
@@ -38,7 +38,7 @@ func (w *Writer) patch(ctx context.Context, pod *v1.Pod) (wrote bool, err error)
 
 	attempt := w.attempts.Of(pod)
 	if w.view.Nodes.Get(attempt.Nominated) == nil {
-		// The controller plans for such a pod as for any other.
+		// The nominated node is gone, so the controller plans for this pod as for any other.
 		attempt.Nominated = ""
 	}
 

@@ -18,7 +18,8 @@ func newQueue() workqueue.TypedRateLimitingInterface[types.NamespacedName] {
 		})
 }
 
-// turns is a queue in which namespaces take turns, so that a flood in one does not keep another's pod without a reason.
+// turns is a queue in which namespaces take turns, so that a flood of pods in one does not delay the condition of a pod
+// in another.
 type turns struct {
 	namespaces []string
 	names      map[string][]string

@@ -1,6 +1,6 @@
-// Package podstatus writes what a waiting pod shows: its PodScheduled condition,
-// its annotations and its events. It is their only writer, works off the scheduling
-// loop, and writes only what has changed. It imports the API, cluster, demand and pending.
+// Package podstatus writes what users and autoscalers see on a waiting pod: its PodScheduled condition, and zonewise's
+// annotations and events. It is their only writer. It runs outside the scheduling loop, and writes only what has
+// changed.
 package podstatus
 
 import (
@@ -24,14 +24,17 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// VerdictsLast is how long verdicts hold after the controller has last confirmed them. Then every waiting pod gets stock's condition.
+// VerdictsLast is how long verdicts stay valid after the controller last confirmed them. After that, every waiting pod
+// gets the reason Unschedulable, as under the stock scheduler.
 const VerdictsLast = time.Minute
 
-// Verdict is what the controller has found of a pod.
+// Verdict is what the controller wants a waiting pod to show.
 type Verdict struct {
+	// Needed and Reason are the values of the needed-zones and needed-reason annotations.
 	Needed []string
 	Reason v1alpha1.NeededReason
-	// Covered turns the reason Unschedulable into WaitingForNode.
+	// Covered hides the pod from autoscalers, by giving its condition the reason WaitingForNode instead of
+	// Unschedulable.
 	Covered   bool
 	Sentences []demand.Sentence
 	// EventsOnly is set for another scheduler's pod, whose condition and annotations are not ours.
@@ -43,10 +46,11 @@ func (v *Verdict) equal(other *Verdict) bool {
 		slices.Equal(v.Needed, other.Needed) && slices.Equal(v.Sentences, other.Sentences)
 }
 
-// Writer joins the scheduler's attempts with the controller's verdicts.
+// Writer combines the scheduler's failed attempts with the controller's verdicts, and writes the result to the pods.
 //
-// A pod's first condition waits for its first verdict, so a pod that gets a request is never Unschedulable in between.
-// But the Writer does not depend on the controller: while that gives no verdicts, autoscalers see every pod, as under stock.
+// It writes a pod's first condition only once the pod has a verdict. So a pod that gets a request is never briefly
+// Unschedulable, which an autoscaler could act on. If the controller stalls for VerdictsLast, the Writer makes every
+// waiting pod Unschedulable, so that autoscalers work as under the stock scheduler.
 type Writer struct {
 	view     *cluster.View
 	client   kubernetes.Interface
@@ -58,14 +62,14 @@ type Writer struct {
 
 	mu      sync.Mutex
 	entries map[types.UID]*entry
-	// confirmed is when the controller last finished a round, and expired is set once that is VerdictsLast ago.
+	// confirmed is when the controller last finished a round. expired is set once VerdictsLast has passed since then.
 	confirmed time.Time
 	expired   bool
 }
 
 type entry struct {
 	verdict *Verdict
-	// wroteOver is a version of the pod that a write has replaced, and that the view may still show.
+	// wroteOver is the resourceVersion that our last patch replaced. The informer may still show that version.
 	wroteOver string
 	told      map[v1alpha1.EventReason]*telling
 }
@@ -78,7 +82,8 @@ func NewWriter(view *cluster.View, client kubernetes.Interface, attempts *pendin
 	}
 }
 
-// entryOf returns nil for a pod that no longer waits, since no change would come to remove its entry.
+// entryOf returns the pod's entry, which it creates if needed. It creates none for a pod that no longer waits, since no
+// later pod event would remove it. The caller must hold mu.
 func (w *Writer) entryOf(pod *v1.Pod) *entry {
 	if w.entries[pod.UID] == nil && w.view.IsUnbound(pod) {
 		w.entries[pod.UID] = &entry{told: map[v1alpha1.EventReason]*telling{}}
@@ -90,7 +95,8 @@ func (w *Writer) enqueue(pod *v1.Pod) {
 	w.queue.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
 }
 
-// Attempted says that the pod has a new attempt, whose condition is the Writer's to write.
+// Attempted tells the Writer that the scheduler has failed to place the pod again, so that its condition may need
+// writing.
 func (w *Writer) Attempted(pod *v1.Pod) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -109,7 +115,7 @@ func (w *Writer) Publish(pod *v1.Pod, verdict *Verdict) {
 	}
 }
 
-// Confirm says that every waiting pod has its verdict, and that these are current.
+// Confirm tells the Writer that the controller has finished a round, so that all published verdicts are current.
 func (w *Writer) Confirm() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -117,7 +123,7 @@ func (w *Writer) Confirm() {
 	w.setExpired(false)
 }
 
-// Silence returns how long the controller has confirmed no verdicts. It is 0 before Run.
+// Silence returns the time since the last Confirm. It is 0 before Run.
 func (w *Writer) Silence() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -139,7 +145,7 @@ func (w *Writer) setExpired(expired bool) {
 	}
 }
 
-// expire has the pods shown to autoscalers whenever the controller has been silent for VerdictsLast.
+// expire makes the waiting pods visible to autoscalers whenever the controller has not called Confirm for VerdictsLast.
 func (w *Writer) expire(ctx context.Context) {
 	for {
 		w.mu.Lock()
@@ -158,7 +164,8 @@ func (w *Writer) expire(ctx context.Context) {
 	}
 }
 
-// Watch keeps the Writer and its attempts current as pods change. A pod is ours if the Writer may write its annotations.
+// Watch keeps the Writer and its attempts current as pods change. The function isOurs reports whether the Writer may
+// write a pod's annotations.
 func (w *Writer) Watch(live *cluster.Live, isOurs func(*v1.Pod) bool) error {
 	return live.OnChange(cluster.Pod, func(before, after metav1.Object) {
 		was, _ := before.(*v1.Pod)
@@ -210,7 +217,7 @@ func (w *Writer) work(ctx context.Context) bool {
 	}
 	wrote, err := w.patch(ctx, pod)
 	if wrote {
-		// Its events wait their turn, so that in a flood every pod first gets a reason.
+		// Send the pod's events on a later turn, so that in a flood of pods each gets its condition first.
 		w.queue.Add(name)
 	} else if err == nil {
 		err = w.tell(ctx, pod)

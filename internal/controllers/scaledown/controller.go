@@ -14,18 +14,19 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// The Controller takes a step at most every stepEvery. After a simulation it waits restFactor times as long as that
-// took before the next, which leaves the CPU to scheduling. longestRest is well within Cluster Autoscaler's ten minutes.
+// The Controller takes a step at most every stepEvery. After a simulation it rests for restFactor times as long as that
+// took, which leaves the CPU to scheduling. longestRest is well within the ten minutes for which Cluster Autoscaler, by
+// default, must find a node unneeded before it removes it.
 const (
 	stepEvery   = time.Second
 	restFactor  = 49
 	longestRest = 2 * time.Minute
 )
 
-// resyncEvery brings a step though nothing has changed, because the end of a node's driverGrace is no event.
+// resyncEvery forces a step even if nothing has changed, because no event signals the end of a node's driverGrace.
 const resyncEvery = 5 * time.Minute
 
-// Controller keeps the nodes' marks in line with the cluster. Changed and Await may be called from any goroutine.
+// Controller adds and removes the nodes' scale-down marks. Changed and Await may be called from any goroutine.
 type Controller struct {
 	nodes     NodePatcher
 	cluster   *simulator.Cluster
@@ -37,7 +38,8 @@ type Controller struct {
 	mu      sync.Mutex
 	awaited sets.Set[string]
 
-	// needed is the result of the last simulation, and rested is when the next may start. Both belong to Run.
+	// needed is the result of the last simulation, and rested is when the next may start. Only Run's goroutine uses
+	// them.
 	needed reasons
 	rested time.Time
 }
@@ -47,7 +49,7 @@ func New(nodes NodePatcher, cluster *simulator.Cluster, clock clock.Clock, profi
 	return &Controller{nodes: nodes, cluster: cluster, clock: clock, profileOf: profileOf, changed: make(chan struct{}, 1)}
 }
 
-// Changed has the marks worked out again. It never blocks.
+// Changed asks the Controller to work out the marks again. It never blocks.
 func (g *Controller) Changed() {
 	select {
 	case g.changed <- struct{}{}:
@@ -55,8 +57,9 @@ func (g *Controller) Changed() {
 	}
 }
 
-// Await keeps the nodes that pods wait for. One that is Ready before its CSI driver looks empty to an autoscaler.
-// No mark is removed before the first call, because a new leader does not know these nodes yet.
+// Await sets the nodes to mark because pods wait for them. A node that is Ready before its CSI driver has started looks
+// empty to an autoscaler, which could remove it. No mark is removed before the first call, because a new leader does
+// not know these nodes yet.
 func (g *Controller) Await(nodes sets.Set[string]) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -86,8 +89,9 @@ func (g *Controller) Run(ctx context.Context) {
 	}
 }
 
-// step reports whether it has left nothing to do. While the Controller rests from a simulation,
-// it still adds the marks that need none, but it removes no mark on the strength of an old result.
+// step updates the marks once, and reports whether nothing is left to do. While the Controller rests after a
+// simulation, step reuses that simulation's result. It then adds marks but removes none, since the result may be out of
+// date.
 func (g *Controller) step(ctx context.Context) (done bool) {
 	g.mu.Lock()
 	awaited := g.awaited

@@ -14,7 +14,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// walkedNodes returns the nodes that a walk in progress has bought. Were those removed, the cloud's balancing would start over.
+// walkedNodes returns the nodes that a walk in progress has bought in other zones. If they were removed, the cloud's
+// balancing would fill those zones again, and the walk would never reach its own.
 func walkedNodes(m *simulator.Model) reasons {
 	walked := reasons{}
 	for _, g := range m.Catalog.Groups {
@@ -73,7 +74,8 @@ func keepersOf(m *simulator.Model) reasons {
 	return keepers
 }
 
-// keeper prefers a usable node, then one that is marked already, then the first by name.
+// keeper returns the group's node to keep in the zone, or nil. It prefers a usable node, then one that is already
+// marked, then the first by name.
 func keeper(m *simulator.Model, g *groups.Group, zone string) *v1.Node {
 	var best *v1.Node
 	bestRank := 0

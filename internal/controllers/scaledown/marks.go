@@ -18,7 +18,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// The autoscalers' annotations against the removal of a node.
+// The annotations that stop each autoscaler from removing a node.
 const (
 	clusterAutoscalerMark = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	karpenterMark         = "karpenter.sh/do-not-disrupt"
@@ -42,8 +42,8 @@ func markOf(g *groups.Group) string {
 	return clusterAutoscalerMark
 }
 
-// apply marks the wanted nodes. It then removes the other marks, if it may and every new one is in place:
-// a node is often free to go only because its pods now count on another.
+// apply marks the wanted nodes. It then removes the other marks, but only if mayRemove is set and every new mark is in
+// place. A node is often safe to remove only because its pods can move to a newly marked one.
 func (g *Controller) apply(ctx context.Context, m *simulator.Model, wanted reasons, mayRemove bool) error {
 	logger := klog.FromContext(ctx)
 	var errs []error
@@ -91,7 +91,9 @@ func whyUnwanted(m *simulator.Model, node *v1.Node) string {
 	}
 }
 
-// changesFor returns the annotations to change, with nil for one to remove. A mark that another has set is left alone.
+// changesFor returns the annotations to change, with nil for one to remove. The arguments have and want are annotation
+// keys: the mark that zonewise has set, and the one that the node should have. A mark that someone else has set is left
+// alone.
 func changesFor(node *v1.Node, have, want string) map[string]*string {
 	changes := map[string]*string{}
 	if have != "" && have != want {

@@ -1,9 +1,11 @@
-// Package scaledown marks nodes against scale-down. An autoscaler simulates a removal with
-// stock rules, so it may evict a pod for which zonewise then has to order a node again.
+// Package scaledown stops autoscalers from removing nodes that zonewise would have to order again. It does so with a
+// mark: the autoscaler's own annotation against scale-down. An autoscaler simulates a removal with the stock
+// scheduler's rules. So it may, for example, evict a pod in the belief that it fits on a node where a VolumeLimit
+// refuses it.
 //
-// The package simulates a consolidation with zonewise's rules, and marks the remaining nodes
-// that hold or would receive such a pod. The autoscaler may then remove all the others at
-// once. It imports the API, metrics, fit and the rules below that.
+// The package simulates a consolidation with zonewise's rules, and marks the remaining nodes that hold or would receive
+// such a pod. The autoscaler can then safely remove all the others at once. The package also marks one node in each of
+// a group's keepZones, the nodes of a walk in progress, and Ready nodes on which pods wait for a CSI driver.
 package scaledown
 
 import (
@@ -24,13 +26,14 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// ProfileOf returns the profile of a pod that may order nodes, or false.
+// ProfileOf returns a pod's scheduling profile, and whether zonewise may order nodes for the pod.
 type ProfileOf func(*v1.Pod) (simulator.Profile, bool)
 
 // reasons says, by node name, why each node is to be marked.
 type reasons map[string]string
 
-// neededNodes returns the nodes to mark for needs that stock rules hide. It counts on the keepers to stay.
+// neededNodes returns the nodes to mark because a pod needs them for a reason that the stock rules do not show. It
+// assumes that the keepers, which are the nodes kept for keepZones, will stay.
 func neededNodes(m *simulator.Model, profileOf ProfileOf, keepers reasons) reasons {
 	if len(m.Catalog.Groups) == 0 {
 		return nil
@@ -44,7 +47,8 @@ func neededNodes(m *simulator.Model, profileOf ProfileOf, keepers reasons) reaso
 	if hidesLimit {
 		maps.Copy(s.limited, limitedPods(m, profileOf, keepers))
 	}
-	// The order matters: a zone needs no further mark once it has a node that stays, and stock then knows that zone.
+	// The order of the reasons matters. Once a zone has one node that stays, the stock rules count that zone, and it
+	// needs no further mark.
 	needed := reasons{}
 	for _, why := range []func(*node, *v1.Pod) string{s.limitReason, s.zoneReason, s.spreadReason} {
 		for _, n := range s.nodes {
@@ -66,7 +70,8 @@ func describe(pod *v1.Pod, n *node) string {
 	return fmt.Sprintf("pod %s/%s would move here from node %s", pod.Namespace, pod.Name, pod.Spec.NodeName)
 }
 
-// mayHideLimit reports whether the cluster has any volume limit that stock does not count.
+// mayHideLimit reports whether the cluster has any hidden limit, which is one that the stock scheduler does not count:
+// a VolumeLimit, a StorageClass whose volumes take node resources, or a node that lacks a CSI driver.
 func mayHideLimit(m *simulator.Model) bool {
 	hasCosts := func(class *storagev1.StorageClass) bool {
 		return metav1.HasAnnotation(class.ObjectMeta, v1alpha1.AnnotationNodeResources)
@@ -82,18 +87,20 @@ func mayHideLimit(m *simulator.Model) bool {
 	return len(m.View.VolumeLimits.List()) > 0 || slices.ContainsFunc(m.View.Classes.List(), hasCosts) || slices.ContainsFunc(m.Layout.Nodes, lacksDriver)
 }
 
-// spreads reports whether the pod may order nodes, and a hard constraint on zones would hold it if it were evicted.
+// spreads reports whether zonewise may order nodes for the pod, and a hard zone spread constraint would apply to the
+// pod if it were evicted.
 func (profileOf ProfileOf) spreads(view *cluster.View, pod *v1.Pod) bool {
 	profile, orders := profileOf(pod)
 	return orders && profile.IsHeldBySpread(view, pod)
 }
 
-// limitReason is for a pod that some node refuses by a volume limit which stock does not count.
+// limitReason says why the node must stay if a hidden limit keeps the pod off some other node, or returns "".
 func (s *simulation) limitReason(n *node, pod *v1.Pod) string {
 	if reason := s.limited[pod.UID]; reason != "" {
 		return reason
 	}
-	// Karpenter also replaces a node with the smallest one that the pods' own requests fit.
+	// Karpenter may also replace a node with the smallest one that fits the pods' own requests, which leave out what
+	// their volumes take.
 	if n.Group.Method == v1alpha1.MethodKarpenter && s.Rules.TakeResources() && volumes.Any(pod) {
 		if p := s.resolve(pod); !p.Need.Requests.Covers(p.Need.Size()) && mayOrder(p) {
 			return "Karpenter does not count what its volumes take of a node"
@@ -102,7 +109,8 @@ func (s *simulation) limitReason(n *node, pod *v1.Pod) string {
 	return ""
 }
 
-// zoneReason is for a pod whose spread needs the node's zone, which stock forgets with its last node.
+// zoneReason says why the node must stay if the pod's spread needs the node's zone, or returns "". The stock rules stop
+// counting a zone when its last node is gone.
 func (s *simulation) zoneReason(n *node, pod *v1.Pod) string {
 	if !s.profileOf.spreads(s.View, pod) {
 		return ""
@@ -116,7 +124,8 @@ func (s *simulation) zoneReason(n *node, pod *v1.Pod) string {
 	return ""
 }
 
-// spreadReason is for a pod that stock would move to a zone which its spread refuses.
+// spreadReason says why the node must stay if the stock rules would move the pod to a zone that zonewise's spread
+// refuses, or returns "".
 func (s *simulation) spreadReason(_ *node, pod *v1.Pod) string {
 	if !s.profileOf.spreads(s.View, pod) {
 		return ""
@@ -131,8 +140,8 @@ func (s *simulation) spreadReason(_ *node, pod *v1.Pod) string {
 	return ""
 }
 
-// mayForget reports whether the pod could order a node in the zone, and the autoscaler could lose sight of that zone.
-// Karpenter knows its zones without their nodes.
+// mayForget reports whether the autoscaler could stop counting a zone in which the pod could order a node, because no
+// node there is sure to stay. Karpenter knows its zones even when they have no nodes.
 func (s *simulation) mayForget(p *simulator.Pod, c *spread.Constraint, zone string) bool {
 	return !slices.ContainsFunc(s.staying[zone], c.Includes) && slices.ContainsFunc(p.Eligibility.Offers, func(o groups.Offer) bool {
 		return o.Group.Method != v1alpha1.MethodKarpenter && mayOrderIn(o, zone)

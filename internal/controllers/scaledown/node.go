@@ -15,7 +15,7 @@ import (
 // safeToEvict is Cluster Autoscaler's annotation on a pod.
 const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
-// tenure is how surely a node stays, the surest first.
+// tenure ranks how sure a node is to stay. Lower is surer.
 type tenure int
 
 const (
@@ -23,10 +23,11 @@ const (
 	certain tenure = iota
 	// likely is a node that Cluster Autoscaler's defaults keep: it is at least half used, or has a pod that may not be evicted.
 	likely
+	// removable is a node that has pods to move, and nothing to keep it.
 	removable
 	// empty is a node with no pod to move. An autoscaler removes those first.
 	empty
-	// leaving is a node that takes no pods. Its own may soon need room elsewhere.
+	// leaving is a node that takes no new pods. The pods that it has may soon need room elsewhere.
 	leaving
 )
 
@@ -36,9 +37,10 @@ type node struct {
 	tenure tenure
 	// rank is its place among all nodes, the surest to stay first.
 	rank int
-	// load is the pods that would have to move if it went: its own, and those that it has received.
+	// load is the pods that would have to move if the node were removed: its own, and those that the simulation has
+	// moved to it.
 	load []*v1.Pod
-	// stays is set if no autoscaler will remove it, and removed if the simulation has.
+	// stays is set if no autoscaler will remove the node. removed is set if the simulation has removed it.
 	stays, removed bool
 }
 
@@ -77,17 +79,18 @@ func blocksEviction(pod *v1.Pod) bool {
 	return safe == "false" || pod.Annotations[karpenterMark] == "true" || safe != "true" && metav1.GetControllerOfNoCopy(pod) == nil
 }
 
-// surestFirst breaks ties by age, which never changes, so that marks do not wander as pods come and go.
-// It must not look at zonewise's own marks: a result that fed on itself could alternate for ever.
+// surestFirst sorts nodes by tenure, and then by age. Age never changes the order, so marks do not move between nodes
+// as pods come and go. It must not look at zonewise's own marks, or each result could overturn the last for ever.
 func surestFirst(a, b *node) int {
 	return cmp.Or(cmp.Compare(a.tenure, b.tenure), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
-// isCandidate reports whether the simulation tries to remove the node. It leaves alone one that it could not mark.
+// isCandidate reports whether the simulation tries to remove the node. A node outside every NodeGroup is skipped, since
+// zonewise could not mark it.
 func (n *node) isCandidate() bool { return n.Group != nil && !n.stays }
 
-// isDestination reports whether a pod may count on the node. One outside every NodeGroup gets
-// no mark from zonewise, and may be removed like any other, so it must have somebody else's.
+// isDestination reports whether the simulation may move pods to the node. zonewise cannot mark a node outside every
+// NodeGroup, so such a node qualifies only if someone else has marked it.
 func (n *node) isDestination() bool {
 	return !n.removed && n.tenure != leaving && (n.Group != nil || n.tenure == certain)
 }

@@ -10,20 +10,23 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// mostTries bounds the nodes of one zone that are tried for a pod, after those that are known to be full.
-// A pod that finds no place among them keeps its node, which errs on the safe side.
+// mostTries is the most nodes of one zone that are tried for a pod, after those that are known to be full. A pod that
+// fits none of them keeps its node, which is the safe outcome.
 const mostTries = 200
 
 // driverGrace is how long a new node may lack a CSI driver before that counts. Otherwise every new node would cause marks in its zone.
 const driverGrace = 3 * time.Minute
 
-// search is what one zone's nodes answer all pods of one Shape. It spares each pod from trying every node.
+// search caches what is known about one zone's nodes for all pods of one Shape, so that each pod need not try every
+// node.
 type search struct {
-	// rest are the nodes from the first one that may still have room.
+	// rest are the zone's nodes, without the leading ones that are known to refuse these pods.
 	rest []*node
-	// limited are the nodes that refuse by a limit which stock does not count, as they are or as the simulation has filled them.
+	// limited are the nodes that refuse these pods by a hidden limit, either as they really are or as the simulation
+	// has filled them.
 	limited []limitedNode
-	// unjudged are the nodes that have yet to be judged as they are. A pod says nothing about its own, which has its disks already.
+	// unjudged are the nodes whose real state has not been checked for a hidden limit yet. A pod cannot check its own
+	// node, where its disks are already attached, so that node is left for the next pod.
 	unjudged []*node
 }
 
@@ -50,7 +53,8 @@ func (s *simulation) searchesFor(p *simulator.Pod, within zones.Set) []*search {
 	return all
 }
 
-// prepare brings the pod's searches up to date. It must be called while no move could still be undone.
+// prepare brings the pod's searches up to date. What it caches is never undone, so it must not be called while a move
+// could still be.
 func (s *simulation) prepare(p *simulator.Pod) {
 	own := s.View.NodeNameOf(p.Pod)
 	for _, search := range s.searchesFor(p, p.Volumes.Zones()) {
@@ -91,7 +95,8 @@ func (s *simulation) hiddenLimit(n *node, refusal simulator.Refusal) *limits.Lim
 	return limit
 }
 
-// findHome returns the surest node that takes the pod, or nil. It records whether a hidden limit holds the pod.
+// findHome returns the node that takes the pod and is surest to stay, or nil. If a hidden limit keeps the pod off some
+// node, it records that in s.limited.
 func (s *simulation) findHome(p *simulator.Pod, from *node) (home *node) {
 	if p.Problem != "" {
 		return nil

@@ -15,7 +15,7 @@ import (
 type simulation struct {
 	*simulator.Model
 	profileOf ProfileOf
-	// nodes are all nodes, and inZone those of one zone that take pods, the surest to stay first.
+	// nodes are all nodes. inZone has, by zone, those that take pods. Both are sorted by surestFirst.
 	nodes  []*node
 	inZone map[string][]*node
 	// staying has, by zone, the nodes that no autoscaler will remove.
@@ -53,15 +53,16 @@ func (s *simulation) keep(n *node) {
 	s.staying[n.Zone] = append(s.staying[n.Zone], n.Node.Node)
 }
 
-// resolve judges a pod that may not order nodes by stock's profile. It still needs room.
+// resolve returns the simulator's form of the pod. A pod for which zonewise orders no nodes is simulated too, since it
+// still takes room.
 func (s *simulation) resolve(pod *v1.Pod) *simulator.Pod {
 	profile, _ := s.profileOf(pod)
 	return s.Pod(pod, profile)
 }
 
-// limitedPods finds the pods that a hidden limit may hold though the consolidation did not meet it. An autoscaler may choose
-// other nodes to remove, and send the pods without volumes elsewhere. So this moves only pods with volumes: those of
-// each node by themselves, and then those of all.
+// limitedPods finds more pods that a hidden limit may keep off a node. One consolidation can miss them, because an
+// autoscaler may remove other nodes, or send the pods without volumes elsewhere. So this simulation moves only the pods
+// with volumes: first those of each node alone, and then those of all nodes together.
 func limitedPods(m *simulator.Model, profileOf ProfileOf, keepers reasons) map[types.UID]string {
 	s := newSimulation(m, profileOf, keepers)
 	for _, n := range s.nodes {
@@ -92,14 +93,14 @@ func (s *simulation) consolidate() {
 	}
 }
 
-// move is a pod that has been seated on another node.
+// move is a pod that the simulation has assumed on another node.
 type move struct {
 	pod    *v1.Pod
 	to     *node
 	unseat func()
 }
 
-// drain seats the node's load on other nodes. It returns fewer moves than there are pods if some pod finds no place.
+// drain assumes the node's load on other nodes. It returns fewer moves than there are pods if some pod fits nowhere.
 func (s *simulation) drain(from *node) (moves []move) {
 	pods := make([]*simulator.Pod, len(from.load))
 	for i, pod := range from.load {
@@ -112,7 +113,8 @@ func (s *simulation) drain(from *node) (moves []move) {
 		return cmp.Or(cmp.Compare(len(b.Volumes), len(a.Volumes)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	for i, p := range pods {
-		// Once a pod has found no place, the rest are tried only to learn whether a limit holds them.
+		// Once a pod has fitted nowhere, the node stays. The other pods are tried only to learn whether a hidden limit
+		// affects them.
 		if len(moves) < i && p.Need.IsNothing() {
 			continue
 		}

@@ -23,7 +23,7 @@ import (
 // requester makes the requests that a plan orders, each by its method, and cleans up after those that are over.
 type requester struct {
 	placeholders *placeholder.Client
-	// methods has every method that asks for nodes. None is missing, since a group with that method has no requests.
+	// methods has every method except MethodNone, whose groups have no requests.
 	methods map[v1alpha1.Method]method.Method
 	asker   *asker
 }

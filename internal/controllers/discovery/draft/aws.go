@@ -18,7 +18,7 @@ const (
 	labelEKSNodeGroup = "eks.amazonaws.com/nodegroup"
 )
 
-// AutoScalingGroup is what a draft needs to know of one.
+// AutoScalingGroup is what a draft needs to know about an EC2 Auto Scaling group.
 type AutoScalingGroup struct {
 	Name    string
 	Zones   []string
@@ -39,7 +39,7 @@ func (g *AutoScalingGroup) Draft() Draft {
 	}
 	b.requireLabels("name its nodes' labels in tags " + templateTagPrefix + "label/<key>")
 
-	// AWS knows the zones better than a tag does.
+	// Ignore a zone label in the tags: the group's own list of Availability Zones is more reliable.
 	b.labelZone = ""
 	b.zones(func() ([]string, error) {
 		if len(g.Zones) == 0 {

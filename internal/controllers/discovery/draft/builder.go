@@ -25,8 +25,8 @@ var startupTaintPrefixes = []string{"startup-taint.cluster-autoscaler.kubernetes
 // plainQuantity is what v1alpha1.Quantity admits. It is checked before parsing, which a huge exponent would stall.
 var plainQuantity = regexp.MustCompile(`^[0-9]{1,20}(\.[0-9]{1,6})?([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$`)
 
-// builder collects a draft from what users typed on the origin, and every mistake in that.
-// Each `where` names the annotation, tag or field that a value came from.
+// builder builds a Draft from the settings on its origin, such as a NodePool, and collects every mistake in them. Each
+// `where` argument names the annotation, tag or field that a value came from, for the error message.
 type builder struct {
 	Draft
 	errs []error
@@ -93,7 +93,7 @@ func (b *builder) quantity(where, text, example string) resource.Quantity {
 	return resource.MustParse(text) // the pattern admits only what parses
 }
 
-// size states a resource from the setting with the given key. As for Cluster Autoscaler, zero means unstated.
+// size sets one allocatable resource from the setting with the given key. As in Cluster Autoscaler, zero means unset.
 func (b *builder) size(key string, name v1.ResourceName) {
 	if b.settings[key] == "" {
 		return
@@ -108,7 +108,7 @@ func (b *builder) size(key string, name v1.ResourceName) {
 	b.Spec.Allocatable[name] = v1alpha1.Quantity{Quantity: quantity}
 }
 
-// maxNodes takes a quantity, because that is what a NodePool's limit is: 1000 reads back as 1k.
+// maxNodes parses a quantity and not an integer, because a NodePool's limit is one: 1000 reads back as 1k.
 func (b *builder) maxNodes(where, text string) {
 	if count := b.quantity(where, text, "30"); count.CmpInt64(math.MaxInt32) <= 0 {
 		b.Spec.MaxNodes = new(int32(count.Value()))
@@ -135,7 +135,8 @@ func (b *builder) zones(find func() ([]string, error)) {
 	b.Spec.Zones = sets.List(sets.New(zones...))
 }
 
-// method sets the one that the user stated, else the usual one.
+// method sets the scale-up method: the one in the user's annotation, or else the usual one. The user may choose the
+// usual one, one of the others, or None.
 func (b *builder) method(usual v1alpha1.Method, others ...v1alpha1.Method) {
 	b.Spec.ScaleUp.Method = usual
 	stated := strings.TrimSpace(b.settings[v1alpha1.AnnotationMethod])
@@ -151,8 +152,8 @@ func (b *builder) method(usual v1alpha1.Method, others ...v1alpha1.Method) {
 	b.Spec.ScaleUp.Method = possible[i]
 }
 
-// requireLabels guards a group whose nodes nothing tells from the others. Those
-// would all count as members, and reach its maximum before it had a node.
+// requireLabels unsets maxNodes, with a warning, if the group has no node labels. Every node that is in no other group
+// would count as its member, so it could be at its maximum before it had a node of its own.
 func (b *builder) requireLabels(cure string) {
 	if len(b.Spec.Labels) == 0 {
 		b.Spec.MaxNodes = nil

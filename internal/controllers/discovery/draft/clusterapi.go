@@ -15,7 +15,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// The resources that ClusterAPI lists.
+// The resources that the function ClusterAPI lists.
 var (
 	MachineDeployments = schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: "machinedeployments"}
 	MachinePools       = MachineDeployments.GroupVersion().WithResource("machinepools")
@@ -27,7 +27,7 @@ const (
 	annotationClusterName      = "cluster.x-k8s.io/cluster-name"
 	annotationClusterNamespace = "cluster.x-k8s.io/cluster-namespace"
 
-	// Cluster Autoscaler reads these, and scales only what has both sizes.
+	// Cluster Autoscaler reads these, and scales only the objects that have both a minimum and a maximum size.
 	annotationMinSize = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
 	annotationMaxSize = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
 	capacityPrefix    = "capacity.cluster-autoscaler.kubernetes.io/"
@@ -74,7 +74,8 @@ func ClusterAPI(ctx context.Context, client dynamic.Interface) ([]Draft, error) 
 	return drafts, nil
 }
 
-// ownCluster returns the Cluster object that this cluster's nodes name. The first node usually settles it.
+// ownCluster returns the name of this cluster's Cluster object, from its nodes' annotations. The first node usually has
+// them.
 func ownCluster(ctx context.Context, client dynamic.Interface) (types.NamespacedName, error) {
 	const pageSize = 50
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {

@@ -1,7 +1,6 @@
-// Package draft decides which NodeGroup describes an autoscaler's group: a
-// Karpenter NodePool, a Cluster API MachineDeployment or MachinePool, or an
-// Auto Scaling group. It only reads, so the kubectl plugin can call it too.
-// It imports the API, zones and client-go, and not the AWS SDK.
+// Package draft works out the NodeGroup that describes one of an autoscaler's groups, which is called its origin: a
+// Karpenter NodePool, a Cluster API MachineDeployment or MachinePool, or an Auto Scaling group. It only reads, and does
+// not need the AWS SDK, so the kubectl plugin can use it too.
 package draft
 
 import (
@@ -33,13 +32,13 @@ type Draft struct {
 	Origin string
 	// Spec is incomplete when Err is set.
 	Spec v1alpha1.NodeGroupSpec
-	// Warnings say why the group may not work as the user expects, each with its cure.
+	// Warnings say why the group may not work as the user expects, and how to fix that.
 	Warnings []string
-	// Err says why the origin, which does exist, cannot be described. It names the origin and the cure.
+	// Err is set if the origin exists but cannot be described. It names the origin, and says how to fix it.
 	Err error
 }
 
-// NodeGroup returns the draft as a user would write it, with none of discovery's marks.
+// NodeGroup returns the draft as a user would write it, without discovery's label and annotation.
 func (d *Draft) NodeGroup() *v1alpha1.NodeGroup {
 	return &v1alpha1.NodeGroup{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.NodeGroupKind},
@@ -82,7 +81,8 @@ func list[T any](ctx context.Context, client dynamic.ResourceInterface, resource
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// groupName makes a DNS label. Where that loses anything of the origin's name, a hash keeps two origins apart.
+// groupName returns a NodeGroup name that is a DNS label. If the origin's name has to be changed for that, it adds a
+// hash, so that two origins never get the same name.
 func groupName(prefix, origin string) string {
 	name := prefix + "-" + origin
 	if len(validation.IsDNS1123Label(name)) == 0 {

@@ -17,7 +17,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// The resources that Karpenter lists.
+// The resources that the function Karpenter lists.
 var (
 	NodePools      = schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodepools"}
 	EC2NodeClasses = schema.GroupVersionResource{Group: "karpenter.k8s.aws", Version: "v1", Resource: "ec2nodeclasses"}
@@ -66,7 +66,7 @@ type place struct {
 	ZoneID string `json:"zoneID"`
 }
 
-// Karpenter drafts a group for each NodePool that grows for pods.
+// Karpenter drafts a group for each NodePool, except static ones (with spec.replicas) and those being deleted.
 func Karpenter(ctx context.Context, client dynamic.Interface) ([]Draft, error) {
 	pools, err := list[nodePool](ctx, client.Resource(NodePools), NodePools)
 	if err != nil {
@@ -128,7 +128,7 @@ func (s *nodeClaimSpec) zones(classes func() ([]ec2NodeClass, error)) ([]string,
 	return zones, nil
 }
 
-// places are where the pool could launch, before its requirements cut them down.
+// places returns the zones in which the NodePool could launch, before its requirements are applied.
 func (s *nodeClaimSpec) places(classes func() ([]ec2NodeClass, error)) ([]place, error) {
 	if s.NodeClassRef.Group != EC2NodeClasses.Group {
 		return s.listedPlaces()

@@ -66,7 +66,7 @@ func (o *option) whyFailed() string {
 type candidateSet struct {
 	namespace string
 	need      v1alpha1.Need
-	// The options of one group are adjacent.
+	// options keeps the options of each group next to each other.
 	options []*option
 	byPlace map[Place]*option
 	byZone  map[string][]*option

@@ -140,11 +140,10 @@ type Wait struct {
 	Place
 	// Reason and Scope are those of the failure that the zone gets if the wait lasts the group's timeout.
 	Reason v1alpha1.FailureReason
-	// Since is when the oldest of the pods was created. No pod can have waited for longer than that.
 	Scope  groups.FailureScope
-	// Since is when the first such pod was created. It cannot have waited for longer.
+	// Since is when the oldest of the pods was created. No pod can have waited for longer than that.
 	Since time.Time
-	// Need tells apart the clocks of different pods. It is "" if the failure would hold for all pods.
+	// Need gives each kind of pod its own clock. It is "" if the failure would apply to all pods.
 	Need v1alpha1.Need
 	// IsOver is set if no node can come. The zone then gets the failure at once, and not after the timeout.
 	IsOver bool

@@ -71,7 +71,7 @@ func (k *keeper) pass(ctx context.Context) {
 	defer cancel()
 	if err := k.sync(limited); err != nil && ctx.Err() == nil {
 		failures.Inc()
-		klog.FromContext(ctx).Error(err, "Could not bring every NodeGroup in step; those concerned stay as they are")
+		klog.FromContext(ctx).Error(err, "Could not sync every NodeGroup with its source; the affected ones are left unchanged")
 	}
 }
 

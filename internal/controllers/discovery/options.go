@@ -47,7 +47,7 @@ type Options struct {
 // AddFlags binds the options to the scheduler's flags, and sets their defaults.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.Sources, "discover", nil,
-		"Sources to keep NodeGroups in step with, with commas between them: karpenter, cluster-api, aws.")
+		"Comma-separated list of sources from which to create and update NodeGroups: karpenter, cluster-api, aws.")
 	flags.StringSliceVar(&o.AWSTags, "discover-aws-tags", nil,
 		"Tags that an Auto Scaling group must all have for --discover=aws, each as key or key=value.")
 	flags.DurationVar(&o.Interval, "discover-interval", defaultInterval,

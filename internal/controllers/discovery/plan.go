@@ -78,14 +78,14 @@ func (c *changes) keep(source Source, d *draft.Draft, group *v1alpha1.NodeGroup)
 	if group == nil {
 		created := d.NodeGroup()
 		c.create = append(c.create, created)
-		return mark(created, source, record{Name: d.Name, Origin: d.Origin, Spec: d.Spec})
+		return setRecord(created, source, record{Name: d.Name, Origin: d.Origin, Spec: d.Spec})
 	}
 
 	last, _ := recordOf(group)
 	next := withNamedZones(d.Spec, &last.Spec, &group.Spec)
 	updated := group.DeepCopy()
 	merge(&updated.Spec, &last.Spec, &next)
-	if err := mark(updated, source, record{Name: d.Name, Origin: d.Origin, Spec: next}); err != nil {
+	if err := setRecord(updated, source, record{Name: d.Name, Origin: d.Origin, Spec: next}); err != nil {
 		return err
 	}
 	if !equality.Semantic.DeepEqual(group, updated) {
@@ -94,7 +94,7 @@ func (c *changes) keep(source Source, d *draft.Draft, group *v1alpha1.NodeGroup)
 	return nil
 }
 
-func mark(group *v1alpha1.NodeGroup, source Source, r record) error {
+func setRecord(group *v1alpha1.NodeGroup, source Source, r record) error {
 	encoded, err := json.Marshal(r)
 	if err != nil {
 		return fmt.Errorf("recording %s: %w", r.Origin, err)

@@ -49,7 +49,7 @@ func (s store) apply(ctx context.Context, c changes) error {
 			}
 			switch {
 			case err == nil:
-				klog.FromContext(ctx).Info("Brought a NodeGroup in step", "nodeGroup", group.Name, "change", change)
+				klog.FromContext(ctx).Info("Synced a NodeGroup with its source", "nodeGroup", group.Name, "change", change)
 			case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
 				// Somebody else was faster. The next pass starts from what they wrote.
 			default:

@@ -25,8 +25,8 @@ const (
 	maxMessage   = 1000
 )
 
-// telling is the last event of one reason that was sent for a pod, and the pause before the next.
-type telling struct {
+// sentEvent is the last event of one reason that was sent for a pod, and the pause before the next.
+type sentEvent struct {
 	message string
 	at      time.Time
 	pause   time.Duration
@@ -52,7 +52,7 @@ func (w *Writer) tell(ctx context.Context, pod *v1.Pod) error {
 	for _, s := range sentences {
 		told := e.told[s.Reason]
 		if told == nil {
-			told = &telling{}
+			told = &sentEvent{}
 			e.told[s.Reason] = told
 		}
 		if told.message == s.Message {

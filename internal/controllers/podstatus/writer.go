@@ -71,7 +71,7 @@ type entry struct {
 	verdict *Verdict
 	// wroteOver is the resourceVersion that our last patch replaced. The informer may still show that version.
 	wroteOver string
-	told      map[v1alpha1.EventReason]*telling
+	told      map[v1alpha1.EventReason]*sentEvent
 }
 
 // NewWriter returns a Writer that writes nothing until Run.
@@ -86,7 +86,7 @@ func NewWriter(view *cluster.View, client kubernetes.Interface, attempts *pendin
 // later pod event would remove it. The caller must hold mu.
 func (w *Writer) entryOf(pod *v1.Pod) *entry {
 	if w.entries[pod.UID] == nil && w.view.IsUnbound(pod) {
-		w.entries[pod.UID] = &entry{told: map[v1alpha1.EventReason]*telling{}}
+		w.entries[pod.UID] = &entry{told: map[v1alpha1.EventReason]*sentEvent{}}
 	}
 	return w.entries[pod.UID]
 }
@@ -227,7 +227,7 @@ func (w *Writer) work(ctx context.Context) bool {
 		w.queue.Forget(name)
 		return true
 	case !apierrors.IsConflict(err) && ctx.Err() == nil:
-		klog.FromContext(ctx).Error(err, "Could not report on a waiting pod; retrying", "pod", klog.KObj(pod))
+		klog.FromContext(ctx).Error(err, "Could not write the condition, annotations or events of a waiting pod; retrying", "pod", klog.KObj(pod))
 	}
 	w.queue.AddRateLimited(name)
 	return true

@@ -50,9 +50,9 @@ func New(nodes NodePatcher, cluster *simulator.Cluster, clock clock.Clock, profi
 }
 
 // Changed asks the Controller to work out the marks again. It never blocks.
-func (g *Controller) Changed() {
+func (c *Controller) Changed() {
 	select {
-	case g.changed <- struct{}{}:
+	case c.changed <- struct{}{}:
 	default:
 	}
 }
@@ -60,29 +60,29 @@ func (g *Controller) Changed() {
 // Await sets the nodes to mark because pods wait for them. A node that is Ready before its CSI driver has started looks
 // empty to an autoscaler, which could remove it. No mark is removed before the first call, because a new leader does
 // not know these nodes yet.
-func (g *Controller) Await(nodes sets.Set[string]) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.awaited == nil || !nodes.Equal(g.awaited) {
-		g.awaited = nodes.Clone()
-		g.Changed()
+func (c *Controller) Await(nodes sets.Set[string]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.awaited == nil || !nodes.Equal(c.awaited) {
+		c.awaited = nodes.Clone()
+		c.Changed()
 	}
 }
 
 // Run works until the context ends. Only the leader may call it, once its informers have synced.
-func (g *Controller) Run(ctx context.Context) {
-	for g.Changed(); ; {
+func (c *Controller) Run(ctx context.Context) {
+	for c.Changed(); ; {
 		select {
-		case <-g.changed:
-		case <-g.clock.After(resyncEvery):
+		case <-c.changed:
+		case <-c.clock.After(resyncEvery):
 		case <-ctx.Done():
 			return
 		}
-		if !g.step(ctx) {
-			g.Changed()
+		if !c.step(ctx) {
+			c.Changed()
 		}
 		select {
-		case <-g.clock.After(stepEvery):
+		case <-c.clock.After(stepEvery):
 		case <-ctx.Done():
 			return
 		}
@@ -92,26 +92,26 @@ func (g *Controller) Run(ctx context.Context) {
 // step updates the marks once, and reports whether nothing is left to do. While the Controller rests after a
 // simulation, step reuses that simulation's result. It then adds marks but removes none, since the result may be out of
 // date.
-func (g *Controller) step(ctx context.Context) (done bool) {
-	g.mu.Lock()
-	awaited := g.awaited
-	g.mu.Unlock()
+func (c *Controller) step(ctx context.Context) (done bool) {
+	c.mu.Lock()
+	awaited := c.awaited
+	c.mu.Unlock()
 
-	start := g.clock.Now()
-	m := g.cluster.Model(start)
-	keepers, current := keepersOf(m), !start.Before(g.rested)
+	start := c.clock.Now()
+	m := c.cluster.Model(start)
+	keepers, current := keepersOf(m), !start.Before(c.rested)
 	if current {
-		g.needed = neededNodes(m, g.profileOf, keepers)
-		g.rested = g.clock.Now().Add(min(restFactor*g.clock.Since(start), longestRest))
+		c.needed = neededNodes(m, c.profileOf, keepers)
+		c.rested = c.clock.Now().Add(min(restFactor*c.clock.Since(start), longestRest))
 	}
 	wanted := walkedNodes(m)
 	for name := range awaited {
 		wanted[name] = "a pod waits for its CSI driver"
 	}
-	maps.Copy(wanted, g.needed)
+	maps.Copy(wanted, c.needed)
 	maps.Copy(wanted, keepers)
 
-	err := g.apply(ctx, m, wanted, current && awaited != nil)
+	err := c.apply(ctx, m, wanted, current && awaited != nil)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, errStale) {
 		klog.FromContext(ctx).Error(err, "Could not update scale-down marks; retrying")
 	}

@@ -44,7 +44,7 @@ func markOf(g *groups.Group) string {
 
 // apply marks the wanted nodes. It then removes the other marks, but only if mayRemove is set and every new mark is in
 // place. A node is often safe to remove only because its pods can move to a newly marked one.
-func (g *Controller) apply(ctx context.Context, m *simulator.Model, wanted reasons, mayRemove bool) error {
+func (c *Controller) apply(ctx context.Context, m *simulator.Model, wanted reasons, mayRemove bool) error {
 	logger := klog.FromContext(ctx)
 	var errs []error
 	var unwanted []*v1.Node
@@ -59,7 +59,7 @@ func (g *Controller) apply(ctx context.Context, m *simulator.Model, wanted reaso
 				unwanted = append(unwanted, node)
 			}
 		} else if changes := changesFor(node, have, markOf(group)); changes != nil {
-			if err := g.patch(ctx, node, changes); err != nil {
+			if err := c.patch(ctx, node, changes); err != nil {
 				errs = append(errs, err)
 			} else {
 				logger.Info("Marked a node against scale-down", "node", klog.KObj(node), "annotation", markOf(group), "reason", wanted[node.Name])
@@ -71,7 +71,7 @@ func (g *Controller) apply(ctx context.Context, m *simulator.Model, wanted reaso
 		return errors.Join(errs...)
 	}
 	for _, node := range unwanted {
-		if err := g.patch(ctx, node, changesFor(node, node.Annotations[v1alpha1.AnnotationScaleDownMark], "")); err != nil {
+		if err := c.patch(ctx, node, changesFor(node, node.Annotations[v1alpha1.AnnotationScaleDownMark], "")); err != nil {
 			errs = append(errs, err)
 		} else {
 			logger.Info("Removed a node's scale-down mark", "node", klog.KObj(node), "reason", whyUnwanted(m, node))
@@ -111,7 +111,7 @@ func changesFor(node *v1.Node, have, want string) map[string]*string {
 	return changes
 }
 
-func (g *Controller) patch(ctx context.Context, node *v1.Node, annotations map[string]*string) error {
+func (c *Controller) patch(ctx context.Context, node *v1.Node, annotations map[string]*string) error {
 	type metadata struct {
 		ResourceVersion string             `json:"resourceVersion"`
 		Annotations     map[string]*string `json:"annotations"`
@@ -122,7 +122,7 @@ func (g *Controller) patch(ctx context.Context, node *v1.Node, annotations map[s
 	}
 	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
 	defer cancel()
-	_, err = g.nodes.Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	_, err = c.nodes.Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errStale
 	}

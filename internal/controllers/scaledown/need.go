@@ -134,7 +134,7 @@ func (s *simulation) spreadReason(_ *node, pod *v1.Pod) string {
 	for _, c := range p.Spread.Constraints {
 		unknown := slices.DeleteFunc(slices.Clone(p.Eligibility.Zones), func(zone string) bool { return !s.mayForget(p, c, zone) })
 		if c.StockAllowsMore(unknown) && mayOrder(p) {
-			return "its spread counts an empty zone or a replica that is away, which stock does not"
+			return "its spread counts an empty zone or a replica that is away, which the stock scheduler does not"
 		}
 	}
 	return ""

@@ -22,7 +22,7 @@ type simulation struct {
 	staying map[string][]*v1.Node
 
 	searches map[searchKey]*search
-	// limited has the pods that some node refuses by a limit which stock does not count, with the reason.
+	// limited has the pods that some node refuses by a hidden limit (see mayHideLimit), with the reason.
 	limited map[types.UID]string
 }
 
@@ -95,9 +95,9 @@ func (s *simulation) consolidate() {
 
 // move is a pod that the simulation has assumed on another node.
 type move struct {
-	pod    *v1.Pod
-	to     *node
-	unseat func()
+	pod      *v1.Pod
+	to       *node
+	unassume func()
 }
 
 // drain assumes the node's load on other nodes. It returns fewer moves than there are pods if some pod fits nowhere.
@@ -128,7 +128,7 @@ func (s *simulation) drain(from *node) (moves []move) {
 // undo reverses a drain.
 func (s *simulation) undo(from *node, moves []move) {
 	for _, move := range slices.Backward(moves) {
-		move.unseat()
+		move.unassume()
 	}
 	for _, pod := range from.load {
 		s.PutBack(pod, from.Node)

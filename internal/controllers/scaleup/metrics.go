@@ -10,7 +10,7 @@ import (
 // gauges remembers which series it has set, so that it can remove those that have ended.
 type gauges struct{ waiting, unavailable metrics.Series }
 
-func (m *gauges) measure(r *round, methods []v1alpha1.Method) {
+func (gs *gauges) measure(r *round, methods []v1alpha1.Method) {
 	waiting, blocked, known := map[[2]string]int{}, 0, r.model.KnownZones()
 	for _, p := range r.pods {
 		if p.Demand.Obstacle != "" {
@@ -39,8 +39,8 @@ func (m *gauges) measure(r *round, methods []v1alpha1.Method) {
 			}
 		}
 	}
-	m.waiting.Replace(metrics.WaitingPods, waiting)
-	m.unavailable.Replace(metrics.ZoneUnavailable, unavailable)
+	gs.waiting.Replace(metrics.WaitingPods, waiting)
+	gs.unavailable.Replace(metrics.ZoneUnavailable, unavailable)
 	for _, method := range append(methods, v1alpha1.MethodNone) {
 		metrics.OutstandingRequests.WithLabelValues(string(method)).Set(float64(outstanding[method]))
 	}

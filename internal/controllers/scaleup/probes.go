@@ -47,23 +47,23 @@ func newProber(attempts *pending.Store, activate func(...*v1.Pod)) *prober {
 }
 
 // refuses returns the function for plan.Pod.Refuses, or nil if the pod has not failed a probe.
-func (o *prober) refuses(p *plan.Pod) func(*simulator.Node) bool {
-	pr := o.probes[p.UID]
+func (pb *prober) refuses(p *plan.Pod) func(*simulator.Node) bool {
+	pr := pb.probes[p.UID]
 	if pr == nil || pr.refusedBefore.IsZero() {
 		return nil
 	}
 	return func(n *simulator.Node) bool {
-		since, usable := o.usableSince[n.UID]
+		since, usable := pb.usableSince[n.UID]
 		return usable && !since.After(pr.refusedBefore)
 	}
 }
 
-func (o *prober) probe(r *round) {
+func (pb *prober) probe(r *round) {
 	now := r.model.Now
 	probes := map[types.UID]*probe{}
 	var wake []*v1.Pod
 	for _, p := range r.pods {
-		pr := o.probes[p.UID]
+		pr := pb.probes[p.UID]
 		if p.Assisted || !p.Demand.FitsNow {
 			continue
 		}
@@ -77,7 +77,7 @@ func (o *prober) probe(r *round) {
 			pr = &probe{}
 		}
 		probes[p.UID] = pr
-		switch attempt := o.attempts.Of(p.Pod.Pod); {
+		switch attempt := pb.attempts.Of(p.Pod.Pod); {
 		case attempt.Erred:
 			// An error says nothing against the nodes, and the queue tries again after its own backoff.
 			*pr = probe{refusedBefore: pr.refusedBefore}
@@ -96,25 +96,25 @@ func (o *prober) probe(r *round) {
 			wake = append(wake, p.Pod.Pod)
 		}
 	}
-	if o.probes = probes; len(probes) > 0 {
-		o.noteUsable(r)
+	if pb.probes = probes; len(probes) > 0 {
+		pb.noteUsable(r)
 	}
-	o.activate(wake...)
+	pb.activate(wake...)
 }
 
 // noteUsable records when each node was first seen usable. To save work it runs only while some pod is probed. A
 // recorded time may therefore be later than the true one, but never later than the start of a probe that tried the
 // node.
-func (o *prober) noteUsable(r *round) {
-	known := maps.Clone(o.usableSince)
-	clear(o.usableSince)
+func (pb *prober) noteUsable(r *round) {
+	known := maps.Clone(pb.usableSince)
+	clear(pb.usableSince)
 	for _, stale := range r.model.Layout.Nodes {
 		node := r.model.View.Nodes.Get(stale.Name)
 		if node == nil {
 			continue
 		}
 		if r.model.Catalog.First(node).PhaseOf(node, r.model.Now) == groups.Usable {
-			o.usableSince[node.UID] = earlier(known[node.UID], r.model.Now)
+			pb.usableSince[node.UID] = earlier(known[node.UID], r.model.Now)
 		}
 	}
 }

@@ -29,7 +29,7 @@ import (
 const mostIdleWrites = 50
 
 // errPutOff is a status write that was left for the next round.
-var errPutOff = errors.New("put off")
+var errPutOff = errors.New("the write was put off to the next round")
 
 // record is what the controller remembers of one group.
 type record struct {

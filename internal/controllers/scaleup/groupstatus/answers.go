@@ -130,7 +130,7 @@ func (d *Draft) answeredBy(node *v1.Node, admits func(*v1alpha1.Request) bool) *
 	var suited, inZone, elsewhere, abandoned *v1alpha1.Request
 	for i := len(d.Status.Requests) - 1; i >= 0; i-- {
 		switch r := &d.Status.Requests[i]; {
-		case !mayBeAnswered(r) || d.Memory.requests[r.ID].clean && r.Instance == "":
+		case !mayBeAnswered(r) || d.Memory.requests[r.ID].noNodeComing && r.Instance == "":
 		case r.Instance != "" && node.Spec.ProviderID != "":
 			if r.Instance == path.Base(node.Spec.ProviderID) {
 				return r

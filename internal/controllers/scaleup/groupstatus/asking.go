@@ -29,17 +29,17 @@ const (
 // Ask returns the request to hand to the order's method, or nil while the request must wait before its next call. Call
 // it only after the Draft's Status has been written.
 func (d *Draft) Ask(order *plan.Order, podsHidden bool) *method.Request {
-	e := d.Memory.requests[order.ID]
-	if !d.passed(e.notBefore) {
+	state := d.Memory.requests[order.ID]
+	if !d.passed(state.notBefore) {
 		return nil
 	}
 	request := order.Request(d.model)
-	request.Instance, request.MayHaveLaunched = d.request(order.ID).Instance, !e.clean
+	request.Instance, request.MayHaveLaunched = d.request(order.ID).Instance, !state.noNodeComing
 	// The pods of a request in trouble are not hidden. Tell the method that they are, since only a real attempt can
 	// show that the trouble is over.
-	if request.PodsHidden = podsHidden || e.trouble != ""; request.PodsHidden {
-		e.clean, e.wasClean = false, e.clean
-		d.Memory.requests[order.ID] = e
+	if request.PodsHidden = podsHidden || state.trouble != ""; request.PodsHidden {
+		state.noNodeComing, state.noNodeBeforeCall = false, state.noNodeComing
+		d.Memory.requests[order.ID] = state
 	}
 	return request
 }
@@ -50,8 +50,8 @@ func (d *Draft) request(id string) *v1alpha1.Request {
 
 // IsClear reports whether the request's last call succeeded. Another success then changes nothing, and needs no round.
 func (d *Draft) IsClear(order *plan.Order) bool {
-	e := d.Memory.requests[order.ID]
-	return e.trouble == "" && e.failures == 0
+	state := d.Memory.requests[order.ID]
+	return state.trouble == "" && state.failures == 0
 }
 
 // takeReplies applies the results of the methods' calls to the requests.
@@ -62,27 +62,27 @@ func (d *Draft) takeReplies(replies map[string]Reply) {
 		if !replied || !r.Outstanding() {
 			continue
 		}
-		e := d.Memory.requests[r.ID]
+		state := d.Memory.requests[r.ID]
 		if r.State == v1alpha1.RequestLaunched {
-			e.notBefore = d.now.Add(instanceCheck)
-			if d.Memory.requests[r.ID] = e; reply.Receipt.Terminated {
+			state.notBefore = d.now.Add(instanceCheck)
+			if d.Memory.requests[r.ID] = state; reply.Receipt.Terminated {
 				d.lose(r, "was terminated before it joined the cluster: see the Auto Scaling group's activity history")
 			}
 			continue
 		}
-		if e.faulty = reply.Err != nil && !errors.Is(reply.Err, method.ErrRefused); !e.faulty {
-			e.trouble = ""
+		if state.callFailed = reply.Err != nil && !errors.Is(reply.Err, method.ErrRefused); !state.callFailed {
+			state.trouble = ""
 		}
 		if reply.Err == nil {
-			e.failures = 0
-			d.takeReceipt(r, &e, reply.Receipt)
+			state.failures = 0
+			d.takeReceipt(r, &state, reply.Receipt)
 		} else {
-			e.notBefore = d.now.Add(min(firstRetry<<min(e.failures, 16), slowestRetry))
-			e.failures++
-			d.takeError(r, &e, reply.Err)
+			state.notBefore = d.now.Add(min(firstRetry<<min(state.failures, 16), slowestRetry))
+			state.failures++
+			d.takeError(r, &state, reply.Err)
 		}
-		d.Memory.requests[r.ID] = e
-		if !e.faulty && !slices.ContainsFunc(d.Status.Requests, func(other v1alpha1.Request) bool {
+		d.Memory.requests[r.ID] = state
+		if !state.callFailed && !slices.ContainsFunc(d.Status.Requests, func(other v1alpha1.Request) bool {
 			return other.Zone == r.Zone && d.Memory.requests[other.ID].trouble != ""
 		}) {
 			delete(d.Memory.trouble, r.Zone)
@@ -90,7 +90,7 @@ func (d *Draft) takeReplies(replies map[string]Reply) {
 	}
 }
 
-func (d *Draft) takeReceipt(r *v1alpha1.Request, e *requestState, receipt method.Receipt) {
+func (d *Draft) takeReceipt(r *v1alpha1.Request, state *requestState, receipt method.Receipt) {
 	if receipt.FullSpeed != nil {
 		d.setCondition(v1alpha1.ConditionFullSpeed, *receipt.FullSpeed)
 		d.Status.Rebalanced = receipt.Rebalanced
@@ -98,36 +98,36 @@ func (d *Draft) takeReceipt(r *v1alpha1.Request, e *requestState, receipt method
 	switch {
 	case receipt.Instance != "":
 		r.State, r.Instance, r.OrderedAt = v1alpha1.RequestLaunched, receipt.Instance, metav1.NewTime(d.now)
-		e.notBefore = d.now.Add(instanceCheck)
+		state.notBefore = d.now.Add(instanceCheck)
 	case receipt.MustWalk:
-		e.clean = true
+		state.noNodeComing = true
 		d.walkInstead(r)
 	case !receipt.RetryAt.IsZero():
-		e.notBefore, e.clean = receipt.RetryAt, e.wasClean
+		state.notBefore, state.noNodeComing = receipt.RetryAt, state.noNodeBeforeCall
 	}
 }
 
-func (d *Draft) takeError(r *v1alpha1.Request, e *requestState, err error) {
+func (d *Draft) takeError(r *v1alpha1.Request, state *requestState, err error) {
 	text := fmt.Sprintf("%.600s", err)
 	if errors.Is(err, method.ErrRefused) {
 		// The ID is the idempotency token, and the cloud would repeat its refusal for it. So the retry gets a new ID.
 		d.record(metrics.Refused, r, text)
-		r.ID, e.clean = d.newID(), true
-		for _, blame := range e.blames {
+		r.ID, state.noNodeComing = d.newID(), true
+		for _, blame := range state.blames {
 			d.setFailure(r.Zone, blame.Scope, v1alpha1.FailureCloudRefused, text)
 		}
 		return
 	}
 	d.record(metrics.Failed, r, text)
 	cannot := errors.Is(err, method.ErrCannotAsk)
-	if e.failures == 1 || cannot && e.trouble == "" {
-		d.say(v1alpha1.EventOrderFailed, "The request for a node in zone %s failed, and will be tried again: %s.", r.Zone, text)
+	if state.failures == 1 || cannot && state.trouble == "" {
+		d.addEvent(v1alpha1.EventOrderFailed, "The request for a node in zone %s failed, and will be tried again: %s.", r.Zone, text)
 	}
-	if cannot || e.failures >= troubleAfter {
-		e.trouble, d.Memory.trouble[r.Zone] = text, trouble{text, d.now.Add(2 * slowestRetry)}
+	if cannot || state.failures >= troubleAfter {
+		state.trouble, d.Memory.trouble[r.Zone] = text, trouble{text, d.now.Add(2 * slowestRetry)}
 	}
 	// ErrCannotAsk promises that this call brings no node. An earlier call whose reply was lost still may.
-	e.clean = e.clean || cannot && e.wasClean
+	state.noNodeComing = state.noNodeComing || cannot && state.noNodeBeforeCall
 }
 
 // troubles returns plan.GroupState's Failing and Trouble. A zone is in trouble only if none of its outstanding requests
@@ -151,14 +151,14 @@ func (d *Draft) troubles() (byRequest, byZone map[string]string) {
 }
 
 // leftBy returns the new value of left, given a plan in which the order continues this request.
-func (e *requestState) leftBy(p *plan.Plan, order *plan.Order) (left []types.UID) {
-	for _, pod := range e.left {
+func (state *requestState) leftBy(p *plan.Plan, order *plan.Order) (left []types.UID) {
+	for _, pod := range state.left {
 		if other := p.Outcomes[pod].Order; other != nil && other != order {
 			left = append(left, pod)
 		}
 	}
-	for _, pod := range e.pods {
-		if other := p.Outcomes[pod].Order; e.trouble != "" && other != nil && other.Place() != order.Place() {
+	for _, pod := range state.pods {
+		if other := p.Outcomes[pod].Order; state.trouble != "" && other != nil && other.Place() != order.Place() {
 			left = append(left, pod)
 		}
 	}

@@ -83,7 +83,7 @@ func (d *Draft) takeJoins(p *plan.Plan) (joined sets.Set[string]) {
 // A node that joins restarts the zone's own clocks, but no pod's deadline.
 func (d *Draft) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 	clocks, oldest := map[clockKey]time.Time{}, map[string]time.Time{}
-	faulty, driverless := d.faultyZones(), map[string]bool{}
+	erring, driverless := d.zonesWithCallErrors(), map[string]bool{}
 	for _, a := range d.Memory.awaited {
 		driverless[d.zoneOf(a.node)] = true
 	}
@@ -91,7 +91,7 @@ func (d *Draft) runClocks(waits []plan.Wait, joined sets.Set[string]) {
 	slices.SortStableFunc(waits, func(x, y plan.Wait) int { return rank(y.Reason) - rank(x.Reason) })
 	for _, wait := range waits {
 		isDeadline := wait.Reason == v1alpha1.FailureDeadlinePassed
-		if faulty[wait.Zone] && !isDeadline {
+		if erring[wait.Zone] && !isDeadline {
 			continue
 		}
 		key := clockKey{wait.Zone, wait.Need, wait.Reason}
@@ -146,14 +146,14 @@ func (d *Draft) describe(wait plan.Wait) string {
 
 // zonesWithCallErrors returns the zones in which every outstanding request has callFailed set. A zone's clock does not
 // run there, since the zone is not at fault.
-func (d *Draft) faultyZones() map[string]bool {
-	faulty := map[string]bool{}
+func (d *Draft) zonesWithCallErrors() map[string]bool {
+	erring := map[string]bool{}
 	for _, r := range d.Status.Requests {
-		if allFail, known := faulty[r.Zone]; r.Outstanding() {
-			faulty[r.Zone] = d.Memory.requests[r.ID].faulty && (allFail || !known)
+		if allFail, known := erring[r.Zone]; r.Outstanding() {
+			erring[r.Zone] = d.Memory.requests[r.ID].callFailed && (allFail || !known)
 		}
 	}
-	return faulty
+	return erring
 }
 
 // lastJoin returns when the zone's newest usable member registered.

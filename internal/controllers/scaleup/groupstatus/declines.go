@@ -24,14 +24,14 @@ func (d *Draft) takeDeclines(declines func(*v1.Pod) (string, bool), drafts map[s
 		if r.State != v1alpha1.RequestOpen {
 			continue
 		}
-		e := d.Memory.requests[r.ID]
+		state := d.Memory.requests[r.ID]
 		for _, placeholder := range d.model.View.PlaceholdersOf(r.ID) {
 			message, declined := declines(placeholder)
-			if !declined || asksForMore(placeholder, e.resources) {
+			if !declined || asksForMore(placeholder, state.resources) {
 				continue
 			}
 			tooLarge := strings.Contains(message, "Insufficient")
-			if tooLarge && e.packed {
+			if tooLarge && state.packed {
 				// The request asked for the sum of several pods, so the assumed node size may be wrong. Try again with
 				// a single pod's resources before blaming the zone.
 				d.Memory.Unsized = true
@@ -39,7 +39,7 @@ func (d *Draft) takeDeclines(declines func(*v1.Pod) (string, bool), drafts map[s
 			}
 			message = fmt.Sprintf("Cluster Autoscaler declined (NotTriggerScaleUp) the request to NodeGroup %s for zone %s: %.400s",
 				d.Group.Name, r.Zone, strings.TrimRight(message, ". "))
-			for _, blame := range e.blames {
+			for _, blame := range state.blames {
 				scope := blame.Scope
 				if tooLarge {
 					scope = blame.Sized

@@ -49,13 +49,13 @@ type Memory struct {
 type requestState struct {
 	// noNodeComing is set while the request cannot bring a node: its method has only prepared so far, or was turned
 	// down.
-	clean bool
+	noNodeComing bool
 	// noNodeBeforeCall is the value that noNodeComing had before the last call that could have brought a node.
-	wasClean  bool
-	failures  int
-	notBefore time.Time
+	noNodeBeforeCall bool
+	failures         int
+	notBefore        time.Time
 	// callFailed is set if the last call failed for a reason that is not the zone's fault, such as an API error.
-	faulty bool
+	callFailed bool
 	// trouble says why the request is no longer expected to bring a node, or is "".
 	trouble string
 	// suits, pods, blames, resources and packed are copied from the request's order in the last plan.
@@ -126,7 +126,7 @@ type Draft struct {
 	now     time.Time
 	members []*v1.Node
 	// first is set in this leader's first round for the group.
-	first   bool
+	first bool
 }
 
 // OpenAll starts a round, and returns each group's Draft by name. It applies the news, matches new nodes to requests,
@@ -169,9 +169,9 @@ func open(m *simulator.Model, g *groups.Group, memory Memory) *Draft {
 		d.Status.ObservedGeneration, d.Status.Refusals, d.Memory.Unsized = g.Generation, nil, false
 		meta.RemoveStatusCondition(&d.Status.Conditions, v1alpha1.ConditionFullSpeed)
 		clear(d.Memory.trouble)
-		for id, e := range d.Memory.requests {
-			e.notBefore, e.trouble = time.Time{}, ""
-			d.Memory.requests[id] = e
+		for id, state := range d.Memory.requests {
+			state.notBefore, state.trouble = time.Time{}, ""
+			d.Memory.requests[id] = state
 		}
 	}
 	d.listZones()
@@ -195,7 +195,7 @@ func (d *Draft) passed(at time.Time) bool {
 	return false
 }
 
-func (d *Draft) say(reason v1alpha1.EventReason, format string, args ...any) {
+func (d *Draft) addEvent(reason v1alpha1.EventReason, format string, args ...any) {
 	d.Events = append(d.Events, demand.Sentence{Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 

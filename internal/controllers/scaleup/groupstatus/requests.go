@@ -33,7 +33,7 @@ func (d *Draft) newID() string {
 // launch cannot be taken back.
 func (d *Draft) isCommitted(r *v1alpha1.Request) bool {
 	return r.State == v1alpha1.RequestLaunched ||
-		r.State == v1alpha1.RequestOpen && d.Group.MethodOf(r) == v1alpha1.MethodAWSLaunch && !d.Memory.requests[r.ID].clean
+		r.State == v1alpha1.RequestOpen && d.Group.MethodOf(r) == v1alpha1.MethodAWSLaunch && !d.Memory.requests[r.ID].noNodeComing
 }
 
 // ageRequests gives up on instances that never joined the cluster, and drops old requests and expired trouble.
@@ -60,7 +60,7 @@ func (d *Draft) ageRequests() {
 func (d *Draft) lose(r *v1alpha1.Request, what string) {
 	r.State = v1alpha1.RequestLost
 	d.record(metrics.Lost, r, "its instance "+what)
-	d.say(v1alpha1.EventOrderFailed, "Instance %s was launched in zone %s and %s.", r.Instance, r.Zone, what)
+	d.addEvent(v1alpha1.EventOrderFailed, "Instance %s was launched in zone %s and %s.", r.Instance, r.Zone, what)
 }
 
 func (d *Draft) isOverdue(r *v1alpha1.Request) bool {
@@ -79,9 +79,9 @@ func (d *Draft) State() *plan.GroupState {
 		if d.isCommitted(r) {
 			state.Committed.Insert(r.ID)
 		}
-		e := d.Memory.requests[r.ID]
-		state.Left[r.ID] = e.left
-		for _, pod := range e.pods {
+		known := d.Memory.requests[r.ID]
+		state.Left[r.ID] = known.left
+		for _, pod := range known.pods {
 			state.RequestOf[pod] = r.ID
 		}
 	}
@@ -99,13 +99,13 @@ func (d *Draft) takeOrders(p *plan.Plan, orders []*plan.Order) {
 			d.Status.Requests = append(d.Status.Requests, v1alpha1.Request{
 				ID: order.ID, Zone: order.Zone, State: v1alpha1.RequestOpen, Namespace: order.Namespace, OrderedAt: metav1.NewTime(d.now),
 			})
-			fresh := requestState{clean: true}
+			fresh := requestState{noNodeComing: true}
 			if troubled[order.Zone] != "" {
 				fresh.trouble = d.Memory.trouble[order.Zone].text
 			}
 			d.Memory.requests[order.ID] = fresh
 			d.record(metrics.Ordered, d.request(order.ID), fmt.Sprintf("pod %s/%s needs it, and the autoscaler %s", order.Pods[0].Namespace, order.Pods[0].Name, order.Why))
-			d.say(v1alpha1.EventNodeOrdered, "A node is on order in zone %s, by the method %s, as request %s.", order.Zone, d.Group.Method, order.ID)
+			d.addEvent(v1alpha1.EventNodeOrdered, "A node is on order in zone %s, by the method %s, as request %s.", order.Zone, d.Group.Method, order.ID)
 		}
 		r := d.request(order.ID)
 		r.Namespace, r.Needs, r.Alternatives = order.Namespace, order.Needs(), nil
@@ -114,13 +114,13 @@ func (d *Draft) takeOrders(p *plan.Plan, orders []*plan.Order) {
 		}
 		order.Method = d.Group.MethodOf(r)
 		wanted.Insert(order.ID)
-		e := d.Memory.requests[order.ID]
-		e.left = e.leftBy(p, order)
-		e.pods, e.blames, e.suits, e.resources, e.packed = nil, order.Blames, order.Suits(), order.Resources, order.IsPacked()
+		known := d.Memory.requests[order.ID]
+		known.left = known.leftBy(p, order)
+		known.pods, known.blames, known.suits, known.resources, known.packed = nil, order.Blames, order.Suits(), order.Resources, order.IsPacked()
 		for _, pod := range order.Pods {
-			e.pods = append(e.pods, pod.UID)
+			known.pods = append(known.pods, pod.UID)
 		}
-		d.Memory.requests[order.ID] = e
+		d.Memory.requests[order.ID] = known
 	}
 
 	kept := make([]v1alpha1.Request, 0, len(d.Status.Requests))
@@ -128,7 +128,7 @@ func (d *Draft) takeOrders(p *plan.Plan, orders []*plan.Order) {
 		if committed := d.isCommitted(&r); r.State == v1alpha1.RequestOpen && !wanted.Has(r.ID) && (!committed || d.isOverdue(&r)) {
 			d.record(metrics.Withdrawn, &r, whyWithdrawn(p, d.Memory.requests[r.ID].pods))
 			switch movable := !committed && plan.IsMovable(d.Group, troubled, r.Zone); {
-			case d.Memory.requests[r.ID].clean || movable && !d.IsMade(r.ID):
+			case d.Memory.requests[r.ID].noNodeComing || movable && !d.IsMade(r.ID):
 				continue // It bought nothing, so it does not count against the hour.
 			case movable:
 				r.State, r.OrderedAt = v1alpha1.RequestAbandoned, metav1.NewTime(d.now)

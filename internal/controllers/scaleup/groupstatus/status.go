@@ -43,9 +43,9 @@ func (d *Draft) setState(z *v1alpha1.ZoneStatus) {
 	switch z.State {
 	case was:
 	case v1alpha1.ZoneUnavailable:
-		d.say(v1alpha1.EventZoneUnavailable, "Zone %s is Unavailable: %s.", z.Name, why)
+		d.addEvent(v1alpha1.EventZoneUnavailable, "Zone %s is Unavailable: %s.", z.Name, why)
 	default:
-		d.say(v1alpha1.EventZoneAvailable, "Zone %s is Available again.", z.Name)
+		d.addEvent(v1alpha1.EventZoneAvailable, "Zone %s is Available again.", z.Name)
 	}
 }
 

@@ -40,11 +40,11 @@ type Client struct {
 // A new placeholder has no PodScheduled condition, so autoscalers ignore it. It is made Unschedulable only once the
 // informer shows it as the request's only placeholder, and the real pods are hidden. So neither informer lag nor a
 // crash lets an autoscaler see the same need twice.
-func (c *Client) ensure(ctx context.Context, request *method.Request, w placement) error {
-	wanted, existing := build(request, w, c.Image), c.View.PlaceholdersOf(request.ID)
+func (c *Client) ensure(ctx context.Context, request *method.Request, where placement) error {
+	wanted, existing := build(request, where, c.Image), c.View.PlaceholdersOf(request.ID)
 	slices.SortFunc(existing, func(a, b *v1.Pod) int { return len(b.Status.Conditions) - len(a.Status.Conditions) })
 	keep := slices.IndexFunc(existing, func(pod *v1.Pod) bool {
-		return serves(pod, wanted, w.MustNot) && corev1.PodPriority(pod) >= c.PriorityCutoff
+		return serves(pod, wanted, where.MustNot) && corev1.PodPriority(pod) >= c.PriorityCutoff
 	})
 	for i, pod := range existing {
 		if i != keep {

@@ -32,12 +32,12 @@ type placement struct {
 
 const maxSpare = 256
 
-func build(request *method.Request, w placement, image string) *v1.Pod {
+func build(request *method.Request, where placement, image string) *v1.Pod {
 	group := request.Group
 	selector := map[string]string{}
 	maps.Copy(selector, request.NodeSelector)
-	if w.Zone != "" {
-		selector[v1.LabelTopologyZone] = w.Zone
+	if where.Zone != "" {
+		selector[v1.LabelTopologyZone] = where.Zone
 	}
 	// Huge pages and extended resources are valid only with an equal limit.
 	limits := maps.Clone(request.Resources)
@@ -76,13 +76,13 @@ func build(request *method.Request, w placement, image string) *v1.Pod {
 		},
 	}
 	var exclusions []v1.NodeSelectorRequirement
-	if w.WithoutLabel != "" {
-		exclusions = append(exclusions, v1.NodeSelectorRequirement{Key: w.WithoutLabel, Operator: v1.NodeSelectorOpDoesNotExist})
+	if where.WithoutLabel != "" {
+		exclusions = append(exclusions, v1.NodeSelectorRequirement{Key: where.WithoutLabel, Operator: v1.NodeSelectorOpDoesNotExist})
 	}
 	pod.Spec.Affinity.NodeAffinity = affinityOf(request.Terms, exclusions)
 	pod.Annotations = map[string]string{v1alpha1.AnnotationShape: digest(pod)}
 
-	if hostnames := hostnamesOf(slices.Concat(w.MustNot, w.Nor[:min(len(w.Nor), maxSpare)])); len(hostnames) > 0 {
+	if hostnames := hostnamesOf(slices.Concat(where.MustNot, where.Nor[:min(len(where.Nor), maxSpare)])); len(hostnames) > 0 {
 		exclusions = append(exclusions, v1.NodeSelectorRequirement{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpNotIn, Values: hostnames})
 		pod.Spec.Affinity.NodeAffinity = affinityOf(request.Terms, exclusions)
 	}

@@ -70,7 +70,7 @@ func newBudget(in Input) *budget {
 	}
 	for _, g := range in.Model.Catalog.Groups {
 		a, state := b.groups[g.Name], in.stateOf(g)
-		for _, r := range state.byWorth(waiting) {
+		for _, r := range state.inKeepOrder(waiting) {
 			switch {
 			case r.State == v1alpha1.RequestAbandoned:
 				continue
@@ -171,25 +171,25 @@ func (b *budget) refusal(o *option, namespace string) func() string {
 	case b.continuable(g, o.zone, namespace) >= 0:
 		return nil
 	case len(a.counted[o.zone]) > 0:
-		return b.pastShare(g, namespace)
+		return b.namespaceRefusal(g, namespace)
 	case a.room <= 0:
-		return say("NodeGroup %s is at its maxNodes of %d: raise that, or free a node", g.Name, *g.Spec.MaxNodes)
+		return lazySprintf("NodeGroup %s is at its maxNodes of %d: raise that, or free a node", g.Name, *g.Spec.MaxNodes)
 	case a.hour >= g.NodesPerHour:
-		return say("NodeGroup %s has ordered its maxNodesPerHour of %d: wait, or raise that", g.Name, g.NodesPerHour)
+		return lazySprintf("NodeGroup %s has ordered its maxNodesPerHour of %d: wait, or raise that", g.Name, g.NodesPerHour)
 	}
-	if why := b.pastShare(g, namespace); why != nil || b.outstanding < b.caps.Requests {
+	if why := b.namespaceRefusal(g, namespace); why != nil || b.outstanding < b.caps.Requests {
 		return why
 	}
-	return say("the cluster has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequests", b.caps.Requests)
+	return lazySprintf("the cluster has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequests", b.caps.Requests)
 }
 
-// pastShare is like refusal, but checks only the caps that apply to one namespace.
-func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
+// namespaceRefusal is like refusal, but checks only the caps that apply to one namespace.
+func (b *budget) namespaceRefusal(g *groups.Group, namespace string) func() string {
 	switch share := shareOf(g); {
 	case b.groups[g.Name].hourOf[namespace] >= share:
-		return say("this namespace has ordered its share of %d of the maxNodesPerHour of NodeGroup %s: wait, or raise that", share, g.Name)
+		return lazySprintf("this namespace has ordered its share of %d of the maxNodesPerHour of NodeGroup %s: wait, or raise that", share, g.Name)
 	case b.byNamespace[namespace] >= b.caps.RequestsPerNamespace:
-		return say("this namespace has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequestsPerNamespace", b.caps.RequestsPerNamespace)
+		return lazySprintf("this namespace has its cap of %d outstanding requests: wait, or raise ZoneDemand's maxRequestsPerNamespace", b.caps.RequestsPerNamespace)
 	default:
 		return nil
 	}
@@ -198,7 +198,7 @@ func (b *budget) pastShare(g *groups.Group, namespace string) func() string {
 // shareOf returns how much of the group's maxNodesPerHour one namespace may use. The last tenth is kept for others.
 func shareOf(g *groups.Group) int { return g.NodesPerHour - g.NodesPerHour/10 }
 
-func say(format string, args ...any) func() string {
+func lazySprintf(format string, args ...any) func() string {
 	return func() string { return fmt.Sprintf(format, args...) }
 }
 
@@ -214,7 +214,7 @@ func (b *budget) continuable(g *groups.Group, zone, namespace string) int {
 		return -1
 	}
 	own := slices.IndexFunc(counted, func(r *v1alpha1.Request) bool { return r.Namespace == namespace })
-	if own >= 0 && a.committed.Has(counted[own].ID) == a.committed.Has(counted[0].ID) || b.pastShare(g, namespace) != nil {
+	if own >= 0 && a.committed.Has(counted[own].ID) == a.committed.Has(counted[0].ID) || b.namespaceRefusal(g, namespace) != nil {
 		return own
 	}
 	return 0

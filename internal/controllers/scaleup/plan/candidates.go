@@ -91,11 +91,11 @@ type candidatesKey struct {
 // candidatesFor returns the pod's options in the given zones.
 func (p *planner) candidatesFor(pod *Pod, within zones.Set) *candidateSet {
 	key := candidatesKey{pod.Eligibility, pod.Digest, within.String(), pod.misses(), pod.Assisted, pod.Covered, pod.Profile.ZoneDemand}
-	if m := p.candidates[key]; m != nil {
-		return m
+	if set := p.candidates[key]; set != nil {
+		return set
 	}
 
-	m := &candidateSet{
+	set := &candidateSet{
 		namespace: pod.Namespace, need: pod.Digest,
 		byPlace: map[Place]*option{}, byZone: map[string][]*option{}, spent: map[bool]bool{}, passed: map[bool]int{},
 	}
@@ -118,25 +118,25 @@ func (p *planner) candidatesFor(pod *Pod, within zones.Set) *candidateSet {
 			if o.failing = o.failure != nil || o.trouble != ""; key.orders && g.Method != v1alpha1.MethodNone {
 				o.why, o.continues = whyStepIn(g, key.misses, within), key.covered && p.budget.hasRequests(o)
 			}
-			m.options, m.byPlace[o.place()], m.byZone[zone] = append(m.options, o), o, append(m.byZone[zone], o)
+			set.options, set.byPlace[o.place()], set.byZone[zone] = append(set.options, o), o, append(set.byZone[zone], o)
 		}
 	}
 	// If any group's autoscaler can serve the pod by itself, order from no group. A request would hide the pod from
 	// that autoscaler.
-	if slices.ContainsFunc(m.options, (*option).isLeftToAutoscaler) {
-		for _, o := range m.options {
+	if slices.ContainsFunc(set.options, (*option).isLeftToAutoscaler) {
+		for _, o := range set.options {
 			o.why = ""
 		}
 	}
-	p.candidates[key] = m
-	return m
+	p.candidates[key] = set
+	return set
 }
 
 // of returns the option in the zone whose group's labels the node has, or nil. If several match, it prefers a group of
 // which the node is a member.
-func (m *candidateSet) of(catalog *groups.Catalog, node *v1.Node, zone string) *option {
+func (set *candidateSet) of(catalog *groups.Catalog, node *v1.Node, zone string) *option {
 	var selecting *option
-	for _, o := range m.byZone[zone] {
+	for _, o := range set.byZone[zone] {
 		if !o.offer.Group.Selects(node) {
 			continue
 		}

@@ -48,8 +48,8 @@ func (p *planner) best(pod *Pod, candidates *candidateSet, failing bool, tried [
 	})
 }
 
-// mostGroups is the most groups that one placeholder admits.
-const mostGroups = 32
+// maxGroups is the most groups that one placeholder admits.
+const maxGroups = 32
 
 // alternativesTo returns first, followed by the other options in its zone that the same placeholder can ask. Only the
 // methods Pinned and Karpenter have alternatives: Walk and AWSLaunch each work on one cloud group.
@@ -60,7 +60,7 @@ func (p *planner) alternativesTo(first *option, pod *Pod, candidates *candidateS
 	}
 	for _, o := range candidates.byZone[first.zone] {
 		g := o.offer.Group
-		if len(options) == mostGroups || o == first || g.Method != method || !o.isOpen() || o.failing != first.failing {
+		if len(options) == maxGroups || o == first || g.Method != method || !o.isOpen() || o.failing != first.failing {
 			continue
 		}
 		// The groups' nodes can differ for the pod only if it has affinity or spread rules, which Choices lists.

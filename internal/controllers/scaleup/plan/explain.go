@@ -10,8 +10,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// mostReasons is the most reasons, or group names, that one message lists.
-const mostReasons = 3
+// maxReasons is the most reasons, or group names, that one message lists.
+const maxReasons = 3
 
 // explain sets the outcome of a pod for which the plan found no node: it is either Left to an autoscaler, or NotOrdered
 // with the reason.
@@ -39,7 +39,7 @@ func (p *planner) whyNot(pod *Pod, candidates *candidateSet) string {
 		if !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
-		return len(reasons) < mostReasons
+		return len(reasons) < maxReasons
 	}
 	for _, o := range candidates.options {
 		if !add(p.whyNotBy(o, pod.Namespace)) {
@@ -121,8 +121,8 @@ func (o *Order) Source() string {
 	for _, g := range o.Groups() {
 		names = append(names, g.Name)
 	}
-	if len(names) > mostReasons {
-		names = append(names[:mostReasons], "another")
+	if len(names) > maxReasons {
+		names = append(names[:maxReasons], "another")
 	}
 	return "NodeGroup " + strings.Join(names, " or ")
 }

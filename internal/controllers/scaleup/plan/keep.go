@@ -11,7 +11,7 @@ import (
 
 // inKeepOrder sorts the requests by how much they are worth keeping, for when there are more than the plan needs:
 // launched, then committed, then those whose pods still wait, then the rest, and last those that cannot be made.
-func (s *GroupState) byWorth(waiting sets.Set[types.UID]) []*v1alpha1.Request {
+func (s *GroupState) inKeepOrder(waiting sets.Set[types.UID]) []*v1alpha1.Request {
 	awaited := sets.New[string]()
 	for pod, id := range s.RequestOf {
 		if waiting.Has(pod) {
@@ -51,7 +51,7 @@ func (p *planner) keepRequests() {
 	for _, order := range p.plan.Orders {
 		free[order.Place()] = append(free[order.Place()], order.ID)
 	}
-	deal := func(order *Order, i int) {
+	assign := func(order *Order, i int) {
 		ids := free[order.Place()]
 		order.ID = ids[i]
 		free[order.Place()] = slices.Delete(ids, i, i+1)
@@ -59,13 +59,13 @@ func (p *planner) keepRequests() {
 	var rest []*Order
 	for _, order := range p.plan.Orders {
 		if i := p.stateOf(order.Group).formerOf(order, free[order.Place()]); i >= 0 {
-			deal(order, i)
+			assign(order, i)
 		} else {
 			rest = append(rest, order)
 		}
 	}
 	for _, order := range rest {
-		deal(order, 0)
+		assign(order, 0)
 	}
 }
 

@@ -158,15 +158,15 @@ func (p *planner) mayAsk(pod *Pod, o *option) bool {
 	return o.failure == nil || p.isIgnored(pod, o.offer.Group)
 }
 
-// mostTries is the most options that are tried for one pod. A cluster may have a thousand groups.
-const mostTries = 32
+// maxTries is the most options that are tried for one pod. A cluster may have a thousand groups.
+const maxTries = 32
 
 // proposeOrder returns an order from the best option whose new node would take the pod, or nil. It does not add the
 // order to the plan.
-func (p *planner) draft(pod *Pod, candidates *candidateSet, failing bool, allowed func(*simulator.Node) bool) (*Order, *option) {
+func (p *planner) proposeOrder(pod *Pod, candidates *candidateSet, failing bool, allowed func(*simulator.Node) bool) (*Order, *option) {
 	m := p.Model
 	var tried []*option
-	for o := p.best(pod, candidates, failing, nil); o != nil && len(tried) < mostTries; o = p.best(pod, candidates, failing, tried) {
+	for o := p.best(pod, candidates, failing, nil); o != nil && len(tried) < maxTries; o = p.best(pod, candidates, failing, tried) {
 		g := o.offer.Group
 		order := &Order{
 			Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, Why: o.why,
@@ -185,7 +185,7 @@ func (p *planner) draft(pod *Pod, candidates *candidateSet, failing bool, allowe
 // zones. For example, its spread allows zone a only once another replica runs in the failed zone b. That node may never
 // come, so the pod gets the outcome Follows, and no node is ordered for it yet.
 func (p *planner) follow(pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) bool {
-	order, _ := p.draft(pod, candidates, false, allowed)
+	order, _ := p.proposeOrder(pod, candidates, false, allowed)
 	if order != nil {
 		p.Model.Assume(pod.Pod, order.node)
 		p.plan.Outcomes[pod.UID] = Outcome{Kind: Follows}
@@ -195,7 +195,7 @@ func (p *planner) follow(pod *Pod, candidates *candidateSet, allowed func(*simul
 
 // open adds an order for the pod to the plan, and reports whether the pod now has a node to wait for.
 func (p *planner) open(pod *Pod, candidates *candidateSet, allowed func(*simulator.Node) bool) bool {
-	order, o := p.draft(pod, candidates, p.askingFailed, allowed)
+	order, o := p.proposeOrder(pod, candidates, p.askingFailed, allowed)
 	if order == nil {
 		return false
 	}

@@ -8,8 +8,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// mostRefusals is how many delivered nodes may fail to help pods of one need before no more are ordered for them.
-const mostRefusals = 2
+// maxRefusals is how many delivered nodes may fail to help pods of one need before no more are ordered for them.
+const maxRefusals = 2
 
 // refusals sums up status.refusals of all groups by need. A refusal is a delivered node that did not help the pods for
 // which it was ordered.
@@ -69,15 +69,15 @@ func (all refusals) stop(need v1alpha1.Need, zone string, within zones.Set) stri
 			total += nodes
 		}
 	}
-	if all.in(need, zone) < mostRefusals && total < mostRefusals*r.pods {
+	if all.in(need, zone) < maxRefusals && total < maxRefusals*r.pods {
 		return ""
 	}
 	return fmt.Sprintf("two nodes were delivered for it, or for pods like it, and did not help (%s): correct NodeGroup %s or the pod. "+
 		"An edit of the NodeGroup lets it order again, as does an hour's wait", r.last.Last, r.group)
 }
 
-// mostNeeds is the most needs that one request lists, which bounds the size of the NodeGroup's status.
-const mostNeeds = 16
+// maxNeeds is the most needs that one request lists, which bounds the size of the NodeGroup's status.
+const maxNeeds = 16
 
 // Needs returns the distinct needs of the pods that the request carries, sorted.
 func (o *Order) Needs() []v1alpha1.Need {
@@ -87,5 +87,5 @@ func (o *Order) Needs() []v1alpha1.Need {
 	}
 	slices.Sort(needs)
 	needs = slices.Compact(needs)
-	return needs[:min(len(needs), mostNeeds)]
+	return needs[:min(len(needs), maxNeeds)]
 }

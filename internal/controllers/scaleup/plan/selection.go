@@ -52,7 +52,7 @@ func (o *Order) selectGroups(catalog *groups.Catalog) (shared labels.Set, byGrou
 func exclusions(catalog *groups.Catalog, g *groups.Group, admitted []*groups.Group, zone string) (requirements []v1.NodeSelectorRequirement) {
 	values, excluded := map[string][]string{}, 0
 	for _, other := range catalog.Groups {
-		if excluded == mostGroups || len(other.NodeLabels) != len(g.NodeLabels)+1 || other.Problem != "" ||
+		if excluded == maxGroups || len(other.NodeLabels) != len(g.NodeLabels)+1 || other.Problem != "" ||
 			!slices.Contains(other.Spec.Zones, zone) || slices.Contains(admitted, other) || !g.NodeLabels.AsSelectorPreValidated().Matches(other.NodeLabels) {
 			continue
 		}

@@ -66,7 +66,7 @@ func (p *planner) endHopelessWaits(pod *Pod, candidates *candidateSet) {
 // waitForNode runs the zone's clock, unless zonewise is unable to make requests there, which is not the zone's fault.
 func (p *planner) waitForNode(pod *Pod, o *option) {
 	if o.trouble == "" {
-		p.wait(pod, waitKey{offer: o.offer, zone: o.zone, reason: v1alpha1.FailureTimeout}, func() groups.FailureScope { return p.blamed(pod, o) })
+		p.wait(pod, waitKey{offer: o.offer, zone: o.zone, reason: v1alpha1.FailureTimeout}, func() groups.FailureScope { return p.failureScope(pod, o) })
 	}
 }
 
@@ -81,11 +81,11 @@ func (p *planner) waitUnasked(pod *Pod, candidates *candidateSet, stalled bool) 
 	}
 }
 
-// blamed returns the scope of the failure that the option's zone gets if it delivers no node for this pod.
+// failureScope returns the scope of the failure that the option's zone gets if it delivers no node for this pod.
 //
 // If the pod fits the group's known nodes and has no unusual constraints, the failure applies to all pods. Otherwise
 // the pod itself may be the cause, so it applies only to pods that are at least as large and as constrained.
-func (p *planner) blamed(pod *Pod, o *option) groups.FailureScope {
+func (p *planner) failureScope(pod *Pod, o *option) groups.FailureScope {
 	scope := o.offer.Scope
 	if pod.topology != "" || pod.Refuses != nil {
 		return scope // A scope cannot express these constraints, so keep the failure to the pod's namespace.
@@ -119,7 +119,7 @@ func (p *planner) blamesOf(order *Order) (blames []Blame) {
 			seen = append(seen, first)
 			for _, g := range order.Groups() {
 				o := c.optionOf(g)
-				blame := Blame{Group: g.Name, Scope: p.blamed(c.Pod, o), Sized: o.offer.Scope}
+				blame := Blame{Group: g.Name, Scope: p.failureScope(c.Pod, o), Sized: o.offer.Scope}
 				blame.Sized.Namespace = blame.Scope.Namespace
 				blames = append(blames, blame)
 			}

@@ -5,7 +5,8 @@
 //
 // The package simulates a consolidation with zonewise's rules, and marks the remaining nodes that hold or would receive
 // such a pod. The autoscaler can then safely remove all the others at once. The package also marks one node in each of
-// a group's keepZones, the nodes of a walk in progress, and Ready nodes on which pods wait for a CSI driver.
+// a group's keepZones, the nodes that keep an Auto Scaling group's zones even, the nodes of a walk in progress, and
+// Ready nodes on which pods wait for a CSI driver.
 package scaledown
 
 import (
@@ -33,7 +34,7 @@ type ProfileOf func(*v1.Pod) (simulator.Profile, bool)
 type reasons map[string]string
 
 // neededNodes returns the nodes to mark because a pod needs them for a reason that the stock rules do not show. It
-// assumes that the keepers, which are the nodes kept for keepZones, will stay.
+// assumes that the keepers (see keepersOf) will stay.
 func neededNodes(m *simulator.Model, profileOf ProfileOf, keepers reasons) reasons {
 	if len(m.Catalog.Groups) == 0 {
 		return nil

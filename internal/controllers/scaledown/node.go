@@ -19,7 +19,7 @@ const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 type tenure int
 
 const (
-	// certain is a node that somebody else has marked, or that keepZones keeps.
+	// certain is a node that someone else has marked, or one of the keepers (see keepersOf).
 	certain tenure = iota
 	// likely is a node that Cluster Autoscaler's defaults keep: it is at least half used, or has a pod that may not be evicted.
 	likely

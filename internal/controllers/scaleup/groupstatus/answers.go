@@ -125,7 +125,8 @@ func (d *Draft) awaitsInstance(node *v1.Node) bool {
 
 // answeredBy returns the request that a new node answers, or nil. A request whose instance is the node's always wins.
 // Otherwise it picks among the requests for which admits is true, oldest first: one in the node's zone that the node
-// suits, then any in that zone, then a walk to another zone, and last an Abandoned one.
+// suits, then any in that zone, then one for another zone if it walks or the node has no zone, and last an Abandoned
+// one.
 func (d *Draft) answeredBy(node *v1.Node, admits func(*v1alpha1.Request) bool) *v1alpha1.Request {
 	var suited, inZone, elsewhere, abandoned *v1alpha1.Request
 	for i := len(d.Status.Requests) - 1; i >= 0; i-- {

@@ -74,6 +74,7 @@ type Receipt struct {
 	MustWalk bool
 	// FullSpeed is the NodeGroup's FullSpeed condition, or nil if the call did not work it out.
 	FullSpeed *metav1.Condition
-	// Rebalanced says, when FullSpeed is set, that the cloud would terminate an instance to even out the zones.
+	// Rebalanced says that the cloud would terminate an instance to even out the group's zones. It is valid only if
+	// FullSpeed is set.
 	Rebalanced bool
 }

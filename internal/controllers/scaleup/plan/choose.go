@@ -63,7 +63,8 @@ func (p *planner) alternativesTo(first *option, pod *Pod, candidates *candidateS
 		if len(options) == maxGroups || o == first || g.Method != method || !o.isOpen() || o.failing != first.failing {
 			continue
 		}
-		// The groups' nodes can differ for the pod only if it has affinity or spread rules, which Choices lists.
+		// Only a pod with choices (see groups.FailureScope) has an affinity or a spread that could accept one group's
+		// nodes and refuse another's.
 		if len(o.offer.Scope.Choices) > 0 {
 			if node, _ := p.Model.Planned(g, o.zone, p.Model.Variety(pod.Pod, o.offer, o.zone), false); !allowed(node) {
 				continue

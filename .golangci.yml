@@ -20,7 +20,7 @@ linters:
         # The layers, from the bottom up. Each imports only those that it lists.
         values:
           list-mode: lax
-          files: ['**/pkg/apis/**', '**/internal/rules/zones/*', '**/internal/rules/resources/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
+          files: ['**/pkg/apis/**', '**/internal/rules/zones/*', '**/internal/rules/resources/*', '**/internal/rules/problem/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
           deny:
             - &upwards {pkg: zonewise.dev/zonewise, desc: imports run one way; see docs/architecture.md}
             - &framework {pkg: k8s.io/kubernetes, desc: only the plugins and their wiring know the scheduler framework}
@@ -44,6 +44,7 @@ linters:
             - zonewise.dev/zonewise/internal/cluster
             - zonewise.dev/zonewise/internal/rules/zones
             - zonewise.dev/zonewise/internal/rules/resources
+            - zonewise.dev/zonewise/internal/rules/problem
             - zonewise.dev/zonewise/internal/rules/volumes
             - zonewise.dev/zonewise/internal/rules/limits
           deny:

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/internal/cli"
 	"zonewise.dev/zonewise/internal/cli/diagnose"
@@ -133,4 +134,13 @@ func TestWhyAnAutoscalerHasSpoken(t *testing.T) {
 		"declined since":    {with(triggered, event("db", "NotTriggerScaleUp", "", time.Minute)), diagnose.Stuck, nil},
 		"declined before":   {with(triggered, event("db", "NotTriggerScaleUp", "", 30*time.Minute)), diagnose.Waiting, nil},
 	})
+}
+
+// The parser's error has colons of its own. All of it is the cause, and none of it is advice.
+func TestWhyASpreadSelectorDoesNotParse(t *testing.T) {
+	constraint := rig.HardSpread("db")
+	constraint.LabelSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "not a label value"}}
+	story := decode[why.Report](t, run(t, dump(nodes("a"), rig.Pod("db").WithSpread(constraint)), "why", "db", "-o", "json"))
+	expectWords(t, story.Why, "does not parse", "not a label value", "a valid label must be")
+	expect(t, "the cure", "No new node would help. Change the pod or its claims.", story.Cure)
 }

@@ -106,7 +106,7 @@ func (p *Pod) Reaches(m *Model, n *Node) bool {
 	for i := range p.Volumes {
 		v := &p.Volumes[i]
 		if n.UID == spread.Planned {
-			if v.Pin != "" || !v.Zones.Has(n.Zone) || !n.Group.Reaches(v.Terms) {
+			if v.Pin != nil || !v.Zones.Has(n.Zone) || !n.Group.Reaches(v.Terms) {
 				return false
 			}
 		} else if certain && !v.Enforced.Has(zone) || !zones.MatchesAny(v.Terms, n.Node) {

@@ -11,6 +11,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/affinity"
 	"zonewise.dev/zonewise/internal/rules/groups"
 	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/resources"
 	"zonewise.dev/zonewise/internal/rules/spread"
 	"zonewise.dev/zonewise/internal/rules/volumes"
@@ -22,7 +23,7 @@ type Pod struct {
 	*v1.Pod
 	Profile Profile
 	// Problem says why the pod can run nowhere, with the cure.
-	Problem string
+	Problem *problem.Problem
 
 	Volumes volumes.List
 	Need    *limits.Need
@@ -71,7 +72,7 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	}
 	var err error
 	if p.Spread, err = m.counter.Evaluate(q); err != nil {
-		p.Spread, p.Problem = &spread.Spread{}, err.Error()
+		p.Spread, p.Problem = &spread.Spread{}, problem.From(err)
 	}
 	for i := range p.Volumes {
 		p.Problem = cmp.Or(p.Problem, p.Volumes[i].Problem, m.heldByAnother(pod, &p.Volumes[i]))
@@ -116,9 +117,9 @@ func (m *Model) shapeOf(p *Pod) string {
 }
 
 // heldByAnother says so if the claim is ReadWriteOncePod, and another pod has it.
-func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) string {
+func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) *problem.Problem {
 	if v.Claim == nil || !slices.Contains(v.Claim.Spec.AccessModes, v1.ReadWriteOncePod) {
-		return ""
+		return nil
 	}
 	users := m.claimUsers[pod.Namespace]
 	if users == nil {
@@ -131,7 +132,7 @@ func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) string {
 		m.claimUsers[pod.Namespace] = users
 	}
 	if user := users[v.ClaimName]; user != "" && user != pod.Name {
-		return fmt.Sprintf("claim %s is ReadWriteOncePod, and pod %s has it: stop that pod, or use another claim", v.ClaimName, user)
+		return problem.New("claim %s is ReadWriteOncePod, and pod %s has it", v.ClaimName, user).WithCure("stop that pod, or use another claim")
 	}
-	return ""
+	return nil
 }

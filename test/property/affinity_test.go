@@ -81,7 +81,7 @@ func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 					t.Fatalf("stock accepts node %s in zone %s, but we allow %s", node.Name, zone, allowed)
 				}
 			}
-			if why := ties.Obstacle(); why != "" && !seeksHost(pod) && len(cycle.Feasible()) > 0 {
+			if why := ties.Obstacle(); why != nil && !seeksHost(pod) && len(cycle.Feasible()) > 0 {
 				t.Fatalf("stock accepts a node, but we say: %s", why)
 			}
 			move()

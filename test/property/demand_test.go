@@ -120,7 +120,7 @@ func TestNoFreshNodeHelpsAPodThatIsToldSo(t *testing.T) {
 		model := simulator.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)
 		resolved := model.Pod(pod, simulator.FullProfile())
 		d := demand.Of(model, resolved)
-		if d.Obstacle == "" || resolved.PoolClaims != nil {
+		if d.Obstacle == nil || resolved.PoolClaims != nil {
 			return false
 		}
 		ofClaims, _ := resolved.Volumes.Zones().Names()

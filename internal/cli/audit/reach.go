@@ -24,7 +24,7 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 	stranded := map[stranding][]string{}
 	for i := range w.Replicas {
 		r := &w.Replicas[i]
-		disks := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool { return v.PV == nil || v.Zones.IsAny() && v.Pin == "" })
+		disks := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool { return v.PV == nil || v.Zones.IsAny() && v.Pin == nil })
 		if len(disks) == 0 || r.Pod != nil && r.Pod.Spec.NodeName != "" && !a.IsLost(r.Pod.Spec.NodeName) || disks.Zones().IsEmpty() && r.Pod != nil {
 			continue
 		}
@@ -42,8 +42,8 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 			}
 			cure = "Add a node there. " + screen.Sentence("none would be ordered, because "+why)
 		}
-		if j := slices.IndexFunc(disks, func(v volumes.Volume) bool { return v.Pin != "" }); j >= 0 {
-			a.find(DiskWithoutNode, w.Ref, screen.Sentence(disks[j].Pin), "No new node would help. Make that node usable for the pod, or replace the claim and lose its data.")
+		if j := slices.IndexFunc(disks, func(v volumes.Volume) bool { return v.Pin != nil }); j >= 0 {
+			a.find(DiskWithoutNode, w.Ref, screen.Sentence(disks[j].Pin.String()), "No new node would help. Make that node usable for the pod, or replace the claim and lose its data.")
 			continue
 		}
 		place := disks.Zones().String() + ", which has no node"

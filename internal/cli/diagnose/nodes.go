@@ -24,7 +24,9 @@ type Tally struct {
 	limit *limits.LimitUsage
 	// barred is set if no amount of room on those nodes would help.
 	barred bool
-	fits   bool
+	// byTopology is set if the nodes have room, and only the pod's spread or pod affinity rules them out.
+	byTopology bool
+	fits       bool
 }
 
 // The answers that are not a simulator.Refusal's.
@@ -123,7 +125,7 @@ func (d *Doctor) Answers(p *simulator.Pod, within zones.Set) []Tally {
 			case !p.Reaches(d.Model, n):
 				t.Answer, t.barred = answerUnreached, true
 			case !allowed(n):
-				t.Answer = answerUnwelcome
+				t.Answer, t.byTopology = answerUnwelcome, true
 			default:
 				t.Answer, t.fits = answerFits, true
 			}
@@ -157,5 +159,5 @@ func GroupsFor(p *simulator.Pod, within zones.Set) (able []*groups.Group) {
 
 // Reaches reports whether a new node of the group could get at the disks, zones aside.
 func Reaches(g *groups.Group, disks volumes.List) bool {
-	return !slices.ContainsFunc(disks, func(v volumes.Volume) bool { return v.Pin != "" || !g.Reaches(v.Terms) })
+	return !slices.ContainsFunc(disks, func(v volumes.Volume) bool { return v.Pin != nil || !g.Reaches(v.Terms) })
 }

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,6 +16,7 @@ import (
 	"zonewise.dev/zonewise/internal/cli/workloads"
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/rules/groups"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/simulator"
@@ -34,18 +34,18 @@ func CureWithGroups() string {
 func (d *Doctor) judgeUnbound(pod *v1.Pod) Diagnosis {
 	p := d.Pod(pod, d.ProfileOf(pod))
 	need := demand.Of(d.Model, p)
-	if p.Problem != "" {
+	if p.Problem != nil {
 		return d.judgeProblem(p)
 	}
 	within := need.Zones
-	if need.Obstacle != "" {
+	if need.Obstacle != nil {
 		within = p.Volumes.Zones()
 	}
 	answers := d.Answers(p, within)
 	if len(answers) > 0 && answers[0].fits {
 		return d.judgeFitting(pod, answers[0].Example)
 	}
-	if need.Obstacle != "" {
+	if need.Obstacle != nil {
 		return d.judgeObstructed(p, need.Obstacle, answers)
 	}
 
@@ -83,7 +83,7 @@ func (d *Doctor) judgeUnbound(pod *v1.Pod) Diagnosis {
 
 // judgeProblem is for a pod that can run nowhere. A young one may only be ahead of the controllers that make and bind its claims.
 func (d *Doctor) judgeProblem(p *simulator.Pod) Diagnosis {
-	lasting := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Problem != "" && !isUnderWay(p.Pod, &v) })
+	lasting := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Problem != nil && !isUnderWay(p.Pod, &v) })
 	switch {
 	case lasting >= 0:
 		return obstructed(p.Volumes[lasting].Problem)
@@ -108,22 +108,22 @@ func isUnderWay(pod *v1.Pod, v *volumes.Volume) bool {
 	}
 }
 
-// obstructed splits the rules' "cause: cure".
-func obstructed(obstacle string) Diagnosis {
-	v := Diagnosis{State: Stuck, Why: screen.Sentence(obstacle), Cure: "No new node would help. Change the pod or its claims."}
-	if i := strings.LastIndex(obstacle, ": "); i >= 0 {
-		v.Why, v.Cure = screen.Sentence(obstacle[:i]), screen.Sentence(obstacle[i+len(": "):])
+// obstructed returns the diagnosis of a pod that no new node would help.
+func obstructed(obstacle *problem.Problem) Diagnosis {
+	v := Diagnosis{State: Stuck, Why: screen.Sentence(obstacle.Cause), Cure: "No new node would help. Change the pod or its claims."}
+	if obstacle.Cure != "" {
+		v.Cure = screen.Sentence(obstacle.Cure)
 	}
 	return v
 }
 
-func (d *Doctor) judgeObstructed(p *simulator.Pod, obstacle string, answers []Tally) Diagnosis {
+func (d *Doctor) judgeObstructed(p *simulator.Pod, obstacle *problem.Problem, answers []Tally) Diagnosis {
 	v := obstructed(obstacle)
-	if !strings.Contains(obstacle, ": ") && len(answers) > 0 {
+	if obstacle.Cure == "" && len(answers) > 0 {
 		v.Why += " " + describeAnswers(answers, true)
 		v.Cure = "No new node would help. Make room on the node that it is tied to, or replace the claim."
 	}
-	if ours := d.Pod(p.Pod, simulator.FullProfile()); !d.IsOurs(p.Pod) && demand.Of(d.Model, ours).Obstacle == "" {
+	if ours := d.Pod(p.Pod, simulator.FullProfile()); !d.IsOurs(p.Pod) && demand.Of(d.Model, ours).Obstacle == nil {
 		v.Cure += fmt.Sprintf(" Or %s, whose spread lets a pod return to its disk.", HandOver("the pod"))
 	}
 	return v
@@ -183,7 +183,7 @@ func cureByHand(within zones.Set, answers []Tally) string {
 	if !within.IsAny() {
 		add += " in " + within.String()
 	}
-	if len(answers) > 0 && !answers[0].barred && answers[0].Answer != answerUnwelcome {
+	if len(answers) > 0 && !answers[0].barred && !answers[0].byTopology {
 		add += ", or make room on one"
 	}
 	return add + "."

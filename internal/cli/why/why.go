@@ -139,13 +139,13 @@ func (t teller) volumes() []Volume {
 	var all []Volume
 	for i := range t.pod.Volumes {
 		v := &t.pod.Volumes[i]
-		chain := Volume{Claim: v.ClaimName, Problem: cmp.Or(v.Problem, v.Pin)}
+		chain := Volume{Claim: v.ClaimName, Problem: cmp.Or(v.Problem, v.Pin).String()}
 		if v.Claim != nil {
 			disk := volumes.DiskOfClaim(t.View, v.Claim)
 			chain.Class, chain.Driver, chain.Volume = disk.Class, disk.Driver, v.Claim.Spec.VolumeName
 			chain.Size = resources.Quantity(v1.ResourceStorage, disk.Bytes).String()
 		}
-		if v.Problem == "" {
+		if v.Problem == nil {
 			chain.Zones, _ = v.Zones.Names()
 			chain.Where = v.Zones.String()
 		}

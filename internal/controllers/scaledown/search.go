@@ -98,7 +98,7 @@ func (s *simulation) hiddenLimit(n *node, refusal simulator.Refusal) *limits.Lim
 // findHome returns the node that takes the pod and is surest to stay, or nil. If a hidden limit keeps the pod off some
 // node, it records that in s.limited.
 func (s *simulation) findHome(p *simulator.Pod, from *node) (home *node) {
-	if p.Problem != "" {
+	if p.Problem != nil {
 		return nil
 	}
 	allowed, own := s.TopologyFilter(p), s.View.NodeNameOf(p.Pod)

@@ -13,7 +13,7 @@ type gauges struct{ waiting, unavailable metrics.Series }
 func (gs *gauges) measure(r *round, methods []v1alpha1.Method) {
 	waiting, blocked, known := map[[2]string]int{}, 0, r.model.KnownZones()
 	for _, p := range r.pods {
-		if p.Demand.Obstacle != "" {
+		if p.Demand.Obstacle != nil {
 			blocked++
 		}
 		other := false

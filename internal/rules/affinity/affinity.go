@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
@@ -93,20 +94,20 @@ func (t *Terms) Zones() (zones.Set, string) {
 	return set, why
 }
 
-// Obstacle says why the pod's affinity rules out every new node, or is "".
-func (t *Terms) Obstacle() string {
+// Obstacle says why the pod's affinity rules out every new node, or is nil.
+func (t *Terms) Obstacle() *problem.Problem {
 	if t.isFirst() {
-		return ""
+		return nil
 	}
 	for _, tally := range t.attractors {
 		if len(tally.counts) == 0 {
-			return fmt.Sprintf("its required pod affinity on %s matches no pod that has a node: start that pod, or correct the term", tally.key)
+			return problem.New("its required pod affinity on %s matches no pod that has a node", tally.key).WithCure("start that pod, or correct the term")
 		}
 		if tally.key == v1.LabelHostname {
-			return "its required pod affinity ties it to the nodes of other pods: make room there"
+			return problem.New("its required pod affinity ties it to the nodes of other pods").WithCure("make room there")
 		}
 	}
-	return ""
+	return nil
 }
 
 // OnZones reports whether the pod keeps its own kind out of its zone.

@@ -132,10 +132,10 @@ func TestABadAnnotationHoldsOnlyItsClass(t *testing.T) {
 	view := fx.View(fx.Node("n", "a"), fx.Slots("n", 1), fx.Class(fx.GP3), fx.Class("bad", fx.Costing("- {name: ram, quantity: 1}")),
 		fx.Claim("good"), fx.Claim("bad", fx.OfClass("bad")), running("old", fx.OfClass("bad"))).View
 	rules := limits.NewRules(view)
-	fx.Says(t, "the problem", rules.Need(view, fx.Pod("new", fx.Mounts("bad"))).Problem,
+	fx.Says(t, "the problem", rules.Need(view, fx.Pod("new", fx.Mounts("bad"))).Problem.String(),
 		`StorageClass bad has a bad annotation zonewise.dev/node-resources: entry 1: name "ram" is unknown`)
 	good := rules.Need(view, fx.Pod("new", fx.Mounts("good")))
-	fx.Says(t, "another class's problem", good.Problem, "")
+	fx.Says(t, "another class's problem", good.Problem.String(), "")
 	if limitUsage := good.Check(recounted(view, "n")); limitUsage == nil || limitUsage.Used != 1 {
 		t.Errorf("the refusal is %+v, want the class's running volume to take a slot", limitUsage)
 	}

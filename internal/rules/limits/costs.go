@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/resources"
 )
 
@@ -67,20 +68,20 @@ const costExample = `[{"name":"memory","quantity":"100Mi"}]`
 // ParseCosts reads the node-resources annotation, as YAML or JSON. Its error quotes the bad value and names the cure.
 func ParseCosts(text string) (Costs, error) {
 	if len(text) > MaxCostBytes {
-		return ordinary, fmt.Errorf("it has %d bytes: keep it under %d", len(text), MaxCostBytes)
+		return ordinary, problem.New("it has %d bytes", len(text)).WithCure("keep it under %d", MaxCostBytes)
 	}
 	entries, err := parseEntries(text)
 	if err != nil {
-		return ordinary, fmt.Errorf("%s does not parse (%s): write a list of name, quantity and per, such as %s", excerpt(text), lastCause(err), costExample)
+		return ordinary, problem.New("%s does not parse (%s)", excerpt(text), lastCause(err)).WithCure("write a list of name, quantity and per, such as %s", costExample)
 	}
 	if len(entries) > MaxCostEntries {
-		return ordinary, fmt.Errorf("it has %d entries: keep at most %d", len(entries), MaxCostEntries)
+		return ordinary, problem.New("it has %d entries", len(entries)).WithCure("keep at most %d", MaxCostEntries)
 	}
 	costs := Costs{PerVolume: resources.Amounts{}, PerNode: resources.Amounts{}}
 	statesSlots := false
 	for i, entry := range entries {
 		if err := costs.add(entry); err != nil {
-			return ordinary, fmt.Errorf("entry %d: %w", i+1, err)
+			return ordinary, problem.From(err).WithPrefix("entry %d: ", i+1)
 		}
 		statesSlots = statesSlots || IsSlots(entry.Name)
 	}
@@ -122,7 +123,7 @@ func IsExtended(name v1.ResourceName) bool {
 func (c *Costs) add(entry costEntry) error {
 	name := entry.Name
 	if name != v1.ResourceCPU && name != v1.ResourceMemory && !IsSlots(name) && !IsExtended(name) {
-		return fmt.Errorf("name %s is unknown: use cpu, memory, attachable-volumes-* or an extended resource such as example.com/dongle", excerpt(string(name)))
+		return problem.New("name %s is unknown", excerpt(string(name))).WithCure("use cpu, memory, attachable-volumes-* or an extended resource such as example.com/dongle")
 	}
 	slots, amounts := &c.Slots, c.PerVolume
 	switch strings.ToLower(strings.TrimSpace(entry.Per)) {
@@ -130,17 +131,17 @@ func (c *Costs) add(entry costEntry) error {
 	case "node":
 		slots, amounts = &c.NodeSlots, c.PerNode
 	default:
-		return fmt.Errorf("per %s is unknown: use volume or node", excerpt(entry.Per))
+		return problem.New("per %s is unknown", excerpt(entry.Per)).WithCure("use volume or node")
 	}
 	text := strings.TrimSpace(strings.Trim(string(entry.Quantity), `"`))
 	value, err := parseAmount(name, text)
 	if err != nil {
-		return fmt.Errorf("quantity %s %w", excerpt(text), err)
+		return problem.From(err).WithPrefix("quantity %s ", excerpt(text))
 	}
 	if !IsSlots(name) {
 		amounts[name] = resources.Sum(amounts[name], value)
 	} else if *slots += value; *slots > MaxSlots {
-		return fmt.Errorf("quantity %s is too large: a volume takes at most %d slots", excerpt(text), MaxSlots)
+		return problem.New("quantity %s is too large", excerpt(text)).WithCure("a volume takes at most %d slots", MaxSlots)
 	}
 	return nil
 }
@@ -149,24 +150,24 @@ func (c *Costs) add(entry costEntry) error {
 var longExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
 
 func parseAmount(name v1.ResourceName, text string) (int64, error) {
-	tooLarge := errors.New("is out of range: state what one volume really takes")
+	tooLarge := problem.New("is out of range").WithCure("state what one volume really takes")
 	if longExponent.MatchString(text) {
 		return 0, tooLarge
 	}
 	q, err := resource.ParseQuantity(text)
 	if err != nil || !strings.ContainsAny(text, "0123456789") {
-		return 0, errors.New("is not a quantity: write a number with an optional unit, such as 2, 250m or 100Mi")
+		return 0, problem.New("is not a quantity").WithCure("write a number with an optional unit, such as 2, 250m or 100Mi")
 	}
 	value := resources.Value(name, q)
 	switch {
 	case q.Sign() < 0:
-		return 0, errors.New("is negative: write zero or more")
+		return 0, problem.New("is negative").WithCure("write zero or more")
 	case value == resources.Unlimited:
 		return 0, tooLarge
 	case name == v1.ResourceMemory && strings.HasSuffix(text, "m"):
-		return 0, errors.New("is in thousandths of a byte: write M or Mi")
+		return 0, problem.New("is in thousandths of a byte").WithCure("write M or Mi")
 	case (IsSlots(name) || IsExtended(name)) && q.CmpInt64(value) != 0:
-		return 0, errors.New("is a fraction: write a whole number")
+		return 0, problem.New("is a fraction").WithCure("write a whole number")
 	default:
 		return value, nil
 	}

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/resources"
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
@@ -15,7 +16,7 @@ import (
 // Need is what one pod's volumes ask of a node, resolved once so that a check is only look-ups.
 type Need struct {
 	// Problem says why a class or limit holds the pod everywhere, with the cure.
-	Problem string
+	Problem *problem.Problem
 	// Requests are the pod's own.
 	Requests resources.Amounts
 
@@ -36,14 +37,14 @@ func (r *Rules) Need(view *cluster.View, pod *v1.Pod) *Need {
 		}
 		seen[disk.DiskID] = true
 		n.disks, n.totals = append(n.disks, disk), addTo(n.totals, disk)
-		if c := r.classes[disk.Class]; c != nil && c.problem != "" {
+		if c := r.classes[disk.Class]; c != nil && c.problem != nil {
 			n.Problem = c.problem
 		}
 		if disk.Driver != "" && !slices.Contains(n.drivers, disk.Driver) {
 			n.drivers = append(n.drivers, disk.Driver)
 			n.await(view, disk.Driver)
-			if problem := r.broken[disk.Driver]; problem != "" {
-				n.Problem = problem
+			if broken := r.broken[disk.Driver]; broken != nil {
+				n.Problem = broken
 			}
 		}
 	}

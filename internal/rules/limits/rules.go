@@ -1,7 +1,6 @@
 package limits
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/resources"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -21,14 +21,14 @@ type Rules struct {
 	// limits are by driver.
 	limits map[string][]*limit
 	// broken has, by driver, why one of its VolumeLimits cannot be read.
-	broken map[string]string
+	broken map[string]*problem.Problem
 	// costed are the resources that some class takes.
 	costed []v1.ResourceName
 }
 
 type class struct {
 	Costs
-	problem string
+	problem *problem.Problem
 }
 
 type limit struct {
@@ -45,7 +45,7 @@ func (l *limit) covers(class string) bool { return l.classes == nil || l.classes
 
 // NewRules reads the rules from the view.
 func NewRules(view *cluster.View) *Rules {
-	r := &Rules{classes: map[string]*class{}, limits: map[string][]*limit{}, broken: map[string]string{}}
+	r := &Rules{classes: map[string]*class{}, limits: map[string][]*limit{}, broken: map[string]*problem.Problem{}}
 	classes, costed := view.Classes.List(), sets.New[v1.ResourceName]()
 	for _, sc := range classes {
 		text, ok := sc.Annotations[v1alpha1.AnnotationNodeResources]
@@ -55,7 +55,7 @@ func NewRules(view *cluster.View) *Rules {
 		costs, err := ParseCosts(text)
 		r.classes[sc.Name] = &class{Costs: costs}
 		if err != nil {
-			r.classes[sc.Name].problem = fmt.Sprintf("StorageClass %s has a bad annotation %s: %v", sc.Name, v1alpha1.AnnotationNodeResources, err)
+			r.classes[sc.Name].problem = problem.From(err).WithPrefix("StorageClass %s has a bad annotation %s: ", sc.Name, v1alpha1.AnnotationNodeResources)
 		}
 		costed = costed.Union(sets.KeySet(costs.PerVolume)).Union(sets.KeySet(costs.PerNode))
 	}
@@ -65,7 +65,7 @@ func NewRules(view *cluster.View) *Rules {
 	slices.SortFunc(stated, func(a, b *v1alpha1.VolumeLimit) int { return strings.Compare(a.Name, b.Name) })
 	for _, vl := range stated {
 		if l, err := newLimit(vl, classes); err != nil {
-			r.broken[vl.Spec.Driver] = fmt.Sprintf("VolumeLimit %s has a bad spec.nodeSelector (%.300v): correct or delete it", vl.Name, err)
+			r.broken[vl.Spec.Driver] = problem.New("VolumeLimit %s has a bad spec.nodeSelector (%.300v)", vl.Name, err).WithCure("correct or delete it")
 		} else {
 			r.limits[vl.Spec.Driver] = append(r.limits[vl.Spec.Driver], l)
 		}

@@ -1,12 +1,12 @@
 package spread
 
 import (
-	"fmt"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -22,7 +22,7 @@ func policyOf(pod *v1.Pod) (v1alpha1.UnavailablePolicy, error) {
 			return policy, nil
 		}
 	}
-	return "", fmt.Errorf("annotation %s has the unknown value %.64q: use FairShare, Wait or Ignore", v1alpha1.AnnotationWhenZoneUnavailable, text)
+	return "", problem.New("annotation %s has the unknown value %.64q", v1alpha1.AnnotationWhenZoneUnavailable, text).WithCure("use FairShare, Wait or Ignore")
 }
 
 // replicaClaimsOf returns nil if the pod does not have the annotation.
@@ -32,12 +32,11 @@ func replicaClaimsOf(pod *v1.Pod) (labels.Selector, error) {
 		return nil, nil
 	}
 	if len(text) > maxSelectorLength {
-		return nil, fmt.Errorf("annotation %s has %d bytes: keep it under %d", v1alpha1.AnnotationReplicaClaims, len(text), maxSelectorLength)
+		return nil, problem.New("annotation %s has %d bytes", v1alpha1.AnnotationReplicaClaims, len(text)).WithCure("keep it under %d", maxSelectorLength)
 	}
 	selector, err := labels.Parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("annotation %s has the value %.80q, which is not a label selector: write it as for kubectl -l, such as cluster=db,role=data",
-			v1alpha1.AnnotationReplicaClaims, text)
+		return nil, problem.New("annotation %s has the value %.80q, which is not a label selector", v1alpha1.AnnotationReplicaClaims, text).WithCure("write it as for kubectl -l, such as cluster=db,role=data")
 	}
 	return selector, nil
 }

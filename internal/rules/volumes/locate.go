@@ -10,6 +10,7 @@ import (
 	volumehelpers "k8s.io/cloud-provider/volume/helpers"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
@@ -49,11 +50,11 @@ func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 	switch {
 	case !local:
 	case v.PV == nil:
-		v.Pin = fmt.Sprintf("claim %s can only get a local disk on %s", v.ClaimName, someNodes(hosts))
+		v.Pin = problem.New("claim %s can only get a local disk on %s", v.ClaimName, someNodes(hosts))
 	case len(lost) == len(hosts):
-		v.Pin = fmt.Sprintf("claim %s is a local disk on %s, which is gone: bring the node back, or replace the claim and lose its data", v.ClaimName, someNodes(hosts))
+		v.Pin = problem.New("claim %s is a local disk on %s, which is gone", v.ClaimName, someNodes(hosts)).WithCure("bring the node back, or replace the claim and lose its data")
 	default:
-		v.Pin = fmt.Sprintf("claim %s is a local disk on %s", v.ClaimName, someNodes(hosts))
+		v.Pin = problem.New("claim %s is a local disk on %s", v.ClaimName, someNodes(hosts))
 	}
 }
 

@@ -1,7 +1,6 @@
 package volumes
 
 import (
-	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
@@ -35,9 +35,9 @@ type Volume struct {
 	Terms []v1.NodeSelectorTerm
 
 	// Problem says why the pod cannot run anywhere yet, with the cure.
-	Problem string
+	Problem *problem.Problem
 	// Pin says why only a node that exists, or existed, could serve.
-	Pin string
+	Pin *problem.Problem
 }
 
 // Provisions reports whether scheduling the pod may create the claim's disk.
@@ -70,11 +70,11 @@ func Of(view *cluster.View, pod *v1.Pod) List {
 		claim := view.Claims.Get(cluster.Key(pod.Namespace, name))
 		switch {
 		case claim == nil && vol.Ephemeral != nil:
-			list = append(list, Volume{ClaimName: name, Problem: fmt.Sprintf("the ephemeral volume controller has not created claim %s yet", name)})
+			list = append(list, Volume{ClaimName: name, Problem: problem.New("the ephemeral volume controller has not created claim %s yet", name)})
 		case claim == nil:
-			list = append(list, Volume{ClaimName: name, Problem: fmt.Sprintf("claim %s does not exist: create it, or correct claimName in volume %s", name, vol.Name)})
+			list = append(list, Volume{ClaimName: name, Problem: problem.New("claim %s does not exist", name).WithCure("create it, or correct claimName in volume %s", vol.Name)})
 		case vol.Ephemeral != nil && ephemeral.VolumeIsForPod(pod, claim) != nil:
-			list = append(list, Volume{ClaimName: name, Problem: fmt.Sprintf("claim %s belongs to another pod: delete it, or rename volume %s", name, vol.Name)})
+			list = append(list, Volume{ClaimName: name, Problem: problem.New("claim %s belongs to another pod", name).WithCure("delete it, or rename volume %s", vol.Name)})
 		default:
 			list = append(list, resolve(view, claim, vol.Ephemeral == nil))
 		}
@@ -125,14 +125,14 @@ func resolve(view *cluster.View, claim *v1.PersistentVolumeClaim, labelsEnforced
 		v.resolveUnbound(view)
 	}
 	if claim.DeletionTimestamp != nil {
-		v.Problem = fmt.Sprintf("claim %s is being deleted: delete the pod, so that both can be made again", claim.Name)
+		v.Problem = problem.New("claim %s is being deleted", claim.Name).WithCure("delete the pod, so that both can be made again")
 	}
 	return v
 }
 
 func (v *Volume) resolveBound(view *cluster.View, labelsEnforced bool) {
 	if v.PV = view.Volumes.Get(v.Claim.Spec.VolumeName); v.PV == nil {
-		v.Problem = fmt.Sprintf("claim %s is bound to volume %s, which does not exist: restore the volume, or replace the claim", v.ClaimName, v.Claim.Spec.VolumeName)
+		v.Problem = problem.New("claim %s is bound to volume %s, which does not exist", v.ClaimName, v.Claim.Spec.VolumeName).WithCure("restore the volume, or replace the claim")
 		return
 	}
 	v.locate(view, termsOf(v.PV))
@@ -142,7 +142,7 @@ func (v *Volume) resolveBound(view *cluster.View, labelsEnforced bool) {
 		v.Enforced = v.Enforced.Intersect(labelled)
 	}
 	if !metav1.HasAnnotation(v.Claim.ObjectMeta, volume.AnnBindCompleted) {
-		v.Problem = fmt.Sprintf("claim %s is not bound to volume %s yet: see the claim's events", v.ClaimName, v.PV.Name)
+		v.Problem = problem.New("claim %s is not bound to volume %s yet", v.ClaimName, v.PV.Name).WithCure("see the claim's events")
 	}
 }
 
@@ -150,20 +150,20 @@ func (v *Volume) resolveUnbound(view *cluster.View) {
 	className := volume.GetPersistentVolumeClaimClass(v.Claim)
 	switch {
 	case className == "":
-		v.Problem = fmt.Sprintf("claim %s has no class and no volume: set its storageClassName, or create a volume for it", v.ClaimName)
+		v.Problem = problem.New("claim %s has no class and no volume", v.ClaimName).WithCure("set its storageClassName, or create a volume for it")
 		return
 	case v.Class == nil:
-		v.Problem = fmt.Sprintf("claim %s names StorageClass %s, which does not exist: create it, or correct storageClassName", v.ClaimName, className)
+		v.Problem = problem.New("claim %s names StorageClass %s, which does not exist", v.ClaimName, className).WithCure("create it, or correct storageClassName")
 		return
 	case v.Class.VolumeBindingMode == nil || *v.Class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer:
-		v.Problem = fmt.Sprintf("claim %s is not bound yet, and StorageClass %s binds at once, without regard to pods: see the claim's events", v.ClaimName, className)
+		v.Problem = problem.New("claim %s is not bound yet, and StorageClass %s binds at once, without regard to pods", v.ClaimName, className).WithCure("see the claim's events")
 		return
 	}
 	if name := v.SelectedNode(); name != "" {
 		v.Terms = []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{zones.In(metav1.ObjectNameField, name)}}}
-		v.Pin = fmt.Sprintf("claim %s is being provisioned for node %s", v.ClaimName, name)
+		v.Pin = problem.New("claim %s is being provisioned for node %s", v.ClaimName, name)
 		if node := view.Nodes.Get(name); node == nil {
-			v.Pin += ", which is gone: if the provisioner does not notice, remove the claim's annotation " + volume.AnnSelectedNode
+			v.Pin = problem.New("%s, which is gone", v.Pin.Cause).WithCure("if the provisioner does not notice, remove the claim's annotation %s", volume.AnnSelectedNode)
 		} else if zone := view.Keys.Of(node); zone != "" {
 			v.Zones = zones.Only(zone)
 		}
@@ -177,7 +177,7 @@ func (v *Volume) resolveUnbound(view *cluster.View) {
 		}
 	}
 	if !v.Provisions() && len(v.Candidates) == 0 {
-		v.Problem = fmt.Sprintf("no available volume matches claim %s, and StorageClass %s provisions none: create one", v.ClaimName, className)
+		v.Problem = problem.New("no available volume matches claim %s, and StorageClass %s provisions none", v.ClaimName, className).WithCure("create one")
 		return
 	}
 	var terms []v1.NodeSelectorTerm

@@ -94,8 +94,8 @@ func TestZones(t *testing.T) {
 			if got, want := [2]string{list.Zones().String(), list.Enforced().String()}, [2]string{tc.want, cmp.Or(tc.wantEnforced, tc.want)}; got != want {
 				t.Errorf("zones and enforced zones are %q, want %q", got, want)
 			}
-			fx.Says(t, "the pin", list[0].Pin, tc.wantPin)
-			fx.Says(t, "the problem", list[0].Problem, "")
+			fx.Says(t, "the pin", list[0].Pin.String(), tc.wantPin)
+			fx.Says(t, "the problem", list[0].Problem.String(), "")
 		})
 	}
 }
@@ -117,7 +117,7 @@ func TestProblems(t *testing.T) {
 		"StorageClass gp3 binds at once":                                          {objects: fx.Objects{fx.Claim("data"), fx.Class(fx.GP3, immediate)}},
 		"no available volume matches claim data":                                  {objects: fx.Objects{fx.Claim("data"), static}},
 	} {
-		t.Run(want, func(t *testing.T) { fx.Says(t, "the problem", resolve(tc.objects, tc.pod)[0].Problem, want) })
+		t.Run(want, func(t *testing.T) { fx.Says(t, "the problem", resolve(tc.objects, tc.pod)[0].Problem.String(), want) })
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/spread"
 	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/simulator"
@@ -17,7 +18,7 @@ import (
 // Demand is what one waiting pod needs.
 type Demand struct {
 	// Obstacle says why no new node would help, with the cure. Zones and Needed are then empty.
-	Obstacle string
+	Obstacle *problem.Problem
 
 	// Zones is where a new node would let the pod run.
 	Zones zones.Set
@@ -42,7 +43,7 @@ type Demand struct {
 // Of works out the pod's demand. It must be asked before anything is seated in the model.
 func Of(m *simulator.Model, p *simulator.Pod) Demand {
 	d := Demand{Zones: zones.Only(), Awaited: zones.Only()}
-	if p.Problem != "" {
+	if p.Problem != nil {
 		d.Obstacle = p.Problem
 		return d
 	}
@@ -53,7 +54,7 @@ func Of(m *simulator.Model, p *simulator.Pod) Demand {
 		d.Awaited, d.Setting = bySpread, settingOf(m, p, bySpread)
 	}
 	all := sources(m, p)
-	if d.Obstacle = cmp.Or(obstacle(p), conflict(all)); d.Obstacle != "" {
+	if d.Obstacle = cmp.Or(obstacle(p), conflict(all)); d.Obstacle != nil {
 		return d
 	}
 
@@ -143,8 +144,8 @@ func (d *Demand) Sentences() []Sentence {
 			"The pod's spread needs a zone that is Unavailable. It waits because %s. With %s, it would run in another zone.", d.Setting, v1alpha1.Ignore)})
 	}
 	switch {
-	case d.Obstacle != "":
-		all = append(all, Sentence{v1alpha1.EventNoNodeWouldHelp, "No new node would help: " + d.Obstacle + "."})
+	case d.Obstacle != nil:
+		all = append(all, Sentence{v1alpha1.EventNoNodeWouldHelp, "No new node would help: " + d.Obstacle.String() + "."})
 	case len(d.Needed) > 0:
 		all = append(all, Sentence{v1alpha1.EventNeedsZone, fmt.Sprintf("The pod needs a node in %.400s: %s.", zones.Only(d.Needed...), d.Cause)})
 	case d.Cause != "":

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"zonewise.dev/zonewise/internal/rules/limits"
+	"zonewise.dev/zonewise/internal/rules/problem"
 	"zonewise.dev/zonewise/internal/rules/resources"
 	"zonewise.dev/zonewise/internal/rules/spread"
 	"zonewise.dev/zonewise/internal/rules/volumes"
@@ -103,15 +104,15 @@ func poolZones(m *simulator.Model, p *simulator.Pod, others zones.Set) (zones.Se
 	return zones.AllBut(full...), refusal
 }
 
-// conflict names the sources that leave no zone, or is "".
-func conflict(all []source) string {
+// conflict names the sources that leave no zone, or is nil.
+func conflict(all []source) *problem.Problem {
 	left := zones.Any()
 	for i, s := range all {
 		if left = left.Intersect(s.zones); !left.IsEmpty() {
 			continue
 		}
 		if s.zones.IsEmpty() {
-			return s.cause
+			return &problem.Problem{Cause: s.cause}
 		}
 		// Name the one that it contradicts by itself, or else the last to narrow the set.
 		other := all[i-1]
@@ -122,20 +123,20 @@ func conflict(all []source) string {
 		if s.reason == v1alpha1.NeededForVolumeZone {
 			cure = "move one disk, by restoring a snapshot of it in the other's zone"
 		}
-		return fmt.Sprintf("%s, but %s: %s", other.cause, s.cause, cure)
+		return &problem.Problem{Cause: other.cause + ", but " + s.cause, Cure: cure}
 	}
-	return ""
+	return nil
 }
 
-// obstacle says why no new node would help, in whatever zone, or is "".
-func obstacle(p *simulator.Pod) string {
+// obstacle says why no new node would help, in whatever zone, or is nil.
+func obstacle(p *simulator.Pod) *problem.Problem {
 	for i := range p.Volumes {
-		if pin := p.Volumes[i].Pin; pin != "" {
+		if pin := p.Volumes[i].Pin; pin != nil {
 			return pin
 		}
 	}
 	if len(p.Terms) > 0 && !slices.ContainsFunc(p.Terms, func(term v1.NodeSelectorTerm) bool { return !namesNodes(term) }) {
-		return "its node selector or affinity names the nodes that it may use: make room there, or select by a label"
+		return problem.New("its node selector or affinity names the nodes that it may use").WithCure("make room there, or select by a label")
 	}
 	anyNode := &limits.Node{
 		Labels:  labels.Set{},
@@ -144,7 +145,7 @@ func obstacle(p *simulator.Pod) string {
 		Free:    func(v1.ResourceName) int64 { return resources.Unlimited },
 	}
 	if limit := p.Need.Check(anyNode); limit != nil {
-		return "it " + limit.Sentence("an empty node") + ": change its volumes, or the limit"
+		return problem.New("it %s", limit.Sentence("an empty node")).WithCure("change its volumes, or the limit")
 	}
 	return p.AffinityTerms.Obstacle()
 }

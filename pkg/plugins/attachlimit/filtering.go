@@ -69,8 +69,8 @@ func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	need := rules.Need(pl.shared.View, pod)
-	if need.Problem != "" {
-		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, need.Problem)
+	if need.Problem != nil {
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, need.Problem.String())
 	}
 	pl.shared.Pools.Sync()
 	cycle.Write(stateKey, &state{

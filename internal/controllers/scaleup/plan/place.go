@@ -64,7 +64,7 @@ func newPlanner(in Input) *planner {
 // node that is already planned, and last a new order.
 func (p *planner) place(pod *Pod) bool {
 	m := p.Model
-	if pod.Problem != "" || !demand.IsConcerned(pod.Pod) && !pod.isParticular() {
+	if pod.Problem != nil || !demand.IsConcerned(pod.Pod) && !pod.isParticular() {
 		return false
 	}
 	within, byTopology := m.Zones(pod.Pod), m.TopologyFilter(pod.Pod)

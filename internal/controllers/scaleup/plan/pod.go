@@ -70,7 +70,7 @@ func MayAssist(view *cluster.View, pod *v1.Pod) bool {
 // slots. For any other pod, whichever node an autoscaler adds will do.
 func (p *Pod) isParticular() bool {
 	d := &p.Demand
-	return d.Obstacle == "" && (len(d.Needed) > 0 || d.Limit != nil || d.Stock.NeedsPool || len(d.Zones.Among(p.Eligibility.Refused)) > 0 ||
+	return d.Obstacle == nil && (len(d.Needed) > 0 || d.Limit != nil || d.Stock.NeedsPool || len(d.Zones.Among(p.Eligibility.Refused)) > 0 ||
 		p.crowded || p.Covered || p.isCoupled())
 }
 

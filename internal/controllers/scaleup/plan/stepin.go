@@ -64,7 +64,7 @@ func (p *planner) findCrowds(pods []*Pod) (found bool) {
 	}
 	trials := map[Place]*trial{}
 	for _, pod := range pods {
-		if len(pod.Volumes) == 0 || pod.Demand.Obstacle != "" {
+		if len(pod.Volumes) == 0 || pod.Demand.Obstacle != nil {
 			continue
 		}
 		options := p.candidatesFor(pod, pod.Demand.Zones).options

@@ -77,8 +77,7 @@ func (e *explainer) run(ctx context.Context) {
 // explain publishes a verdict on each waiting pod, and returns those that fit a node.
 func (e *explainer) explain(now time.Time) (fitting []*v1.Pod) {
 	m := e.cluster.Model(now)
-	m.ShapeLimit = simulator.MaxShapes
-	for _, pod := range m.View.UnboundPods() {
+	for _, pod := range m.LimitShapes() {
 		profile := e.shared.Profiles[pod.Spec.SchedulerName]
 		if profile == nil || !cluster.IsSchedulable(pod) || m.IsAssumed(pod) || e.attempts.Of(pod).Count == 0 && !cluster.Says(pod, v1.PodReasonUnschedulable) {
 			continue

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -102,3 +103,12 @@ func (m *Model) Remove(pod *v1.Pod) {
 
 // IsAssumed reports whether the scheduler had chosen a node for the unbound pod when the model was made.
 func (m *Model) IsAssumed(pod *v1.Pod) bool { return m.assumedPods[pod.UID] }
+
+// LimitShapes sets the ShapeLimit to MaxShapes, and returns the unbound pods in the order in which to resolve them.
+// That is oldest first, so that the same pods are within the limit from one Model to the next.
+func (m *Model) LimitShapes() []*v1.Pod {
+	m.ShapeLimit = MaxShapes
+	return slices.SortedFunc(slices.Values(m.View.UnboundPods()), func(a, b *v1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+	})
+}

@@ -36,13 +36,7 @@ func (g *gatherer) gather(r *round) bool {
 	r.unbound = sets.New[types.UID]()
 	untried := false
 	var nominees []string
-	m.ShapeLimit = simulator.MaxShapes
-	// Oldest first, so that the same pods are within the limit from round to round.
-	pods := m.View.UnboundPods()
-	slices.SortFunc(pods, func(a, b *v1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
-	})
-	for _, pod := range pods {
+	for _, pod := range m.LimitShapes() {
 		profile := g.profiles[pod.Spec.SchedulerName]
 		if profile == nil {
 			gatherAssisted(r, pod)

@@ -1,4 +1,4 @@
-// Command kubectl-zonewise is the plugin `kubectl zonewise`. Package cli has all of it.
+// Command kubectl-zonewise is the kubectl plugin that runs as `kubectl zonewise`. Package internal/cli implements it.
 package main
 
 import (
@@ -14,14 +14,16 @@ import (
 	"zonewise.dev/zonewise/internal/cli"
 )
 
-// softMemoryLimit keeps garbage from doubling a large cluster's snapshot to past 2 GiB.
+// softMemoryLimit keeps the process under 2 GiB on a large cluster. Without a limit, the
+// garbage collector lets the heap grow to twice the size of the objects that were read.
 const softMemoryLimit = 1792 << 20
 
 func main() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
 	}
-	// client-go logs the errors that it also returns, and quotes a server's words unescaped.
+	// Discard client-go's log. It repeats errors that are also returned, and prints a server's
+	// text without escaping control characters.
 	klog.SetLogger(logr.Discard())
 	os.Exit(cli.Run(context.Background(), os.Args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
 }

@@ -1,4 +1,4 @@
-// Command zonewise-scheduler is kube-scheduler with zonewise's plugins and controller.
+// Command zonewise-scheduler is kube-scheduler with zonewise's plugins and controllers.
 package main
 
 import (

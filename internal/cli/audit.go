@@ -11,7 +11,8 @@ import (
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 )
 
-// shownPerCheck keeps the audit of a large cluster to a few screens.
+// shownPerCheck is how many findings of each check are printed without --all. It keeps the
+// audit of a large cluster to a few screens.
 const shownPerCheck = 10
 
 func (a *app) auditCommand() *cobra.Command {

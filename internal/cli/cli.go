@@ -1,6 +1,6 @@
-// Package cli is `kubectl zonewise`: its flags, its output formats and its exit
-// statuses. What each command answers is decided in a package below this one,
-// with the scheduler's own rules. None imports k8s.io/kubernetes or a cloud's SDK.
+// Package cli implements `kubectl zonewise`: its flags, output formats and exit statuses. Each
+// command gets its answer from a subpackage, which applies the same rules as the scheduler. To
+// keep the binary small, none of them imports k8s.io/kubernetes or a cloud's SDK.
 package cli
 
 import (
@@ -26,10 +26,11 @@ const (
 	ExitError    = 2
 )
 
-// errFindings ends a command that has printed what is wrong.
+// errFindings is returned by a command that worked, and has already printed what is wrong in
+// the cluster. Run turns it into ExitFindings.
 var errFindings = errors.New("there are findings")
 
-// app is what the commands share.
+// app holds the streams and flags that all commands share.
 type app struct {
 	genericiooptions.IOStreams
 	kube   *genericclioptions.ConfigFlags
@@ -89,7 +90,8 @@ func usageError(cmd *cobra.Command, problem string) error {
 	return fmt.Errorf("%s; see %s --help", problem, cmd.CommandPath())
 }
 
-// takes allows from least to most arguments, which it names in the error.
+// takes returns a validator that accepts between least and most positional arguments. Its
+// error describes them with the text what.
 func takes(least, most int, what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
@@ -101,7 +103,8 @@ func takes(least, most int, what string) cobra.PositionalArgs {
 
 var takesNothing = takes(0, 0, "no argument")
 
-// addHelp wraps the flags' help, and moves kubectl's many flags to a command of their own, as kubectl does.
+// addHelp wraps the flags' help at 80 columns. Like kubectl, it hides most connection flags
+// there and lists them under the "options" command.
 func addHelp(root *cobra.Command) {
 	const width = 80
 	common := map[string]bool{"output": true, "namespace": true, "context": true, "kubeconfig": true}

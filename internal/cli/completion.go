@@ -32,7 +32,8 @@ func (a *app) addCompletion(root *cobra.Command) {
 	}
 }
 
-// completeObject offers the names in the current namespace as a command's one argument, each behind its resource's prefix.
+// completeObject completes a command's first argument with the names of objects in the current
+// namespace. prefixes maps each resource to the text that goes before its names, such as "statefulset/".
 func (a *app) completeObject(from *source, prefixes map[schema.GroupVersionResource]string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		namespace, err := a.namespace(from)
@@ -50,7 +51,7 @@ func (a *app) completeObject(from *source, prefixes map[schema.GroupVersionResou
 	}
 }
 
-// names returns none after an error, for which a completion has no place.
+// names lists the names of a resource's objects. It returns nil on any error, because shell completion cannot show one.
 func (a *app) names(ctx context.Context, resource schema.GroupVersionResource, namespace string) []string {
 	client, err := newClient(a, metadata.NewForConfig)
 	if err != nil {

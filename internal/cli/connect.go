@@ -16,7 +16,7 @@ import (
 
 var errNoCluster = errors.New("no cluster is configured: set KUBECONFIG, or pass --kubeconfig or --context; audit, why and zones also read a dump with -f")
 
-// connect returns the way to the API server. It sends nothing.
+// connect builds the client configuration from the kubeconfig and the flags. It sends no request.
 func (a *app) connect() (*rest.Config, error) {
 	config, err := a.kube.ToRESTConfig()
 	switch {
@@ -33,7 +33,8 @@ func (a *app) connect() (*rest.Config, error) {
 	return config, nil
 }
 
-// isFallback reports whether the address is only client-go's last resort, which nobody chose.
+// isFallback reports whether host is the default address that client-go uses when no cluster
+// is configured, rather than one that the user chose.
 func (a *app) isFallback(host string) bool {
 	if host != clientcmd.ClusterDefaults.Server || *a.kube.APIServer != "" {
 		return false
@@ -47,7 +48,7 @@ func (a *app) isFallback(host string) bool {
 	return true
 }
 
-// explain words an error, with the cure for those that come of talking to a cluster.
+// explain returns the message to print for an error. For connection and authorization errors, it adds what to do.
 func (a *app) explain(err error) string {
 	var transport *url.Error
 	switch {
@@ -69,7 +70,7 @@ func (a *app) explain(err error) string {
 	}
 }
 
-// statusOf returns the API server's own words, which name the user, the verb and the resource.
+// statusOf unwraps the API server's own error, whose message names the user, the verb and the resource.
 func statusOf(err error) error {
 	var status *apierrors.StatusError
 	if errors.As(err, &status) {

@@ -66,7 +66,7 @@ Nodes that a NodeGroup describes already are passed over.`,
 	return cmd
 }
 
-// groupList is what kubectl apply takes as JSON.
+// groupList is a List of NodeGroups. JSON has no document separator, so kubectl apply needs several objects in this form.
 type groupList struct {
 	metav1.TypeMeta `json:",inline"`
 	Items           []*v1alpha1.NodeGroup `json:"items"`

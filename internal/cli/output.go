@@ -32,8 +32,8 @@ func (f *format) Set(value string) error {
 // report is a command's answer. Its exported fields are what JSON and YAML show.
 type report interface{ Print(*screen.Screen) }
 
-// print writes the report in the chosen format. If that went well and wrong is set, it returns errFindings.
-func (a *app) print(r report, wrong bool) error {
+// print writes the report in the chosen format. If hasFindings is set and the write succeeded, it returns errFindings.
+func (a *app) print(r report, hasFindings bool) error {
 	var err error
 	if a.format == "" {
 		s := screen.New(a.Out)
@@ -42,7 +42,7 @@ func (a *app) print(r report, wrong bool) error {
 	} else {
 		err = a.encode(r)
 	}
-	if err == nil && wrong {
+	if err == nil && hasFindings {
 		return errFindings
 	}
 	return err
@@ -53,7 +53,7 @@ func (a *app) encode(value any) error {
 	if err != nil {
 		return err
 	}
-	// The YAML reader refuses some of the characters that JSON lets pass.
+	// Escape before converting to YAML, because the YAML parser rejects some control characters that JSON allows.
 	text = []byte(screen.EscapeLines(string(text)) + "\n")
 	if a.format == formatYAML {
 		if text, err = yaml.JSONToYAML(text); err != nil {
@@ -64,7 +64,7 @@ func (a *app) encode(value any) error {
 	return err
 }
 
-// warn writes to standard error, a line each, so that a command in one can be copied.
+// warn writes each warning to standard error as one unwrapped line, so that a command in it can be copied.
 func (a *app) warn(warnings []string) {
 	for _, warning := range warnings {
 		_, _ = io.WriteString(a.ErrOut, "warning: "+screen.OneLine(warning)+"\n") // There is nowhere to report a failure.

@@ -7,10 +7,12 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// sourceFlags choose what a command reads. Those that hold a secret, such as --token, are not among them.
+// sourceFlags are the flags that select the cluster or dump to read. Their values get
+// printed, so flags that hold a secret, such as --token, must not be added.
 var sourceFlags = []string{"filename", "kubeconfig", "context", "cluster", "server", "user", "as", "as-group", "limits", "zone-key", "scheduler-name"}
 
-// repeatSource returns the words by which another command would read what this one does.
+// repeatSource returns the sourceFlags that the user set, quoted for a shell. audit appends
+// them to the `why` command that it suggests, so that it reads the same cluster or dump.
 func repeatSource(flags *pflag.FlagSet) (words []string) {
 	for _, name := range sourceFlags {
 		flag := flags.Lookup(name)
@@ -33,7 +35,7 @@ func repeatSource(flags *pflag.FlagSet) (words []string) {
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// quote makes one word of the value for a POSIX shell.
+// quote quotes the value, if necessary, so that a POSIX shell reads it as one word.
 func quote(value string) string {
 	if plainWord.MatchString(value) {
 		return value

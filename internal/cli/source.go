@@ -16,7 +16,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// source is the flags that say what a command reads.
+// source holds the flags that say which cluster or dump a command reads, and how.
 type source struct {
 	snapshot.Options
 	dumps, limits []string
@@ -35,7 +35,7 @@ func (s *source) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&s.Schedulers, "scheduler-name", []string{v1alpha1.SchedulerName}, "The `names` that zonewise serves")
 }
 
-// read takes the snapshot, and warns of its gaps.
+// read loads the snapshot, and prints a warning for everything that could not be read.
 func (a *app) read(ctx context.Context, from *source) (*snapshot.Snapshot, error) {
 	progress := screen.NewProgress(a.ErrOut, time.Now)
 	from.Progress = progress.Step
@@ -47,7 +47,7 @@ func (a *app) read(ctx context.Context, from *source) (*snapshot.Snapshot, error
 	return s, err
 }
 
-// analyse shows progress while it works out an answer.
+// analyse runs work, and shows the elapsed time if that takes long.
 func analyse[T any](a *app, work func() T) (answer T) {
 	screen.NewProgress(a.ErrOut, time.Now).During("Analysing", func() { answer = work() })
 	return answer
@@ -93,7 +93,8 @@ func (a *app) open(path string) (snapshot.File, io.Closer, error) {
 	return snapshot.File{Name: path, Reader: file}, file, nil
 }
 
-// namespace returns the one to look for an object in. For a dump, of which the kubeconfig knows nothing, that may be "": any.
+// namespace returns the namespace in which to look for a named object. The kubeconfig's namespace
+// does not apply to a dump, so for a dump without -n it returns "", which means all namespaces.
 func (a *app) namespace(from *source) (string, error) {
 	if len(from.dumps) > 0 || *a.kube.Namespace != "" {
 		return *a.kube.Namespace, nil

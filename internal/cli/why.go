@@ -44,15 +44,15 @@ on any scheduler's pods. If the pod is stuck, the status is 1.`,
 			if err != nil {
 				return err
 			}
-			story := analyse(a, func() *why.Report { return why.Explain(s, pod) })
-			return a.print(story, story.State.NeedsCure())
+			explanation := analyse(a, func() *why.Report { return why.Explain(s, pod) })
+			return a.print(explanation, explanation.State.NeedsCure())
 		},
 	}
 	from.addFlags(cmd)
 	return cmd
 }
 
-// parsePod reads NAME, pod/NAME as kubectl prints it, or NAMESPACE/NAME as audit does.
+// parsePod accepts NAME, pod/NAME as kubectl prints it, or NAMESPACE/NAME as audit prints it.
 func parsePod(arg, namespace string) types.NamespacedName {
 	prefix, name, found := strings.Cut(strings.TrimSpace(arg), "/")
 	switch {
@@ -64,7 +64,8 @@ func parsePod(arg, namespace string) types.NamespacedName {
 	return types.NamespacedName{Namespace: namespace, Name: name}
 }
 
-// choose returns the one of the matches that was meant. With no namespace asked for, the default one wins.
+// choose picks one of the objects that match a name. If there are several, it takes the one
+// in the namespace that was asked for, or else the one in "default".
 func choose[T any](matches []T, namespaceOf func(T) string, what, asked string) (chosen T, err error) {
 	var namespaces []string
 	for _, match := range matches {

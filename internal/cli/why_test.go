@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/volume"
 
 	"zonewise.dev/zonewise/internal/cli"
 	"zonewise.dev/zonewise/internal/cli/diagnose"
@@ -15,14 +16,14 @@ import (
 	"zonewise.dev/zonewise/test/rig"
 )
 
-// whyCase is about the pod db. wantWords are in the verdict and its cure.
+// whyCase is about the pod db. wantWords must be in the diagnosis or its cure.
 type whyCase struct {
 	cluster   fixtures
 	want      diagnose.State
 	wantWords []string
 }
 
-// runWhys also holds audit to the same verdict.
+// runWhys also checks that audit reaches the same diagnosis.
 func runWhys(t *testing.T, cases map[string]whyCase) {
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -143,4 +144,30 @@ func TestWhyASpreadSelectorDoesNotParse(t *testing.T) {
 	story := decode[why.Report](t, run(t, dump(nodes("a"), rig.Pod("db").WithSpread(constraint)), "why", "db", "-o", "json"))
 	expectWords(t, story.Why, "does not parse", "not a label value", "a valid label must be")
 	expect(t, "the cure", "No new node would help. Change the pod or its claims.", story.Cure)
+}
+
+// Only a disk that belongs to the pod waives its spread. A claim that can get its disk in just one zone does not.
+func TestWhyWaivesSpreadOnlyForAnExistingDisk(t *testing.T) {
+	static := rig.Class("static").WithDriver(volume.NotSupportedProvisioner)
+	free := rig.Disk("free", "a").WithClass("static").Volume
+	free.Spec.ClaimRef, free.Status.Phase = nil, v1.VolumeAvailable
+	for name, tc := range map[string]struct {
+		storage    fixtures
+		wantWaived bool
+	}{
+		"a bound disk":          {fixtures{rig.Disk("data", "a")}, true},
+		"a class with one zone": {fixtures{rig.Class("narrow").InZones("a"), rig.Claim("data").WithClass("narrow")}, false},
+		"free PVs in one zone":  {fixtures{static, rig.Raw{free}, rig.Claim("data").WithClass("static")}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			input := dump(append(tc.storage, nodes("a", "b"), spreading(rig.Pod("db", "data")))...)
+			report := decode[why.Report](t, run(t, input, "why", "db", "-o", "json"))
+			if len(report.Volumes) != 1 || len(report.Spread) != 1 {
+				t.Fatalf("want one volume and one constraint in %+v", report)
+			}
+			expect(t, "the claim's zones", []string{"a"}, report.Volumes[0].Zones)
+			expect(t, "waived", tc.wantWaived, report.Spread[0].Waived)
+			expect(t, "whether the text says so", tc.wantWaived, strings.Contains(run(t, input, "why", "db").Out, "It does not hold this pod"))
+		})
+	}
 }

@@ -9,8 +9,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"zonewise.dev/zonewise/internal/cli/picture"
 	"zonewise.dev/zonewise/internal/cli/workloads"
+	"zonewise.dev/zonewise/internal/cli/zonesummary"
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
@@ -34,7 +34,7 @@ state. Given a workload, show its replicas and disks per zone.`,
 				return err
 			}
 			if len(args) == 0 {
-				return a.print(analyse(a, func() report { return picture.OfCluster(s) }), false)
+				return a.print(analyse(a, func() report { return zonesummary.OfCluster(s) }), false)
 			}
 			namespace, err := a.namespace(&from)
 			if err != nil {
@@ -45,7 +45,7 @@ state. Given a workload, show its replicas and disks per zone.`,
 			if err != nil {
 				return err
 			}
-			return a.print(analyse(a, func() report { return picture.OfWorkload(s, w) }), false)
+			return a.print(analyse(a, func() report { return zonesummary.OfWorkload(s, w) }), false)
 		},
 	}
 	from.addFlags(cmd)
@@ -56,13 +56,14 @@ var shortKinds = map[string]cluster.Kind{
 	"sts": cluster.StatefulSet, "deploy": cluster.Deployment, "rs": cluster.ReplicaSet, "ds": "DaemonSet", "po": cluster.Pod, "pvc": cluster.Claim,
 }
 
-// isKind takes a kind in the ways that kubectl does: sts, StatefulSet, statefulsets, statefulset.apps.
+// isKind reports whether word names the kind in one of the ways that kubectl accepts: sts,
+// StatefulSet, statefulsets, statefulset.apps.
 func isKind(word string, kind cluster.Kind) bool {
 	word, _, _ = strings.Cut(strings.ToLower(word), ".")
 	return shortKinds[word] == kind || strings.EqualFold(strings.TrimSuffix(word, "s"), strings.TrimSuffix(string(kind), "s"))
 }
 
-// findWorkload reads NAME, KIND/NAME, or NAMESPACE/NAME as audit prints it, with or without its kind in front.
+// findWorkload returns the workload that arg names. It accepts NAME, KIND/NAME, NAMESPACE/NAME and KIND/NAMESPACE/NAME.
 func findWorkload(all []*workloads.Workload, arg, namespace string) (*workloads.Workload, error) {
 	words := strings.Split(arg, "/")
 	name, qualifiers := words[len(words)-1], words[:len(words)-1]
@@ -70,7 +71,7 @@ func findWorkload(all []*workloads.Workload, arg, namespace string) (*workloads.
 		return w.Name != name || namespace != "" && w.Namespace != namespace && !slices.Contains(qualifiers, w.Namespace) ||
 			slices.ContainsFunc(qualifiers, func(word string) bool { return word != w.Namespace && !isKind(word, w.Kind) })
 	})
-	// A claim often has the name of the workload that used it.
+	// A leftover claim often has the same name as the workload that used it, so prefer any other match.
 	if owners := slices.DeleteFunc(slices.Clone(matches), func(w *workloads.Workload) bool { return w.Kind == cluster.Claim }); len(owners) > 0 {
 		matches = owners
 	}

@@ -1,5 +1,5 @@
-// Package audit decides what is wrong with a cluster's disks, zones and limits,
-// with or without zonewise. It imports the rules, diagnose, screen, snapshot and workloads.
+// Package audit implements `kubectl zonewise audit`. It finds stuck pods, badly placed disks
+// and nodes near or past a volume limit, whether or not zonewise is installed.
 package audit
 
 import (
@@ -30,7 +30,7 @@ const (
 	NodeNearLimit     Check = "NodeNearLimit"
 )
 
-// Checks returns them all, the most urgent first.
+// Checks returns all checks, the most urgent first. Findings are printed in this order.
 func Checks() []Check {
 	return []Check{PodStuck, NodePastLimit, DiskWithoutNode, DisksInOneZone, DisksUneven, MajorityInOneZone, NodeNearLimit}
 }
@@ -59,7 +59,8 @@ type Report struct {
 	Pods     int       `json:"pods"`
 	Claims   int       `json:"claims"`
 	Findings []Finding `json:"findings"`
-	// Unread are the resources that could not be read. Gaps say what that, or anything else, leaves unchecked.
+	// Unread lists the resources that could not be read. Gaps has a warning for each part of the
+	// audit that is therefore, or for another reason, incomplete.
 	Unread []string `json:"unread,omitempty"`
 	Gaps   []string `json:"gaps,omitempty"`
 
@@ -69,28 +70,28 @@ type Report struct {
 
 // Options narrow an audit.
 type Options struct {
-	// Namespace, if set, leaves out other namespaces, and the nodes that have none of its pods.
+	// Namespace, if set, limits the audit to that namespace and to the nodes that run its pods.
 	Namespace string
 	Ignore    []Check
-	// NearPercent is how full a limit must be to count as near.
+	// NearPercent is the usage of a limit, in percent, from which NodeNearLimit is reported.
 	NearPercent int
 	// OlderThan is the age below which a pod is not called stuck.
 	OlderThan time.Duration
 	// Most is how many findings of one check Print shows. Zero means all.
 	Most int
-	// Source are the words by which another command reads the same cluster or dump.
+	// Source holds the flags that select the cluster or dump. Print appends them to the command that it suggests.
 	Source []string
 }
 
 type auditor struct {
-	*diagnose.Doctor
+	*diagnose.Diagnoser
 	Options
 	findings []Finding
 }
 
 // Run audits the snapshot.
 func Run(s *snapshot.Snapshot, opts Options) *Report {
-	a := &auditor{Doctor: diagnose.New(s), Options: opts, findings: []Finding{}}
+	a := &auditor{Diagnoser: diagnose.New(s), Options: opts, findings: []Finding{}}
 	for _, w := range workloads.All(s.View) {
 		if a.covers(w.Namespace) {
 			a.checkPods(w)
@@ -122,13 +123,13 @@ func (a *auditor) checkPods(w *workloads.Workload) {
 		if r.Pod == nil || a.OlderThan > 0 && a.Now.Sub(r.Pod.CreationTimestamp.Time) < a.OlderThan {
 			continue
 		}
-		if verdict := a.Judge(r.Pod); verdict.State.NeedsCure() {
-			a.find(PodStuck, workloads.RefTo(cluster.Pod, r.Pod), verdict.Why, verdict.Cure)
+		if diagnosis := a.Diagnose(r.Pod); diagnosis.State.NeedsCure() {
+			a.find(PodStuck, workloads.RefTo(cluster.Pod, r.Pod), diagnosis.Why, diagnosis.Cure)
 		}
 	}
 }
 
-// Print writes the findings, and last what went unchecked.
+// Print writes the findings, followed by a note if some resources could not be read.
 func (r *Report) Print(s *screen.Screen) {
 	r.printFindings(s)
 	if len(r.Unread) > 0 {
@@ -136,7 +137,7 @@ func (r *Report) Print(s *screen.Screen) {
 	}
 }
 
-// printFindings goes by check. Findings in a row that have one cure share it.
+// printFindings groups the findings by check. If consecutive findings have the same cure, it prints the cure once.
 func (r *Report) printFindings(s *screen.Screen) {
 	read := fmt.Sprintf("%s, %s and %s", screen.Count(r.Nodes, "node"), screen.Count(r.Pods, "pod"), screen.Count(r.Claims, "claim"))
 	if len(r.Findings) == 0 {

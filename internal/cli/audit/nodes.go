@@ -26,7 +26,8 @@ func (a *auditor) checkNodes() {
 			switch {
 			case limit.Used > limit.Most:
 				a.find(NodePastLimit, ref, message, a.CureOverload(n, &limit, ours))
-			// zonewise fills a node up to its limits on purpose, and orders the next one.
+			// A nearly full node is normal if zonewise placed its pods and knows the limit, because
+			// zonewise then orders the next node itself.
 			case a.isNear(&limit) && (!ours || a.IsSupplied(&limit)):
 				a.find(NodeNearLimit, ref, message, "Add a node in its zone before more disks come. "+
 					cmp.Or(a.Prevention(n, &limit, ours), "For pods that zonewise schedules, it orders that node itself."))

@@ -19,15 +19,16 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// placement is where a workload's disks hold its replicas.
+// placement describes how a workload's existing disks distribute its replicas over zones.
 type placement struct {
 	*workloads.Workload
-	// next is a new replica, with no disk yet.
+	// next is the pod that the workload would create for a new replica, which has no disk yet.
 	next *v1.Pod
-	// perZone counts the replicas whose own disks fix them to each zone, and total sums that.
+	// perZone counts, by zone, the replicas whose own disks tie them to that one zone. total is the sum of the counts.
 	perZone map[string]int
 	total   int
-	// byAffinity and byClass are where a new replica, and its disks, could go.
+	// byAffinity is the zones that the pod's node selector and affinity allow. byClass is the
+	// zones in which its StorageClasses can provision.
 	byAffinity, byClass zones.Set
 }
 
@@ -37,7 +38,8 @@ func (a *auditor) placementOf(w *workloads.Workload) *placement {
 	seen := sets.New[string]()
 	for i := range w.Replicas {
 		r := &w.Replicas[i]
-		// Pods that share a claim are no replicas of its data, and an ephemeral volume goes with its pod.
+		// Count only the disks that hold this replica's own data. A shared claim counts for the first pod
+		// that uses it, and an ephemeral volume is deleted with its pod, so it ties the replica to no zone.
 		own := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool {
 			return v.PV == nil || seen.Has(v.ClaimName) || workloads.IsEphemeral(r.Pod, &v)
 		})
@@ -53,7 +55,7 @@ func (a *auditor) placementOf(w *workloads.Workload) *placement {
 	return p
 }
 
-// checkPlacement finds the workloads whose disks would not ride out the loss of a zone.
+// checkPlacement reports a workload whose disks are spread so badly that it would not survive the loss of a zone.
 func (a *auditor) checkPlacement(w *workloads.Workload) {
 	if len(w.Replicas) < 2 || w.Kind == "Job" {
 		return
@@ -113,7 +115,8 @@ func (a *auditor) asksForSpread(pod *v1.Pod) bool {
 	return slices.ContainsFunc(keys, a.View.Keys.Has)
 }
 
-// checkSkew finds a skew that the replicas which have no disk yet cannot make up for.
+// checkSkew reports the workload if its disks violate maxSkew by more than the replicas that
+// have no disk yet could even out. It returns whether that is so.
 func (a *auditor) checkSkew(p *placement, c *spread.Constraint) bool {
 	domains, _ := zones.Only(slices.AppendSeq(p.byClass.Among(c.KnownDomains()), maps.Keys(p.perZone))...).Names()
 	highest := 0
@@ -131,8 +134,10 @@ func (a *auditor) checkSkew(p *placement, c *spread.Constraint) bool {
 	return true
 }
 
-// checkMajority finds what stock leaves when a third zone had no node: the spread
-// is met between two zones, and nothing in the cluster shows the third any more.
+// checkMajority reports a workload that is spread over only two zones, with most of its replicas in
+// one, and returns whether that is so. kube-scheduler produces this when a third zone has no node:
+// maxSkew is met between the two zones, and no object shows that a third exists. It reports nothing
+// if the user has stated the zones, by affinity, allowedTopologies, minDomains or a NodeGroup.
 func (a *auditor) checkMajority(p *placement, c *spread.Constraint, next *simulator.Pod) bool {
 	_, listed := p.byAffinity.Intersect(p.byClass).Names()
 	if saysTwo := listed || c.MinDomains > 1 || len(next.Eligibility.Offers) > 0; saysTwo || len(p.perZone) != 2 || len(c.KnownDomains()) > 2 {
@@ -154,5 +159,5 @@ func (a *auditor) cureDisks(p *placement) string {
 	if a.IsOurs(p.next) {
 		return "See that an eligible NodeGroup lists the other zones. Then " + replace
 	}
-	return screen.Sentence(diagnose.HandOver("it")+", with a NodeGroup that lists all zones (kubectl zonewise init)") + " Then " + replace
+	return screen.Sentence(diagnose.SwitchSchedulerAdvice("it")+", with a NodeGroup that lists all zones (kubectl zonewise init)") + " Then " + replace
 }

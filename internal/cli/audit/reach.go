@@ -16,12 +16,13 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// stranding is where some claims are, and what would bring their pods there.
-type stranding struct{ place, cure string }
+// findingKey groups the claims that are in the same zones and have the same cure, so that they make one finding.
+type findingKey struct{ place, cure string }
 
-// checkReach finds the disks to which no node that exists, or that something would order, would bring their pod.
+// checkReach reports the disks that their pod could not get back to: no existing node can
+// use them, and nothing would order a node that can.
 func (a *auditor) checkReach(w *workloads.Workload) {
-	stranded := map[stranding][]string{}
+	claimsByKey := map[findingKey][]string{}
 	for i := range w.Replicas {
 		r := &w.Replicas[i]
 		disks := slices.DeleteFunc(slices.Clone(r.Volumes), func(v volumes.Volume) bool { return v.PV == nil || v.Zones.IsAny() && v.Pin == nil })
@@ -33,10 +34,10 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 		if a.HasNodeFor(p) {
 			continue
 		}
-		cure := a.cureStranded(w)
+		cure := a.cureDiskWithoutNode(w)
 		if len(diagnose.GroupsFor(p, disks.Zones())) > 0 {
-			// A claim with no workload is given the benefit of the doubt.
-			why := a.WhyUnserved(p, a.IsOurs(p.Pod) || w.NextPod(nil) == nil)
+			// Nothing shows which scheduler the pod of a claim with no workload would use, so assume zonewise.
+			why := a.WhyNoScaleUp(p, a.IsOurs(p.Pod) || w.NextPod(nil) == nil)
 			if why == "" {
 				continue
 			}
@@ -50,15 +51,15 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 		if len(disks.Zones().Among(a.Layout.Zones)) > 0 {
 			place += " that its pod could use"
 		}
-		key := stranding{place, cure}
+		key := findingKey{place, cure}
 		for j := range disks {
-			stranded[key] = append(stranded[key], disks[j].ClaimName)
+			claimsByKey[key] = append(claimsByKey[key], disks[j].ClaimName)
 		}
 	}
-	byPlace := func(x, y stranding) int { return cmp.Or(cmp.Compare(x.place, y.place), cmp.Compare(x.cure, y.cure)) }
-	for _, key := range slices.SortedFunc(maps.Keys(stranded), byPlace) {
+	byPlace := func(x, y findingKey) int { return cmp.Or(cmp.Compare(x.place, y.place), cmp.Compare(x.cure, y.cure)) }
+	for _, key := range slices.SortedFunc(maps.Keys(claimsByKey), byPlace) {
 		subject := "Claim %s has its disk in %s."
-		claims := slices.Compact(stranded[key])
+		claims := slices.Compact(claimsByKey[key])
 		if len(claims) > 1 {
 			subject = "Claims %s have their disks in %s."
 		}
@@ -66,7 +67,8 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 	}
 }
 
-// podFor returns the replica's waiting pod, or the one that it will have. Of a claim with no workload, that could be any pod.
+// podFor returns the replica's pending pod, or else the pod that the workload would create for it. For a
+// claim with no workload, it returns a pod that tolerates every taint, because any pod might use the claim.
 func podFor(w *workloads.Workload, r *workloads.Replica, disks volumes.List) *v1.Pod {
 	if r.Pod != nil && r.Pod.Spec.NodeName == "" {
 		return r.Pod
@@ -77,7 +79,7 @@ func podFor(w *workloads.Workload, r *workloads.Replica, disks volumes.List) *v1
 	return &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace}, Spec: v1.PodSpec{Tolerations: []v1.Toleration{{Operator: v1.TolerationOpExists}}}}
 }
 
-func (a *auditor) cureStranded(w *workloads.Workload) string {
+func (a *auditor) cureDiskWithoutNode(w *workloads.Workload) string {
 	switch pod := w.NextPod(nil); {
 	case pod == nil:
 		return "No pod uses it now. If one will, add a node there or a NodeGroup that lists the zone. If none will, delete the claim."

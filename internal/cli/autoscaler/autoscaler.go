@@ -1,5 +1,4 @@
-// Package autoscaler finds Cluster Autoscaler among a cluster's Deployments, and
-// reads its flags. It imports only cluster from this module.
+// Package autoscaler finds Cluster Autoscaler among a cluster's Deployments, and reads its flags.
 package autoscaler
 
 import (
@@ -15,12 +14,13 @@ import (
 
 // Autoscaler is one Deployment of Cluster Autoscaler.
 type Autoscaler struct {
-	// Name is its namespace and name.
+	// Name is the Deployment's namespace/name.
 	Name  string
 	flags map[string][]string
 }
 
-// Find returns those that the view shows, sorted. A managed one, as on GKE and AKS, is not among them.
+// Find returns the cluster's Deployments of Cluster Autoscaler, sorted by name. It cannot
+// find an autoscaler that the cloud provider runs, as on GKE and AKS.
 func Find(view *cluster.View) []Autoscaler {
 	var all []Autoscaler
 	for _, deployment := range view.Deployments.List() {
@@ -56,7 +56,7 @@ func parse(args []string) map[string][]string {
 	return flags
 }
 
-// Flag returns the value of a flag that takes one, or "".
+// Flag returns the value of a single-valued flag, or "" if it is not set. If the flag is repeated, the last value wins.
 func (a Autoscaler) Flag(name string) string {
 	if values := a.flags[name]; len(values) > 0 {
 		return values[len(values)-1]
@@ -64,7 +64,7 @@ func (a Autoscaler) Flag(name string) string {
 	return ""
 }
 
-// List returns the items of a flag that may be repeated, or hold commas.
+// List returns all values of a flag that may be repeated or comma-separated.
 func (a Autoscaler) List(name string) []string {
 	return strings.FieldsFunc(strings.Join(a.flags[name], ","), func(r rune) bool { return r == ',' })
 }

@@ -19,17 +19,19 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// settleWithin is how long it may take to make, attach or detach a disk, or to give up a lost node's pods.
+// settleWithin is how long we allow for routine work before calling a pod stuck:
+// provisioning, attaching or detaching a disk, or evicting pods from an unreachable node.
 const settleWithin = 5 * time.Minute
 
-// IsLost reports whether the node that a pod or a disk is bound to is gone or unreachable.
-func (d *Doctor) IsLost(name string) bool {
+// IsLost reports whether the named node is deleted or unreachable.
+func (d *Diagnoser) IsLost(name string) bool {
 	node := d.View.Nodes.Get(name)
 	return node == nil || groups.Readiness(node).Status == v1.ConditionUnknown
 }
 
-// isMarooned reports whether the pod has stayed on a lost node, keeping from its successor a name or a disk that it needs.
-func (d *Doctor) isMarooned(pod *v1.Pod) bool {
+// isStuckOnLostNode reports whether the pod has stayed on a deleted or unreachable node for too long, and
+// blocks its replacement. It does so by holding a disk, or a StatefulSet pod name, that the replacement needs.
+func (d *Diagnoser) isStuckOnLostNode(pod *v1.Pod) bool {
 	if pod.Spec.NodeName == "" || !d.IsLost(pod.Spec.NodeName) || simulator.IsDaemon(pod) {
 		return false
 	}
@@ -43,7 +45,7 @@ func (d *Doctor) isMarooned(pod *v1.Pod) bool {
 	return node != nil && d.Now.Sub(groups.Readiness(node).LastTransitionTime.Time) >= settleWithin
 }
 
-func (d *Doctor) judgeMarooned(pod *v1.Pod) Diagnosis {
+func (d *Diagnoser) diagnoseLostNode(pod *v1.Pod) Diagnosis {
 	name, lead := pod.Spec.NodeName, "It is bound to"
 	if pod.DeletionTimestamp != nil {
 		lead = "It cannot finish terminating on"
@@ -63,7 +65,7 @@ func cureUnreachable(node string) string {
 		node, v1.TaintNodeOutOfService)
 }
 
-func (d *Doctor) judgeBound(pod *v1.Pod) Diagnosis {
+func (d *Diagnoser) diagnoseBound(pod *v1.Pod) Diagnosis {
 	name := pod.Spec.NodeName
 	starting := Diagnosis{
 		State: Starting, Why: fmt.Sprintf("It is bound to node %s, and no zone or limit keeps its disks from that.", name),
@@ -74,12 +76,12 @@ func (d *Doctor) judgeBound(pod *v1.Pod) Diagnosis {
 	case node == nil:
 		return Diagnosis{State: Hung, Why: fmt.Sprintf("It is bound to node %s, which does not exist.", name), Cure: "Delete the pod, so that it is scheduled again."}
 	case missing >= 0:
-		v := obstructed(p.Volumes[missing].Problem)
-		v.State = Hung
-		return v
+		result := obstructed(p.Volumes[missing].Problem)
+		result.State = Hung
+		return result
 	}
-	awaited := d.awaited(pod)
-	if len(awaited) == 0 {
+	unattached := d.unattachedDisks(pod)
+	if len(unattached) == 0 {
 		return starting
 	}
 	if !p.Reaches(d.Model, node) {
@@ -88,32 +90,32 @@ func (d *Doctor) judgeBound(pod *v1.Pod) Diagnosis {
 			Cure: "Make the pod again without a nodeName, so that a scheduler places it.",
 		}
 	}
-	need := d.Machines.Need(d.View, pod)
+	need := d.KnownLimits.Need(d.View, pod)
 	for _, limit := range d.Usages(node) {
-		if limit.Used > limit.Most && (limit.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.Machines.Counts(&limit, need)) {
+		if limit.Used > limit.Most && (limit.Kind == limits.Resources && !need.Requests.Covers(need.Size()) || d.KnownLimits.Counts(&limit, need)) {
 			return Diagnosis{
 				State: Hung, Why: fmt.Sprintf("It is bound to node %s, which is past a limit: it has %s.", name, limit.Reading()),
 				Cure: d.CureOverload(node, &limit, d.IsOurs(pod)),
 			}
 		}
 	}
-	v, since := d.judgeAttaching(p, awaited), pod.CreationTimestamp.Time
-	if scheduled := scheduling(pod); scheduled != nil && scheduled.LastTransitionTime.After(since) {
+	result, since := d.diagnoseAttaching(p, unattached), pod.CreationTimestamp.Time
+	if scheduled := scheduledCondition(pod); scheduled != nil && scheduled.LastTransitionTime.After(since) {
 		since = scheduled.LastTransitionTime.Time
 	}
 	switch waited := d.Now.Sub(since); {
-	case v.State != Hung:
+	case result.State != Hung:
 		return starting
 	case waited < settleWithin:
-		v.State, v.Cure = Starting, "That may pass by itself. If it does not: "+v.Cure
+		result.State, result.Cure = Starting, "That may pass by itself. If it does not: "+result.Cure
 	default:
-		v.Why += fmt.Sprintf(" It has waited %s.", duration.HumanDuration(waited))
+		result.Why += fmt.Sprintf(" It has waited %s.", duration.HumanDuration(waited))
 	}
-	return v
+	return result
 }
 
 // attachmentsOf returns the disk's attachments on all nodes, sorted by node.
-func (d *Doctor) attachmentsOf(disk volumes.DiskID) []*storagev1.VolumeAttachment {
+func (d *Diagnoser) attachmentsOf(disk volumes.DiskID) []*storagev1.VolumeAttachment {
 	if d.attachments == nil {
 		d.attachments = map[volumes.DiskID][]*storagev1.VolumeAttachment{}
 		all := d.View.Attachments.List()
@@ -126,8 +128,8 @@ func (d *Doctor) attachmentsOf(disk volumes.DiskID) []*storagev1.VolumeAttachmen
 	return d.attachments[disk]
 }
 
-// awaited returns those of the pod's disks that are not attached to its node yet.
-func (d *Doctor) awaited(pod *v1.Pod) (disks []volumes.DiskID) {
+// unattachedDisks returns the pod's disks that are not attached to its node yet.
+func (d *Diagnoser) unattachedDisks(pod *v1.Pod) (disks []volumes.DiskID) {
 	for disk := range limits.DisksOf(d.View, pod) {
 		if !slices.ContainsFunc(d.attachmentsOf(disk.DiskID), func(a *storagev1.VolumeAttachment) bool {
 			return a.Spec.NodeName == pod.Spec.NodeName && a.Status.Attached
@@ -138,9 +140,10 @@ func (d *Doctor) awaited(pod *v1.Pod) (disks []volumes.DiskID) {
 	return disks
 }
 
-// judgeAttaching goes by what the attachments show, however young they are. If they show nothing, it returns the zero Diagnosis.
-func (d *Doctor) judgeAttaching(p *simulator.Pod, awaited []volumes.DiskID) (silent Diagnosis) {
-	for _, disk := range awaited {
+// diagnoseAttaching looks in the disks' VolumeAttachments for the reason that they are not attached. It ignores
+// how long that has been so, which the caller weighs. It returns the zero Diagnosis if they show no reason.
+func (d *Diagnoser) diagnoseAttaching(p *simulator.Pod, unattached []volumes.DiskID) (fallback Diagnosis) {
+	for _, disk := range unattached {
 		subject, claim := "disk "+disk.Handle, (*v1.PersistentVolumeClaim)(nil)
 		if i := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return volumes.DiskOfClaim(d.View, v.Claim).DiskID == disk }); i >= 0 {
 			subject, claim = "the disk of claim "+p.Volumes[i].ClaimName, p.Volumes[i].Claim
@@ -150,7 +153,7 @@ func (d *Doctor) judgeAttaching(p *simulator.Pod, awaited []volumes.DiskID) (sil
 			switch failure := attachment.Status.AttachError; {
 			case attachment.Spec.NodeName != p.Spec.NodeName:
 				if attachment.Status.Attached && claim != nil && !d.isShared(claim) {
-					return d.judgeHeld(lead, claim, attachment)
+					return d.diagnoseMultiAttach(lead, claim, attachment)
 				}
 			case failure != nil:
 				return Diagnosis{
@@ -158,24 +161,24 @@ func (d *Doctor) judgeAttaching(p *simulator.Pod, awaited []volumes.DiskID) (sil
 					Cure: "Go by the driver's message. If it speaks of a limit, delete the pod, and state that limit in a VolumeLimit. " + seeAttachment(attachment),
 				}
 			default:
-				silent = Diagnosis{
+				fallback = Diagnosis{
 					State: Hung, Why: lead + " is not attached yet.",
 					Cure: fmt.Sprintf("Check that the controller of driver %s runs. %s", attachment.Spec.Attacher, seeAttachment(attachment)),
 				}
 			}
 		}
 	}
-	return silent
+	return fallback
 }
 
 // isShared reports whether several nodes may attach the claim's disk.
-func (d *Doctor) isShared(claim *v1.PersistentVolumeClaim) bool {
+func (d *Diagnoser) isShared(claim *v1.PersistentVolumeClaim) bool {
 	pv := d.View.Volumes.Get(claim.Spec.VolumeName)
 	return pv == nil || slices.Contains(pv.Spec.AccessModes, v1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, v1.ReadOnlyMany)
 }
 
-// judgeHeld is for a disk that another node has, which Kubernetes calls a Multi-Attach error.
-func (d *Doctor) judgeHeld(lead string, claim *v1.PersistentVolumeClaim, attachment *storagev1.VolumeAttachment) Diagnosis {
+// diagnoseMultiAttach handles a disk that is still attached to another node, which Kubernetes reports as a Multi-Attach error.
+func (d *Diagnoser) diagnoseMultiAttach(lead string, claim *v1.PersistentVolumeClaim, attachment *storagev1.VolumeAttachment) Diagnosis {
 	other := attachment.Spec.NodeName
 	why := fmt.Sprintf("%s is still attached to node %s", lead, other)
 	cure := fmt.Sprintf("No pod uses it there: check that the controller of driver %s runs. %s", attachment.Spec.Attacher, seeAttachment(attachment))

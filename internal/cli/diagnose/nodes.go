@@ -11,77 +11,79 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// Tally is the nodes that give a pod the same answer.
+// Tally counts the nodes that accept a pod, or that reject it for the same reason.
 type Tally struct {
 	Nodes int `json:"nodes"`
-	// Example is the node that Answer speaks of. Among nodes that refuse by a limit, it is the nearest miss.
+	// Example is the node that Answer describes. If the nodes reject the pod because of a limit,
+	// it is the one that comes closest to fitting.
 	Example string `json:"example"`
-	// Answer is a clause with the pod as its subject.
+	// Answer is the result as a clause whose subject is the pod, such as "fits" or "has a disk that the node cannot reach".
 	Answer string `json:"answer"`
 
-	// kind is Answer without its numbers.
+	// kind is Answer without the numbers that differ between nodes. Tallies of the same kind are merged.
 	kind  string
 	limit *limits.LimitUsage
-	// barred is set if no amount of room on those nodes would help.
-	barred bool
+	// unresolvable is set if freeing room on these nodes would not help, as with the framework's UnschedulableAndUnresolvable.
+	unresolvable bool
 	// byTopology is set if the nodes have room, and only the pod's spread or pod affinity rules them out.
 	byTopology bool
 	fits       bool
 }
 
-// The answers that are not a simulator.Refusal's.
+// The values of Tally.Answer that do not come from a simulator.Refusal.
 const (
 	answerFits      = "fits"
 	answerBooting   = "cannot use a node that is still booting"
 	answerUnusable  = "cannot use a node that is cordoned, not ready or leaving"
 	answerUnreached = "has a disk that the node cannot reach"
-	answerUnwelcome = "would break its spread or pod affinity there"
+	answerTopology  = "would break its spread or pod affinity there"
 )
 
-// survey is how one zone's nodes answer all pods of one Shape.
-type survey struct {
+// zoneResult holds the results of filtering one zone's nodes. It applies to all pods with the
+// same simulator.Pod.Shape, so it leaves out spread, pod affinity and the location of disks.
+type zoneResult struct {
 	refusals []Tally
-	carriers []*simulator.Node
-	// admitting are the nodes that would carry such a pod if they had room, or once they have booted.
-	admitting []*simulator.Node
+	fitting  []*simulator.Node
+	// candidates are the nodes that fit such a pod, or would if they had room or had finished booting.
+	candidates []*simulator.Node
 }
 
-type surveyKey struct{ shape, zone string }
+type zoneResultKey struct{ shape, zone string }
 
-// maxSurveys bounds the memory that pods of ever new shapes can take.
-const maxSurveys = 512
+// maxCached bounds each of the Diagnoser's caches, which would otherwise grow with the number of distinct pod shapes.
+const maxCached = 512
 
-func (d *Doctor) survey(p *simulator.Pod, zone string) *survey {
-	key := surveyKey{p.Shape, zone}
-	if s := d.surveys[key]; s != nil {
+func (d *Diagnoser) filterZone(p *simulator.Pod, zone string) *zoneResult {
+	key := zoneResultKey{p.Shape, zone}
+	if s := d.zoneResults[key]; s != nil {
 		return s
 	}
-	s := &survey{}
+	s := &zoneResult{}
 	for _, node := range d.Layout.InZone[zone] {
 		n := d.Node(node.Name)
-		t := Tally{Nodes: 1, Example: n.Name, Answer: answerUnusable, barred: true}
+		t := Tally{Nodes: 1, Example: n.Name, Answer: answerUnusable, unresolvable: true}
 		switch n.Phase {
 		case groups.Booting:
-			twin := d.Booted(n)
-			t.Answer, t.barred = answerBooting, twin == nil || d.Filter(p, twin).IsByPlacement()
+			booted := d.Booted(n)
+			t.Answer, t.unresolvable = answerBooting, booted == nil || d.Filter(p, booted).IsByPlacement()
 		case groups.Usable:
 			refusal := d.Filter(p, n)
-			t.Answer, t.limit, t.barred, t.fits = refusal.String(), refusal.Limit, refusal.IsByPlacement(), !refusal.Refuses()
+			t.Answer, t.limit, t.unresolvable, t.fits = refusal.String(), refusal.Limit, refusal.IsByPlacement(), !refusal.Refuses()
 		case groups.Unusable:
 		}
-		if !t.barred {
-			s.admitting = append(s.admitting, n)
+		if !t.unresolvable {
+			s.candidates = append(s.candidates, n)
 		}
 		if t.fits {
-			s.carriers = append(s.carriers, n)
+			s.fitting = append(s.fitting, n)
 		} else {
 			s.refusals = merge(s.refusals, t)
 		}
 	}
-	if len(d.surveys) == maxSurveys {
-		clear(d.surveys)
+	if len(d.zoneResults) == maxCached {
+		clear(d.zoneResults)
 	}
-	d.surveys[key] = s
+	d.zoneResults[key] = s
 	return s
 }
 
@@ -101,31 +103,33 @@ func merge(tallies []Tally, more Tally) []Tally {
 	return tallies
 }
 
-// zonesWithin adds the nodes that have no zone, unless the set is a list of zones.
-func (d *Doctor) zonesWithin(within zones.Set) []string {
+// zonesWithin returns the zones of the set that have nodes. Unless the set is a finite list,
+// that includes "", which stands for the nodes with no zone label.
+func (d *Diagnoser) zonesWithin(within zones.Set) []string {
 	return within.Among(append(slices.Clip(d.Layout.Zones), ""))
 }
 
-// Answers sums up what the nodes in the zones say to a pod that is not bound. Those that came nearest to taking it are first.
-func (d *Doctor) Answers(p *simulator.Pod, within zones.Set) []Tally {
+// Answers filters the nodes in the given zones for a pending pod, and groups them by result.
+// The nodes that come closest to fitting are first.
+func (d *Diagnoser) Answers(p *simulator.Pod, within zones.Set) []Tally {
 	var all []Tally
 	allowed := d.TopologyFilter(p)
 	for _, zone := range d.zonesWithin(within) {
 		if nodes := d.Layout.InZone[zone]; zone != "" && len(nodes) > 0 && !p.Volumes.Zones().Has(zone) {
-			all = merge(all, Tally{Nodes: len(nodes), Example: nodes[0].Name, Answer: answerUnreached, barred: true})
+			all = merge(all, Tally{Nodes: len(nodes), Example: nodes[0].Name, Answer: answerUnreached, unresolvable: true})
 			continue
 		}
-		s := d.survey(p, zone)
+		s := d.filterZone(p, zone)
 		for _, t := range s.refusals {
 			all = merge(all, t)
 		}
-		for _, n := range s.carriers {
+		for _, n := range s.fitting {
 			t := Tally{Nodes: 1, Example: n.Name}
 			switch {
 			case !p.Reaches(d.Model, n):
-				t.Answer, t.barred = answerUnreached, true
+				t.Answer, t.unresolvable = answerUnreached, true
 			case !allowed(n):
-				t.Answer, t.byTopology = answerUnwelcome, true
+				t.Answer, t.byTopology = answerTopology, true
 			default:
 				t.Answer, t.fits = answerFits, true
 			}
@@ -133,20 +137,21 @@ func (d *Doctor) Answers(p *simulator.Pod, within zones.Set) []Tally {
 		}
 	}
 	rank := func(t Tally) int {
-		return slices.Index([]bool{t.fits, t.limit != nil, !t.barred, true}, true)
+		return slices.Index([]bool{t.fits, t.limit != nil, !t.unresolvable, true}, true)
 	}
 	slices.SortStableFunc(all, func(a, b Tally) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.Nodes, a.Nodes)) })
 	return all
 }
 
-// HasNodeFor reports whether some node reaches the pod's disks and would take it, given room.
-func (d *Doctor) HasNodeFor(p *simulator.Pod) bool {
+// HasNodeFor reports whether some node can reach the pod's disks and would fit the pod if it had room.
+func (d *Diagnoser) HasNodeFor(p *simulator.Pod) bool {
 	return slices.ContainsFunc(d.zonesWithin(p.Volumes.Zones()), func(zone string) bool {
-		return slices.ContainsFunc(d.survey(p, zone).admitting, func(n *simulator.Node) bool { return n.Phase == groups.Booting || p.Reaches(d.Model, n) })
+		return slices.ContainsFunc(d.filterZone(p, zone).candidates, func(n *simulator.Node) bool { return n.Phase == groups.Booting || p.Reaches(d.Model, n) })
 	})
 }
 
-// GroupsFor returns the groups that could give the pod a node in one of the zones, and where that is not Unavailable.
+// GroupsFor returns the NodeGroups that could add a node for the pod in one of the given
+// zones. Zones that are Unavailable for the pod do not count.
 func GroupsFor(p *simulator.Pod, within zones.Set) (able []*groups.Group) {
 	within = within.Intersect(zones.AllBut(p.Eligibility.Unavailable...))
 	for _, offer := range p.Eligibility.Offers {
@@ -157,7 +162,8 @@ func GroupsFor(p *simulator.Pod, within zones.Set) (able []*groups.Group) {
 	return able
 }
 
-// Reaches reports whether a new node of the group could get at the disks, zones aside.
+// Reaches reports whether a new node of the group would satisfy the disks' node affinity,
+// ignoring zones. A new node never reaches a node-local disk.
 func Reaches(g *groups.Group, disks volumes.List) bool {
 	return !slices.ContainsFunc(disks, func(v volumes.Volume) bool { return v.Pin != nil || !g.Reaches(v.Terms) })
 }

@@ -19,16 +19,17 @@ import (
 )
 
 // isAssisted reports whether zonewise may order a node for another scheduler's pod.
-func (d *Doctor) isAssisted(pod *v1.Pod) bool {
+func (d *Diagnoser) isAssisted(pod *v1.Pod) bool {
 	return !d.IsOurs(pod) && len(d.Catalog.Groups) > 0 && plan.MayAssist(d.View, pod)
 }
 
-// Outcome returns what the scale-up planner makes of the pod, among all that wait.
-func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
+// Outcome returns what the scale-up planner decides for the pod. The first call plans for
+// all pending pods together, as the controller does.
+func (d *Diagnoser) Outcome(pod *v1.Pod) plan.Outcome {
 	if d.plan != nil {
 		return d.plan.Outcomes[pod.UID]
 	}
-	// The planner seats pods, which must not show in other answers.
+	// The planner assumes pods onto nodes. Give it a model of its own, so that this does not affect other diagnoses.
 	m := d.Fresh()
 	var waiting []*plan.Pod
 	for _, other := range d.View.UnboundPods() {
@@ -37,17 +38,19 @@ func (d *Doctor) Outcome(pod *v1.Pod) plan.Outcome {
 		}
 		waiting = append(waiting, newWaiting(m, other, d.IsOurs(other)))
 	}
-	// This is the first round of a new leader, which also knows only what the API shows.
+	// Start with no memory of earlier rounds. The controller does the same after a failover,
+	// when it too knows only what the API objects show.
 	states := map[string]*plan.GroupState{}
-	for name, b := range groupstatus.OpenAll(m, func(*groups.Group) groupstatus.Memory { return groupstatus.Memory{} }, groupstatus.News{}) {
-		b.JudgeDeliveries(waiting)
-		states[name] = b.State()
+	for name, draft := range groupstatus.OpenAll(m, func(*groups.Group) groupstatus.Memory { return groupstatus.Memory{} }, groupstatus.News{}) {
+		draft.JudgeDeliveries(waiting)
+		states[name] = draft.State()
 	}
 	d.plan = plan.Make(plan.Input{Model: m, Pods: waiting, Groups: states, Caps: plan.DefaultCaps()})
 	return d.plan.Outcomes[pod.UID]
 }
 
-// newWaiting prepares a pod for the planner. One that is not ours is taken to be assisted.
+// newWaiting prepares a pod for the planner. Another scheduler's pod is treated as if its namespace
+// is assisted and Cluster Autoscaler has declined it, which is when zonewise orders a node for it.
 func newWaiting(m *simulator.Model, pod *v1.Pod, ours bool) *plan.Pod {
 	rules := profile(ours)
 	rules.ZoneDemand = true
@@ -56,7 +59,8 @@ func newWaiting(m *simulator.Model, pod *v1.Pod, ours bool) *plan.Pod {
 	return p
 }
 
-// RequestOf returns the recorded request that the order continues, or nil.
+// RequestOf returns the entry of the NodeGroup's status.requests that belongs to the planned
+// order, or nil if there is none yet.
 func RequestOf(order *plan.Order) *v1alpha1.Request {
 	requests := order.Group.Status.Requests
 	if i := slices.IndexFunc(requests, func(r v1alpha1.Request) bool { return r.ID == order.ID }); i >= 0 {
@@ -65,28 +69,28 @@ func RequestOf(order *plan.Order) *v1alpha1.Request {
 	return nil
 }
 
-// consultPlan completes the verdict on a pod that no node takes with what zonewise does about that.
-func (d *Doctor) consultPlan(p *simulator.Pod, v *Diagnosis) {
+// consultPlan adds to the diagnosis of a pod that fits no node what zonewise does to get it one.
+func (d *Diagnoser) consultPlan(p *simulator.Pod, result *Diagnosis) {
 	switch outcome := d.Outcome(p.Pod); outcome.Kind {
 	case plan.Ordered:
-		d.judgeOrder(p, outcome, v)
+		d.diagnoseOrder(p, outcome, result)
 	case plan.Follows:
-		v.State, v.Cure = Waiting, ""
-		v.Why += " It can follow once the other waiting replicas have their nodes."
+		result.State, result.Cure = Waiting, ""
+		result.Why += " It can follow once the other waiting replicas have their nodes."
 	case plan.Booting:
-		v.State, v.Cure = Waiting, ""
-		v.Why += fmt.Sprintf(" Node %s is booting for it.", outcome.Node.Name)
+		result.State, result.Cure = Waiting, ""
+		result.Why += fmt.Sprintf(" Node %s is booting for it.", outcome.Node.Name)
 	case plan.NotOrdered:
-		v.Cure += " " + screen.Sentence("none is on order, because "+outcome.Why)
+		result.Cure += " " + screen.Sentence("none is on order, because "+outcome.Why)
 	case plan.Left, plan.Fits:
 		switch g := outcome.Group; {
 		case g == nil:
-			v.Cure += " It needs no particular zone, so zonewise leaves that to your autoscaler."
+			result.Cure += " It needs no particular zone, so zonewise leaves that to your autoscaler."
 		case d.Now.Sub(p.CreationTimestamp.Time) < g.Timeout:
-			v.State, v.Cure = Waiting, ""
-			v.Why += fmt.Sprintf(" The autoscaler of NodeGroup %s sees that itself, so zonewise orders no node.", g.Name)
+			result.State, result.Cure = Waiting, ""
+			result.Why += fmt.Sprintf(" The autoscaler of NodeGroup %s sees that itself, so zonewise orders no node.", g.Name)
 		default:
-			v.Cure += fmt.Sprintf(" The autoscaler of NodeGroup %s sees the need itself, and has added no node: see its events on the pod.", g.Name)
+			result.Cure += fmt.Sprintf(" The autoscaler of NodeGroup %s sees the need itself, and has added no node: see its events on the pod.", g.Name)
 		}
 	}
 }
@@ -98,7 +102,7 @@ func notReady(g *groups.Group) (message string, broken bool) {
 	return "", false
 }
 
-func (d *Doctor) judgeOrder(p *simulator.Pod, outcome plan.Outcome, v *Diagnosis) {
+func (d *Diagnoser) diagnoseOrder(p *simulator.Pod, outcome plan.Outcome, result *Diagnosis) {
 	order := outcome.Order
 	g, request := order.Group, RequestOf(order)
 	trouble, broken := notReady(g)
@@ -106,22 +110,22 @@ func (d *Doctor) judgeOrder(p *simulator.Pod, outcome plan.Outcome, v *Diagnosis
 	look := "kubectl describe nodegroup " + g.Name
 	switch {
 	case broken:
-		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s could deliver one, but is not Ready: %s", g.Name, trouble))
-		v.Cure = "Correct that, and check with: " + look
+		result.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s could deliver one, but is not Ready: %s", g.Name, trouble))
+		result.Cure = "Correct that, and check with: " + look
 	case outcome.Why != "":
-		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s is asked for one, but %s", g.Name, outcome.Why))
-		v.Cure = "The request is tried again by itself. To hurry it, restore capacity in that zone, or add a NodeGroup of another machine type there."
+		result.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s is asked for one, but %s", g.Name, outcome.Why))
+		result.Cure = "The request is tried again by itself. To hurry it, restore capacity in that zone, or add a NodeGroup of another machine type there."
 	case request != nil:
-		v.State, v.Cure = Waiting, ""
-		v.Why += fmt.Sprintf(" A node in zone %s was ordered from NodeGroup %s %s ago.", order.Zone, g.Name, duration.HumanDuration(d.Now.Sub(request.OrderedAt.Time)))
+		result.State, result.Cure = Waiting, ""
+		result.Why += fmt.Sprintf(" A node in zone %s was ordered from NodeGroup %s %s ago.", order.Zone, g.Name, duration.HumanDuration(d.Now.Sub(request.OrderedAt.Time)))
 	case refused >= 0:
 		refusal := g.Status.Refusals[refused]
-		v.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s has delivered %s that did not take it: %s", g.Name, screen.Count(int(refusal.Nodes), "node"), refusal.Last))
-		v.Cure = "Make the NodeGroup's spec match its nodes. An edit of the spec lets the pod order again."
+		result.Why += " " + screen.Sentence(fmt.Sprintf("NodeGroup %s has delivered %s that did not take it: %s", g.Name, screen.Count(int(refusal.Nodes), "node"), refusal.Last))
+		result.Cure = "Make the NodeGroup's spec match its nodes. An edit of the spec lets the pod order again."
 	case d.isAssisted(p.Pod):
-		v.Cure += fmt.Sprintf(" Its namespace is assisted, so NodeGroup %s is asked once Cluster Autoscaler has declined the pod.", g.Name)
+		result.Cure += fmt.Sprintf(" Its namespace is assisted, so NodeGroup %s is asked once Cluster Autoscaler has declined the pod.", g.Name)
 	default:
-		v.Why += fmt.Sprintf(" NodeGroup %s could deliver one in zone %s, but has no request for it.", g.Name, order.Zone)
-		v.Cure = "If this lasts, check that zonewise is running (kubectl zonewise preflight), and see: " + look
+		result.Why += fmt.Sprintf(" NodeGroup %s could deliver one in zone %s, but has no request for it.", g.Name, order.Zone)
+		result.Cure = "If this lasts, check that zonewise is running (kubectl zonewise preflight), and see: " + look
 	}
 }

@@ -23,19 +23,21 @@ import (
 	"zonewise.dev/zonewise/internal/simulator/demand"
 )
 
-// retryWithin is how long a scheduler may take to try a pod again, even if nothing wakes it.
+// retryWithin is the longest that kube-scheduler by default leaves an unschedulable pod
+// untried, if no cluster event requeues it.
 const retryWithin = 5 * time.Minute
 
-// CureWithGroups is the lasting cure for a zone that has no node, and a pod of another scheduler.
+// CureWithGroups returns the long-term advice for another scheduler's pod that needs a zone
+// with no node: create NodeGroups, and switch to zonewise.
 func CureWithGroups() string {
-	return fmt.Sprintf("To have such nodes ordered for you, describe your node groups (kubectl zonewise init) and %s.", HandOver("the pod"))
+	return fmt.Sprintf("To have such nodes ordered for you, describe your node groups (kubectl zonewise init) and %s.", SwitchSchedulerAdvice("the pod"))
 }
 
-func (d *Doctor) judgeUnbound(pod *v1.Pod) Diagnosis {
+func (d *Diagnoser) diagnoseUnbound(pod *v1.Pod) Diagnosis {
 	p := d.Pod(pod, d.ProfileOf(pod))
 	need := demand.Of(d.Model, p)
 	if p.Problem != nil {
-		return d.judgeProblem(p)
+		return d.diagnoseProblem(p)
 	}
 	within := need.Zones
 	if need.Obstacle != nil {
@@ -43,46 +45,48 @@ func (d *Doctor) judgeUnbound(pod *v1.Pod) Diagnosis {
 	}
 	answers := d.Answers(p, within)
 	if len(answers) > 0 && answers[0].fits {
-		return d.judgeFitting(pod, answers[0].Example)
+		return d.diagnoseFitting(pod, answers[0].Example)
 	}
 	if need.Obstacle != nil {
-		return d.judgeObstructed(p, need.Obstacle, answers)
+		return d.diagnoseObstructed(p, need.Obstacle, answers)
 	}
 
-	v := Diagnosis{State: Stuck, NeededZones: need.Needed}
+	result := Diagnosis{State: Stuck, NeededZones: need.Needed}
 	if len(need.Needed) > 0 {
 		within = zones.Only(need.Needed...)
 	}
 	if need.Cause != "" {
-		v.Why = fmt.Sprintf("It needs a node in %s: %s. ", within, need.Cause)
+		result.Why = fmt.Sprintf("It needs a node in %s: %s. ", within, need.Cause)
 	}
-	v.Why += describeAnswers(answers, need.Cause != "")
-	if node := d.coming(p); node != nil {
-		v.State, v.Why = Waiting, fmt.Sprintf("%s Node %s will take it once it has booted and its drivers have registered.", v.Why, node.Name)
-		return v
+	result.Why += describeAnswers(answers, need.Cause != "")
+	if node := d.bootingNodeFor(p); node != nil {
+		result.State, result.Why = Waiting, fmt.Sprintf("%s Node %s will take it once it has booted and its drivers have registered.", result.Why, node.Name)
+		return result
 	}
-	v.Cure = cureByHand(within, answers)
+	result.Cure = manualCure(within, answers)
 	switch able := GroupsFor(p, within); {
 	case d.IsOurs(pod) && len(d.Catalog.Groups) > 0, d.isAssisted(pod):
-		d.consultPlan(p, &v)
+		d.consultPlan(p, &result)
 	case len(need.Needed) == 0:
 	case d.IsOurs(pod):
-		v.Cure += " Or describe a node group that could deliver one (kubectl zonewise init)."
+		result.Cure += " Or describe a node group that could deliver one (kubectl zonewise init)."
 	case len(able) > 0:
-		v.Cure += fmt.Sprintf(" Or %s, for which NodeGroup %s could deliver one.", HandOver("the pod"), able[0].Name)
+		result.Cure += fmt.Sprintf(" Or %s, for which NodeGroup %s could deliver one.", SwitchSchedulerAdvice("the pod"), able[0].Name)
 	default:
-		v.Cure += " " + CureWithGroups()
+		result.Cure += " " + CureWithGroups()
 	}
-	// Karpenter goes on nominating a node that it wrongly thinks will do, so a promise counts from its first telling.
-	if promise, since := d.Promise(pod); v.State == Stuck && promise != nil && d.Now.Sub(since) < groups.DefaultTimeout {
-		v.State, v.Cure = Waiting, ""
-		v.Why += " " + screen.Sentence(fmt.Sprintf("its autoscaler took it on %s ago: %.500s", duration.HumanDuration(max(0, d.Now.Sub(since))), promise.Message))
+	// If an autoscaler has announced a node, the pod is only waiting. The timeout runs from the
+	// first such event, because Karpenter keeps nominating a node that it wrongly thinks will fit.
+	if announcement, since := d.AnnouncedScaleUp(pod); result.State == Stuck && announcement != nil && d.Now.Sub(since) < groups.DefaultTimeout {
+		result.State, result.Cure = Waiting, ""
+		result.Why += " " + screen.Sentence(fmt.Sprintf("its autoscaler took it on %s ago: %.500s", duration.HumanDuration(max(0, d.Now.Sub(since))), announcement.Message))
 	}
-	return v
+	return result
 }
 
-// judgeProblem is for a pod that can run nowhere. A young one may only be ahead of the controllers that make and bind its claims.
-func (d *Doctor) judgeProblem(p *simulator.Pod) Diagnosis {
+// diagnoseProblem handles a pod that can run on no node at all, for example because a claim
+// is missing. A new pod is only Waiting if controllers have yet to create or bind its claims.
+func (d *Diagnoser) diagnoseProblem(p *simulator.Pod) Diagnosis {
 	lasting := slices.IndexFunc(p.Volumes, func(v volumes.Volume) bool { return v.Problem != nil && !isUnderWay(p.Pod, &v) })
 	switch {
 	case lasting >= 0:
@@ -94,7 +98,8 @@ func (d *Doctor) judgeProblem(p *simulator.Pod) Diagnosis {
 	}
 }
 
-// isUnderWay reports whether a controller is to make or bind the claim, without waiting for a scheduler.
+// isUnderWay reports whether a controller is expected to create or bind the claim by itself,
+// without waiting for the pod to be scheduled.
 func isUnderWay(pod *v1.Pod, v *volumes.Volume) bool {
 	switch {
 	case v.Claim == nil:
@@ -110,27 +115,28 @@ func isUnderWay(pod *v1.Pod, v *volumes.Volume) bool {
 
 // obstructed returns the diagnosis of a pod that no new node would help.
 func obstructed(obstacle *problem.Problem) Diagnosis {
-	v := Diagnosis{State: Stuck, Why: screen.Sentence(obstacle.Cause), Cure: "No new node would help. Change the pod or its claims."}
+	result := Diagnosis{State: Stuck, Why: screen.Sentence(obstacle.Cause), Cure: "No new node would help. Change the pod or its claims."}
 	if obstacle.Cure != "" {
-		v.Cure = screen.Sentence(obstacle.Cure)
+		result.Cure = screen.Sentence(obstacle.Cure)
 	}
-	return v
+	return result
 }
 
-func (d *Doctor) judgeObstructed(p *simulator.Pod, obstacle *problem.Problem, answers []Tally) Diagnosis {
-	v := obstructed(obstacle)
+func (d *Diagnoser) diagnoseObstructed(p *simulator.Pod, obstacle *problem.Problem, answers []Tally) Diagnosis {
+	result := obstructed(obstacle)
 	if obstacle.Cure == "" && len(answers) > 0 {
-		v.Why += " " + describeAnswers(answers, true)
-		v.Cure = "No new node would help. Make room on the node that it is tied to, or replace the claim."
+		result.Why += " " + describeAnswers(answers, true)
+		result.Cure = "No new node would help. Make room on the node that it is tied to, or replace the claim."
 	}
 	if ours := d.Pod(p.Pod, simulator.FullProfile()); !d.IsOurs(p.Pod) && demand.Of(d.Model, ours).Obstacle == nil {
-		v.Cure += fmt.Sprintf(" Or %s, whose spread lets a pod return to its disk.", HandOver("the pod"))
+		result.Cure += fmt.Sprintf(" Or %s, whose spread lets a pod return to its disk.", SwitchSchedulerAdvice("the pod"))
 	}
-	return v
+	return result
 }
 
-// judgeFitting is for a pod that a node takes by the rules. Time tells whether its scheduler agrees.
-func (d *Doctor) judgeFitting(pod *v1.Pod, node string) Diagnosis {
+// diagnoseFitting handles a pending pod that fits an existing node by our rules. It is Waiting until its scheduler has had
+// time to retry. After that, the scheduler is either not running or refuses the pod for a reason that we do not simulate.
+func (d *Diagnoser) diagnoseFitting(pod *v1.Pod, node string) Diagnosis {
 	age, refusal := d.Now.Sub(pod.CreationTimestamp.Time), cluster.Refusal(pod)
 	fits := fmt.Sprintf("By zones, spread, limits and requests, node %s takes it", node)
 	switch young := d.Now.Sub(d.View.Nodes.Get(node).CreationTimestamp.Time) < retryWithin; {
@@ -149,8 +155,8 @@ func (d *Doctor) judgeFitting(pod *v1.Pod, node string) Diagnosis {
 	}
 }
 
-// coming returns a young node that will take the pod, or nil.
-func (d *Doctor) coming(p *simulator.Pod) *simulator.Node {
+// bootingNodeFor returns a node that is still starting and will fit the pod once it is ready, or nil.
+func (d *Diagnoser) bootingNodeFor(p *simulator.Pod) *simulator.Node {
 	allowed := d.TopologyFilter(p)
 	for survey := range d.Surveys(p, d.Zones(p)) {
 		if i := slices.IndexFunc(survey.Coming, allowed); i >= 0 {
@@ -178,12 +184,12 @@ func describeAnswers(answers []Tally, inZones bool) string {
 	return fmt.Sprintf("None of the %d nodes%s takes it. On %s, it %s.", nodes, there, answers[0].Example, answers[0].Answer)
 }
 
-func cureByHand(within zones.Set, answers []Tally) string {
+func manualCure(within zones.Set, answers []Tally) string {
 	add := "Add a node that it can use"
 	if !within.IsAny() {
 		add += " in " + within.String()
 	}
-	if len(answers) > 0 && !answers[0].barred && !answers[0].byTopology {
+	if len(answers) > 0 && !answers[0].unresolvable && !answers[0].byTopology {
 		add += ", or make room on one"
 	}
 	return add + "."

@@ -19,35 +19,35 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// The API servers that zonewise runs against.
+// The oldest and newest Kubernetes versions that zonewise supports.
 var oldest, newest = version.MajorMinor(1, 34), version.MajorMinor(1, 37)
 
 const cureReinstall = "Apply the manifests again, or run helm upgrade."
 
-func (in *inspector) version(context.Context) error {
-	info, err := in.client.Discovery().ServerVersion()
+func (c *checker) version(context.Context) error {
+	info, err := c.client.Discovery().ServerVersion()
 	if err != nil {
 		return err
 	}
-	in.judgeVersion(info.GitVersion)
+	c.checkVersion(info.GitVersion)
 	return nil
 }
 
-func (in *inspector) judgeVersion(stated string) {
+func (c *checker) checkVersion(stated string) {
 	message := fmt.Sprintf("The API server is %s, and zonewise runs against %s to %s.", stated, oldest, newest)
 	switch server, err := version.ParseMajorMinor(stated); {
 	case err != nil || server.GreaterThan(newest):
-		in.say(Warn, message, "Try it on a test cluster first, or look for a newer zonewise.")
+		c.record(Warn, message, "Try it on a test cluster first, or look for a newer zonewise.")
 	case server.LessThan(oldest):
-		in.say(Fail, message, "Upgrade the cluster.")
+		c.record(Fail, message, "Upgrade the cluster.")
 	default:
-		in.say(OK, message, "")
+		c.record(OK, message, "")
 	}
 }
 
-func (in *inspector) crds(context.Context) error {
+func (c *checker) crds(context.Context) error {
 	missing := []string{v1alpha1.NodeGroups.Resource, v1alpha1.VolumeLimits.Resource}
-	served, err := in.client.Discovery().ServerResourcesForGroupVersion(v1alpha1.GroupVersion.String())
+	served, err := c.client.Discovery().ServerResourcesForGroupVersion(v1alpha1.GroupVersion.String())
 	if err == nil {
 		missing = slices.DeleteFunc(missing, func(name string) bool {
 			return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
@@ -57,11 +57,11 @@ func (in *inspector) crds(context.Context) error {
 	}
 	switch {
 	case len(missing) == 0:
-		in.say(OK, "NodeGroups and VolumeLimits are served.", "")
-	case in.scheduler == nil:
-		in.say(OK, "They are not installed yet. The install brings them.", "")
+		c.record(OK, "NodeGroups and VolumeLimits are served.", "")
+	case c.scheduler == nil:
+		c.record(OK, "They are not installed yet. The install brings them.", "")
 	default:
-		in.say(Fail, fmt.Sprintf("The scheduler cannot start without %s of %s.", screen.Some(missing), v1alpha1.GroupVersion), "kubectl apply -f manifests/crds")
+		c.record(Fail, fmt.Sprintf("The scheduler cannot start without %s of %s.", screen.Some(missing), v1alpha1.GroupVersion), "kubectl apply -f manifests/crds")
 	}
 	return nil
 }
@@ -75,10 +75,10 @@ func findScheduler(view *cluster.View) *appsv1.Deployment {
 	return nil
 }
 
-func (in *inspector) deployment(context.Context) error {
-	d := in.scheduler
+func (c *checker) deployment(context.Context) error {
+	d := c.scheduler
 	if d == nil {
-		in.say(OK, "No Deployment of it was found, so these checks are for a new install.", "")
+		c.record(OK, "No Deployment of it was found, so these checks are for a new install.", "")
 		return nil
 	}
 	wanted := ptr.Deref(d.Spec.Replicas, 1)
@@ -86,25 +86,25 @@ func (in *inspector) deployment(context.Context) error {
 	cure := fmt.Sprintf("See why with: kubectl -n %s describe pods -l app.kubernetes.io/name=%s", d.Namespace, v1alpha1.SchedulerName)
 	switch {
 	case wanted == 0:
-		in.say(Warn, message, "Scale it up, unless the scheduler runs elsewhere.")
+		c.record(Warn, message, "Scale it up, unless the scheduler runs elsewhere.")
 	case d.Status.ReadyReplicas == 0:
-		in.say(Fail, message, cure)
+		c.record(Fail, message, cure)
 	case d.Status.ReadyReplicas < wanted:
-		in.say(Warn, message, cure)
+		c.record(Warn, message, cure)
 	default:
-		in.say(OK, message, "")
+		c.record(OK, message, "")
 	}
 	return nil
 }
 
-func (in *inspector) permissions(ctx context.Context) error {
-	if in.scheduler == nil {
-		return in.installerPermissions(ctx)
+func (c *checker) permissions(ctx context.Context) error {
+	if c.scheduler == nil {
+		return c.installerPermissions(ctx)
 	}
-	namespace := in.scheduler.Namespace
-	account := cmp.Or(in.scheduler.Spec.Template.Spec.ServiceAccountName, "default")
+	namespace := c.scheduler.Namespace
+	account := cmp.Or(c.scheduler.Spec.Template.Spec.ServiceAccountName, "default")
 	lacks, err := denied(access.Needed(namespace, v1alpha1.SchedulerName), func(needed *authorizationv1.ResourceAttributes) (bool, error) {
-		review, err := in.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		review, err := c.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User:               fmt.Sprintf("system:serviceaccount:%s:%s", namespace, account),
 			Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace},
 			ResourceAttributes: needed,
@@ -115,15 +115,15 @@ func (in *inspector) permissions(ctx context.Context) error {
 		return err
 	}
 	if len(lacks) > 0 {
-		in.say(Fail, fmt.Sprintf("ServiceAccount %s may not %s.", cluster.Key(namespace, account), screen.Some(lacks)), cureReinstall)
+		c.record(Fail, fmt.Sprintf("ServiceAccount %s may not %s.", cluster.Key(namespace, account), screen.Some(lacks)), cureReinstall)
 	}
-	in.otherwise(fmt.Sprintf("ServiceAccount %s has all that the scheduler needs.", cluster.Key(namespace, account)))
+	c.passIfNoResult(fmt.Sprintf("ServiceAccount %s has all that the scheduler needs.", cluster.Key(namespace, account)))
 	return nil
 }
 
-// installerPermissions asks whether the user may create what an install does. RBAC
-// also lets nobody grant what they do not have, so that takes in the scheduler's own.
-func (in *inspector) installerPermissions(ctx context.Context) error {
+// installerPermissions checks that the user may create everything that an install creates. RBAC does
+// not let users grant permissions that they lack, so it also checks for those that the scheduler needs.
+func (c *checker) installerPermissions(ctx context.Context) error {
 	const rbac = "rbac.authorization.k8s.io"
 	var needed []authorizationv1.ResourceAttributes
 	for _, created := range [][2]string{
@@ -134,7 +134,7 @@ func (in *inspector) installerPermissions(ctx context.Context) error {
 		needed = append(needed, authorizationv1.ResourceAttributes{Verb: "create", Group: created[0], Resource: created[1]})
 	}
 	lacks, err := denied(append(needed, access.Needed(v1alpha1.SystemNamespace, v1alpha1.SchedulerName)...), func(needed *authorizationv1.ResourceAttributes) (bool, error) {
-		review, err := in.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
+		review, err := c.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
 			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: needed}}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	})
@@ -142,9 +142,9 @@ func (in *inspector) installerPermissions(ctx context.Context) error {
 		return err
 	}
 	if len(lacks) > 0 {
-		in.say(Fail, fmt.Sprintf("You may not %s.", screen.Some(lacks)), "Install as an administrator.")
+		c.record(Fail, fmt.Sprintf("You may not %s.", screen.Some(lacks)), "Install as an administrator.")
 	}
-	in.otherwise("You may create all that an install does.")
+	c.passIfNoResult("You may create all that an install does.")
 	return nil
 }
 

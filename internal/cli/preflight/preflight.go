@@ -1,5 +1,5 @@
-// Package preflight decides whether an install of zonewise will work, or does.
-// It imports access, the rules, book, plan, autoscaler, screen and snapshot.
+// Package preflight implements `kubectl zonewise preflight`. Before an install it checks
+// that zonewise can work in the cluster, and afterwards that it does.
 package preflight
 
 import (
@@ -16,7 +16,7 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// Kinds are what Run reads of a snapshot.
+// Kinds returns the kinds that Run needs in its snapshot.
 func Kinds() []cluster.Kind {
 	return []cluster.Kind{cluster.Namespace, cluster.Node, cluster.Class, cluster.Deployment, cluster.NodeGroup}
 }
@@ -27,9 +27,9 @@ type Status string
 // The statuses.
 const (
 	OK Status = "OK"
-	// Warn works, but perhaps not as expected. It is also what could not be checked.
+	// Warn means that zonewise will work, but perhaps not as expected, or that the check could not be made.
 	Warn Status = "Warn"
-	// Fail keeps zonewise, or its requests for nodes, from working.
+	// Fail means that zonewise, or its ordering of nodes, will not work.
 	Fail Status = "Fail"
 )
 
@@ -51,55 +51,56 @@ func (r *Report) Count(status Status) int {
 	return len(slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool { return result.Status != status }))
 }
 
-type inspector struct {
+type checker struct {
 	*snapshot.Snapshot
 	client kubernetes.Interface
-	// scheduler is nil before an install.
+	// scheduler is zonewise's Deployment, or nil if it is not installed.
 	scheduler *appsv1.Deployment
 
 	check   string
 	results []Result
 }
 
-// Run makes every check. It asks the API server about access, and writes nothing.
+// Run runs every check. It creates only access reviews, which change nothing in the cluster.
 func Run(ctx context.Context, client kubernetes.Interface, s *snapshot.Snapshot) (*Report, error) {
-	in := &inspector{Snapshot: s, client: client, scheduler: findScheduler(s.View)}
+	c := &checker{Snapshot: s, client: client, scheduler: findScheduler(s.View)}
 	for _, check := range []struct {
 		name string
 		run  func(context.Context) error
-		// needs are kinds whose absence the check would take for a fact.
+		// needs lists the kinds that the check reads. If the user may not list one, the check is
+		// skipped, since it would conclude that no such objects exist.
 		needs []cluster.Kind
 	}{
-		{"Version", in.version, nil},
-		{"CRDs", in.crds, nil},
-		{"Scheduler", in.deployment, []cluster.Kind{cluster.Deployment}},
-		{"Permissions", in.permissions, []cluster.Kind{cluster.Deployment}},
-		{"Quotas", in.quotas, nil},
-		{"Autoscaler", in.autoscalers, []cluster.Kind{cluster.Deployment}},
-		{"Storage", in.storage, nil},
-		{"NodeGroups", in.groups, []cluster.Kind{cluster.NodeGroup}},
+		{"Version", c.version, nil},
+		{"CRDs", c.crds, nil},
+		{"Scheduler", c.deployment, []cluster.Kind{cluster.Deployment}},
+		{"Permissions", c.permissions, []cluster.Kind{cluster.Deployment}},
+		{"Quotas", c.quotas, nil},
+		{"Autoscaler", c.autoscalers, []cluster.Kind{cluster.Deployment}},
+		{"Storage", c.storage, nil},
+		{"NodeGroups", c.groups, []cluster.Kind{cluster.NodeGroup}},
 	} {
-		in.check = check.name
+		c.check = check.name
 		const cure = "Run this as an administrator."
 		if i := slices.IndexFunc(check.needs, func(kind cluster.Kind) bool { return slices.Contains(s.Denied, kind) }); i >= 0 {
-			in.say(Warn, fmt.Sprintf("Not checked: you may not list %ss.", check.needs[i]), cure)
+			c.record(Warn, fmt.Sprintf("Not checked: you may not list %ss.", check.needs[i]), cure)
 		} else if err := check.run(ctx); apierrors.IsForbidden(err) {
-			in.say(Warn, screen.Sentence("not checked: "+err.Error()), cure)
+			c.record(Warn, screen.Sentence("not checked: "+err.Error()), cure)
 		} else if err != nil {
 			return nil, fmt.Errorf("checking %s: %w", check.name, err)
 		}
 	}
-	return &Report{in.results}, nil
+	return &Report{c.results}, nil
 }
 
-func (in *inspector) say(status Status, message, cure string) {
-	in.results = append(in.results, Result{in.check, status, message, cure})
+func (c *checker) record(status Status, message, cure string) {
+	c.results = append(c.results, Result{c.check, status, message, cure})
 }
 
-// otherwise passes the check, unless it has said something.
-func (in *inspector) otherwise(message string) {
-	if len(in.results) == 0 || in.results[len(in.results)-1].Check != in.check {
-		in.say(OK, message, "")
+// passIfNoResult records OK for the current check, unless the check has already recorded a result.
+func (c *checker) passIfNoResult(message string) {
+	if len(c.results) == 0 || c.results[len(c.results)-1].Check != c.check {
+		c.record(OK, message, "")
 	}
 }
 

@@ -13,33 +13,33 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// quotas looks for what would keep placeholders from being created, or change what they ask for.
-func (in *inspector) quotas(ctx context.Context) error {
+// quotas looks for ResourceQuotas and LimitRanges that would reject placeholder pods or change their requests.
+func (c *checker) quotas(ctx context.Context) error {
 	const namespace = v1alpha1.PlaceholderNamespace
-	if in.scheduler != nil && len(in.View.Namespaces.List()) > 0 && in.View.Namespaces.Get(namespace) == nil {
-		in.say(Fail, fmt.Sprintf("Namespace %s does not exist.", namespace), cureReinstall)
+	if c.scheduler != nil && len(c.View.Namespaces.List()) > 0 && c.View.Namespaces.Get(namespace) == nil {
+		c.record(Fail, fmt.Sprintf("Namespace %s does not exist.", namespace), cureReinstall)
 	}
-	quotas, err := in.client.CoreV1().ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
+	quotas, err := c.client.CoreV1().ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	for i := range quotas.Items {
-		in.judgeQuota(&quotas.Items[i])
+		c.checkQuota(&quotas.Items[i])
 	}
-	ranges, err := in.client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
+	ranges, err := c.client.CoreV1().LimitRanges(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	for i := range ranges.Items {
 		name := ranges.Items[i].Name
-		in.say(Warn, fmt.Sprintf("LimitRange %s may refuse a placeholder, which can be as large as a node, or change its size.", name),
+		c.record(Warn, fmt.Sprintf("LimitRange %s may refuse a placeholder, which can be as large as a node, or change its size.", name),
 			fmt.Sprintf("kubectl -n %s delete limitrange %s", namespace, name))
 	}
-	in.otherwise(fmt.Sprintf("No quota or LimitRange in %s holds placeholders back.", namespace))
+	c.passIfNoResult(fmt.Sprintf("No quota or LimitRange in %s holds placeholders back.", namespace))
 	return nil
 }
 
-func (in *inspector) judgeQuota(quota *v1.ResourceQuota) {
+func (c *checker) checkQuota(quota *v1.ResourceQuota) {
 	cure := fmt.Sprintf("Placeholders never run, and zonewise caps them itself: kubectl -n %s delete quota %s", quota.Namespace, quota.Name)
 	// A quota with a scope may not cover placeholders at all.
 	blocked := Fail
@@ -51,17 +51,17 @@ func (in *inspector) judgeQuota(quota *v1.ResourceQuota) {
 		hard, used := quota.Spec.Hard[name], quota.Status.Used[name]
 		switch {
 		case name == v1.ResourceLimitsCPU, name == v1.ResourceLimitsMemory:
-			in.say(blocked, fmt.Sprintf("ResourceQuota %s demands %s, which placeholders do not state.", quota.Name, name), cure)
+			c.record(blocked, fmt.Sprintf("ResourceQuota %s demands %s, which placeholders do not state.", quota.Name, name), cure)
 			return
 		case !slices.Contains([]v1.ResourceName{v1.ResourcePods, "count/pods", v1.ResourceCPU, v1.ResourceMemory, v1.ResourceRequestsCPU, v1.ResourceRequestsMemory}, name):
 		case used.Cmp(hard) >= 0:
-			in.say(blocked, fmt.Sprintf("ResourceQuota %s has %s of %s %s in use, so no placeholder can be created.", quota.Name, &used, &hard, name), cure)
+			c.record(blocked, fmt.Sprintf("ResourceQuota %s has %s of %s %s in use, so no placeholder can be created.", quota.Name, &used, &hard, name), cure)
 			return
 		default:
 			capped = append(capped, fmt.Sprintf("%s=%s", name, &hard))
 		}
 	}
 	if len(capped) > 0 {
-		in.say(Warn, fmt.Sprintf("ResourceQuota %s caps the nodes on order at %s.", quota.Name, strings.Join(capped, ", ")), cure)
+		c.record(Warn, fmt.Sprintf("ResourceQuota %s caps the nodes on order at %s.", quota.Name, strings.Join(capped, ", ")), cure)
 	}
 }

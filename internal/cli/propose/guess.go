@@ -20,7 +20,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// guesser drafts groups from nodes alone.
+// guesser proposes NodeGroups from existing nodes, for pools that no autoscaler's configuration describes.
 type guesser struct {
 	*snapshot.Snapshot
 	autoscalers []autoscaler.Autoscaler
@@ -40,7 +40,8 @@ func newGuesser(s *snapshot.Snapshot) *guesser {
 	return g
 }
 
-// selectedKeys takes in the workloads that are at zero. It leaves out daemons, for which no node is ordered.
+// selectedKeys returns the node label keys that workloads select on, including workloads
+// scaled to zero. It skips DaemonSets, because no node is ordered for their pods.
 func selectedKeys(view *cluster.View) sets.Set[string] {
 	keys := sets.New[string]()
 	for _, w := range workloads.All(view) {
@@ -63,7 +64,7 @@ func (g *guesser) propose(p *pool) Proposal {
 		own.Insert(g.View.Keys.Of(node))
 	}
 	spec.Zones, spec.Labels = sets.List(own), map[string]v1alpha1.LabelValue{}
-	shared, fleeting := p.labels(g.View.Keys.Has, g.selected)
+	shared, unstable := p.labels(g.View.Keys.Has, g.selected)
 	for key, value := range shared {
 		spec.Labels[key] = v1alpha1.LabelValue(value)
 	}
@@ -79,11 +80,11 @@ func (g *guesser) propose(p *pool) Proposal {
 	if !slices.Contains(poolKeys, p.key) {
 		labels = "no label names these nodes' cloud group, so they are grouped by looks. Keep the labels that are on every node of one group."
 	}
-	if len(fleeting) > 0 {
-		labels += fmt.Sprintf(" Left out, as they may change and no pod selects on them: %s.", screen.Some(fleeting))
+	if len(unstable) > 0 {
+		labels += fmt.Sprintf(" Left out, as they may change and no pod selects on them: %s.", screen.Some(unstable))
 	}
 	guesses := []Guess{{"zones", where + "."}}
-	if len(spec.Labels) > 1 || len(spec.Labels) == 1 && (len(fleeting) > 0 || !slices.Contains(poolKeys, p.key)) {
+	if len(spec.Labels) > 1 || len(spec.Labels) == 1 && (len(unstable) > 0 || !slices.Contains(poolKeys, p.key)) {
 		guesses = append(guesses, Guess{"labels", labels})
 	}
 	if spec.Allocatable = sizeOf(p.nodes); spec.Allocatable != nil {
@@ -101,7 +102,7 @@ func (g *guesser) propose(p *pool) Proposal {
 	return Proposal{Group: d.NodeGroup(), Origin: origin, Guesses: guesses}
 }
 
-// method also returns what the choice rests on, or "" if it is certain.
+// method picks the pool's scale-up method. It also returns the reasoning to show the user, or "" if the choice is certain.
 func (g *guesser) method(p *pool, zoneCount int) (v1alpha1.Method, string) {
 	const acrossZones = "Walk suits one cloud group across zones. If you have one group per zone, use Pinned."
 	switch {
@@ -120,11 +121,12 @@ func (g *guesser) method(p *pool, zoneCount int) (v1alpha1.Method, string) {
 	}
 }
 
-// memorySlack is the share by which the memory of one machine type's nodes may differ.
+// memorySlack is the fraction by which allocatable memory may differ between nodes of one machine type.
 const memorySlack = 0.03
 
-// sizeOf returns the most that a node has of each resource, or nil unless the nodes have equal cpus and nearly equal memory.
-// A group that states a size is taken to lack the devices that it omits, so those are in it too.
+// sizeOf returns the spec.allocatable for a pool: the largest amount of each resource among its
+// nodes. It returns nil unless the nodes have equal CPU and nearly equal memory. It includes extended
+// resources, because a NodeGroup with spec.allocatable is assumed to lack those that it omits.
 func sizeOf(nodes []*v1.Node) map[v1.ResourceName]v1alpha1.Quantity {
 	size := map[v1.ResourceName]v1alpha1.Quantity{}
 	for _, node := range nodes {

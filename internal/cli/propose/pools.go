@@ -25,13 +25,13 @@ const (
 )
 
 var (
-	// poolKeys are set by what makes the nodes, so they can be relied on.
+	// poolKeys are the labels by which provisioners and managed services name a node's pool, so they are reliable.
 	poolKeys = []string{draft.LabelNodePool, "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", labelGKE, labelAKS, "kops.k8s.io/instancegroup"}
-	// likelyKeys are what people call their pools, and then what tells nodes apart at all.
+	// likelyKeys are tried next: labels that people commonly use to name pools and, as a last resort, the instance type.
 	likelyKeys = []string{"pool", "nodepool", "node-pool", "nodegroup", "node-group", "role", v1.LabelInstanceTypeStable}
 )
 
-// pool is the nodes that have one label. That is "" for those that have none of the known keys.
+// pool is the nodes that share the label key=value. Both are "" for the nodes that have none of poolKeys and likelyKeys.
 type pool struct {
 	key, value string
 	nodes      []*v1.Node
@@ -58,17 +58,18 @@ func (p *pool) name() string {
 	return cmp.Or(strings.Trim(notInName.ReplaceAllString(strings.ToLower(p.value), "-"), "-"), "nodes")
 }
 
-// fleetingKeys match the labels that may differ between nodes, or between a node and the one that replaces it.
-var fleetingKeys = regexp.MustCompile(`(?i)hostname|zone|region|^topology\.|^beta\.|^failure-domain\.|^zonewise\.dev/|version|image|instance-id|` +
+// unstableKeys matches the labels that may differ between a pool's nodes, or between a node and its replacement.
+var unstableKeys = regexp.MustCompile(`(?i)hostname|zone|region|^topology\.|^beta\.|^failure-domain\.|^zonewise\.dev/|version|image|instance-id|` +
 	`^k8s\.io/|^eks\.amazonaws\.com/(source|nodegroup-)|^cloud\.google\.com/|^kubernetes\.azure\.com/|^karpenter\.k8s\.|^feature\.node\.`)
 
-// lastingKeys match those among them that are settings of the pool.
-var lastingKeys = regexp.MustCompile(`^cloud\.google\.com/(gke-(spot|preemptible|provisioning|accelerator|tpu-accelerator|tpu-topology)|machine-family|compute-class)$|` +
+// stableKeys matches the exceptions to unstableKeys: labels that reflect a setting of the pool.
+var stableKeys = regexp.MustCompile(`^cloud\.google\.com/(gke-(spot|preemptible|provisioning|accelerator|tpu-accelerator|tpu-topology)|machine-family|compute-class)$|` +
 	`^kubernetes\.azure\.com/(scalesetpriority|accelerator|mode)$|^karpenter\.k8s\.aws/ec2nodeclass$`)
 
-// labels returns those that all the nodes have, and that a new one would have too or that pods select on: a group is not
-// eligible for a pod that selects on a label which it omits. It also returns the keys that it left out as fleeting, sorted.
-func (p *pool) labels(isZoneKey func(string) bool, selected sets.Set[string]) (shared map[string]string, fleeting []string) {
+// labels returns the spec.labels for the pool: those that all its nodes share and that a new node would
+// have too. It keeps an unstable label if pods select on it, because a NodeGroup is not eligible for a pod
+// that selects on a label that it omits. It also returns the keys that it left out as unstable, sorted.
+func (p *pool) labels(isZoneKey func(string) bool, selected sets.Set[string]) (shared map[string]string, unstable []string) {
 	shared = map[string]string{}
 	for key, value := range p.nodes[0].Labels {
 		switch {
@@ -76,20 +77,22 @@ func (p *pool) labels(isZoneKey func(string) bool, selected sets.Set[string]) (s
 		case key == p.key:
 			shared[key] = value
 		case isZoneKey(key), isStandard(key), volumes.IsHostKey(key), value == p.nodes[0].Name, key == v1alpha1.LabelRefused:
-		case selected.Has(key), lastingKeys.MatchString(key), !fleetingKeys.MatchString(key):
+		case selected.Has(key), stableKeys.MatchString(key), !unstableKeys.MatchString(key):
 			shared[key] = value
 		default:
-			fleeting = append(fleeting, key)
+			unstable = append(unstable, key)
 		}
 	}
-	slices.Sort(fleeting)
-	return shared, fleeting
+	slices.Sort(unstable)
+	return shared, unstable
 }
 
-// isStandard reports a label that a NodeGroup is taken to match without stating it, and that a pool may well mix.
+// isStandard reports whether the label is one that a NodeGroup is assumed to match without
+// stating it. A pool often mixes values of these.
 func isStandard(key string) bool { return key == v1.LabelInstanceTypeStable || key == v1.LabelOSStable }
 
-// taints returns those that all the nodes have, but for the ones that come and go.
+// taints returns the taints that all the pool's nodes have, except temporary ones, such as
+// those for startup, node conditions and scale-down.
 func (p *pool) taints() []v1.Taint {
 	var noGroup *groups.Group
 	return slices.DeleteFunc(slices.Clone(p.nodes[0].Spec.Taints), func(taint v1.Taint) bool {

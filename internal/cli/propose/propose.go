@@ -1,5 +1,5 @@
-// Package propose decides which NodeGroups would describe a cluster, and which
-// of their fields are guesses. It imports the rules, autoscaler, draft, screen, snapshot and workloads.
+// Package propose implements `kubectl zonewise init`. It works out the NodeGroups that would
+// describe a cluster, and marks the fields that it had to guess.
 package propose
 
 import (
@@ -20,7 +20,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Kinds are what Groups reads of a snapshot.
+// Kinds returns the kinds that Groups needs in its snapshot.
 func Kinds() []cluster.Kind {
 	return []cluster.Kind{cluster.Node, cluster.Pod, cluster.Claim, cluster.Volume, cluster.StatefulSet, cluster.Deployment, cluster.NodeGroup}
 }
@@ -33,18 +33,18 @@ type Proposal struct {
 	Guesses []Guess
 }
 
-// Guess is a field that nothing in the cluster states.
+// Guess marks a field of a proposal that was inferred, because no object in the cluster states it.
 type Guess struct {
 	// Field is a key of the spec.
 	Field string
-	// Why says what it rests on, and how to check it.
+	// Why says what the guess is based on, and how to check it.
 	Why string
 }
 
-// Groups proposes one for each of the autoscalers' drafts, and for each pool among the nodes that are left.
-// It passes over what a NodeGroup describes already. The warnings say what it could not draft.
+// Groups proposes a NodeGroup for each draft that was read from an autoscaler's configuration, and for each pool among the
+// remaining nodes. It skips whatever an existing NodeGroup already describes. The warnings say what it had to leave out.
 func Groups(s *snapshot.Snapshot, drafts []draft.Draft) (proposals []Proposal, warnings []string) {
-	nodes := slices.DeleteFunc(slices.Clone(s.Layout.Nodes), func(node *v1.Node) bool { return len(s.Catalog.Of(node)) > 0 || isFixture(node) })
+	nodes := slices.DeleteFunc(slices.Clone(s.Layout.Nodes), func(node *v1.Node) bool { return len(s.Catalog.Of(node)) > 0 || isOutsidePools(node) })
 	for i := range drafts {
 		d := &drafts[i]
 		own := v1alpha1.LabelSet(d.Spec.Labels)
@@ -90,8 +90,9 @@ func isDescribed(s *snapshot.Snapshot, d *draft.Draft) bool {
 	})
 }
 
-// isFixture reports whether the node is one that no autoscaler adds to for pods with disks.
-func isFixture(node *v1.Node) bool {
+// isOutsidePools reports whether the node is a control-plane, Fargate or virtual-kubelet
+// node. No autoscaler adds such nodes for pods with disks.
+func isOutsidePools(node *v1.Node) bool {
 	_, controls := node.Labels["node-role.kubernetes.io/control-plane"]
 	return controls || node.Labels["eks.amazonaws.com/compute-type"] == "fargate" || node.Labels["type"] == "virtual-kubelet"
 }

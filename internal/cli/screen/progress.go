@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Progress tells what a slow command is doing. A quick one says nothing.
+// Progress shows what a slow command is doing. It prints nothing for a command that finishes quickly.
 type Progress struct {
 	out        io.Writer
 	width      int
@@ -17,7 +17,8 @@ type Progress struct {
 	shown      bool
 }
 
-// NewProgress returns a Progress that rewrites one line on a terminal, and elsewhere adds one now and then.
+// NewProgress returns a Progress that writes to out. On a terminal it rewrites a single
+// line. Otherwise it adds a line every ten seconds.
 func NewProgress(out io.Writer, now func() time.Time) *Progress {
 	width, isTerminal := measure(out)
 	return &Progress{out: out, width: width, isTerminal: isTerminal, now: now, last: now()}
@@ -38,7 +39,7 @@ func (p *Progress) Step(source string, objects int) {
 	}
 }
 
-// During reports the time that passes in work which has no steps to count. The work must not use the Progress.
+// During runs work, which has no steps to count, and shows the elapsed time meanwhile. work must not use the Progress.
 func (p *Progress) During(doing string, work func()) {
 	start, ticks, ended := p.now(), time.Tick(p.interval()), make(chan struct{})
 	var reporter sync.WaitGroup
@@ -66,7 +67,7 @@ func (p *Progress) show(text string) {
 	}
 }
 
-// Done takes the line off a terminal.
+// Done erases the progress line, if it is on a terminal.
 func (p *Progress) Done() {
 	if p.shown {
 		fmt.Fprint(p.out, "\r\x1b[K")

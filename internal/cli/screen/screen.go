@@ -1,6 +1,5 @@
-// Package screen decides how text reaches a terminal: wrapped to its width, in
-// colour only there, and never with a control character that an object brought.
-// It imports nothing from this module.
+// Package screen writes the commands' text output. It wraps text to the terminal's width, and uses colour only on a
+// terminal. It escapes control characters, because names and messages come from the cluster and cannot be trusted.
 package screen
 
 import (
@@ -13,13 +12,13 @@ import (
 	"golang.org/x/term"
 )
 
-// The width of a pipe's lines, and the most that a wide terminal is given.
+// usualWidth is the line width when the output is not a terminal. mostWidth caps the width on a wide terminal.
 const (
 	usualWidth = 80
 	mostWidth  = 120
 )
 
-// Style is an ANSI graphic rendition.
+// Style is the parameter of an ANSI escape sequence that sets colour or weight.
 type Style string
 
 // The styles.
@@ -41,14 +40,14 @@ type Span struct {
 // Of returns the text in this style.
 func (s Style) Of(text string) Span { return Span{s, text} }
 
-// Screen writes lines. It keeps the first error for Flush.
+// Screen writes buffered lines of text. Its methods return no error; Flush returns the first one.
 type Screen struct {
 	out    *bufio.Writer
 	width  int
 	colour bool
 }
 
-// New returns a Screen that suits the writer.
+// New returns a Screen whose width and use of colour depend on whether out is a terminal.
 func New(out io.Writer) *Screen {
 	width, isTerminal := measure(out)
 	return &Screen{out: bufio.NewWriter(out), width: width, colour: isTerminal && os.Getenv("NO_COLOR") == ""}
@@ -80,18 +79,18 @@ func (s *Screen) Heading(text string) {
 // Text writes a plain paragraph.
 func (s *Screen) Text(indent int, text string) { s.Say(indent, Plain.Of(text)) }
 
-// Say writes a paragraph.
+// Say writes a paragraph in the span's style.
 func (s *Screen) Say(indent int, text Span) { s.hang(strings.Repeat(" ", indent), indent, text) }
 
 // Command writes a line that is not wrapped, so that it can be copied.
 func (s *Screen) Command(indent int, text string) { s.line(strings.Repeat(" ", indent) + Escape(text)) }
 
-// Item writes a paragraph that hangs from a label.
+// Item writes a label and then a paragraph, whose lines are all indented past the label.
 func (s *Screen) Item(indent int, label Span, text string) {
 	s.Table(indent, 1, []Span{label, Plain.Of(text)})
 }
 
-// Table writes rows in columns that are gap apart. A row's last cell wraps in the room that is left.
+// Table writes rows in aligned columns, with gap spaces between them. The last cell of each row wraps in the remaining width.
 func (s *Screen) Table(indent, gap int, rows ...[]Span) {
 	var widths []int
 	for _, row := range rows {
@@ -122,7 +121,7 @@ func Row(style Style, cells ...string) []Span {
 	return row
 }
 
-// hang writes lead, which ends at the column, and wraps the text from there.
+// hang writes lead and then the wrapped text. column is the printed width of lead, and the indent of the following lines.
 func (s *Screen) hang(lead string, column int, text Span) {
 	for _, line := range wrap(text.Text, s.width-column) {
 		s.line(lead + s.paint(text.Style, line))

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// Escape spells out each character that a terminal would act on, or that would
-// reorder a line. It does so as JSON does, so that JSON keeps its meaning.
+// Escape replaces control characters, and characters that change the direction of text, by
+// \uXXXX. That is JSON's own escape, so escaped JSON still decodes to the same values.
 func Escape(text string) string {
 	var b strings.Builder
 	for _, r := range text { // A byte that is not UTF-8 becomes U+FFFD.
@@ -21,7 +21,7 @@ func Escape(text string) string {
 	return b.String()
 }
 
-// EscapeLines is Escape for a document, whose line ends it keeps.
+// EscapeLines is like Escape, but keeps newlines.
 func EscapeLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
@@ -33,7 +33,7 @@ func EscapeLines(text string) string {
 // OneLine joins a message's lines, and escapes it.
 func OneLine(text string) string { return Escape(strings.Join(strings.Fields(text), " ")) }
 
-// Sentence makes one of a clause.
+// Sentence turns a clause into a sentence, with a capital letter and a final period.
 func Sentence(clause string) string {
 	first, size := utf8.DecodeRuneInString(clause)
 	if size == 0 {
@@ -42,7 +42,7 @@ func Sentence(clause string) string {
 	return string(unicode.ToUpper(first)) + strings.TrimRight(clause[size:], ". ") + "."
 }
 
-// Count puts a number before a noun whose plural ends in s.
+// Count formats a number and a noun, as in "1 node" or "2 nodes". The noun's plural must be formed by adding s.
 func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -70,7 +70,7 @@ func Bytes(size int64) string {
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + unit
 }
 
-// Bar draws a share in ten cells. Only nothing looks empty, and only all looks full.
+// Bar draws used/most as a bar of ten characters. The bar is empty only if nothing is used, and full only if everything is.
 func Bar(used, most int64) string {
 	const cells = 10
 	filled := 0
@@ -83,7 +83,8 @@ func Bar(used, most int64) string {
 	return strings.Repeat("#", filled) + strings.Repeat(".", cells-filled)
 }
 
-// wrap escapes the text, and returns at least one line. It never splits a word, since that may be a name to copy.
+// wrap escapes the text and breaks it into one or more lines of the given width. It never
+// splits a word, which may be a name that the user wants to copy.
 func wrap(text string, width int) []string {
 	lines := []string{""}
 	for _, word := range strings.Fields(OneLine(text)) {

@@ -17,21 +17,22 @@ import (
 
 // File is YAML or JSON to read.
 type File struct {
-	// Name is what errors call it.
+	// Name identifies the file in error messages.
 	Name string
 	io.Reader
 }
 
-// visitor is given each object as JSON. Its type is the object's own, or else what its list implies.
+// visitor is called with each object as JSON. The TypeMeta is the object's own or, if it has
+// none, the one implied by the list that holds it.
 type visitor func(of metav1.TypeMeta, object []byte) error
 
 var errNoObject = errors.New("this is not a Kubernetes object with an apiVersion and a kind")
 
-// jsonStart tells JSON from YAML's flow style, whose keys have no quotes.
+// jsonStart matches the start of a JSON file. It requires a quoted key, to tell JSON from YAML in flow style.
 var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
 
-// eachObject visits the objects of a file one by one, and never holds a whole
-// List: parsed at once, that of a large cluster takes many gigabytes.
+// eachObject visits the objects of a file one at a time. It never parses a whole List at
+// once, which for a large cluster would take many gigabytes.
 func eachObject(file File, visit visitor) error {
 	stream := bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	start, err := stream.Peek(stream.Size())
@@ -72,7 +73,8 @@ func (visit visitor) inJSON(stream io.Reader) error {
 	}
 }
 
-// inFields reads the rest of an object whose opening brace has been read. If that has items, it visits those instead.
+// inFields reads the rest of an object whose opening brace has been read. If the object is a
+// list, it visits the items instead of the object.
 func (visit visitor) inFields(decoder *json.Decoder) error {
 	fields, isList := map[string]json.RawMessage{}, false
 	for decoder.More() {
@@ -101,7 +103,8 @@ func (visit visitor) inFields(decoder *json.Decoder) error {
 	return visit.inValue(object, metav1.TypeMeta{})
 }
 
-// inItems reads a list's items. Those of the API server's own lists have no kind, and follow that of the list.
+// inItems reads a list's items. In a list straight from the API server, such as a PodList,
+// the items have no kind, so it is derived from the list's.
 func (visit visitor) inItems(decoder *json.Decoder, list map[string]json.RawMessage) error {
 	implied := itemType(metav1.TypeMeta{APIVersion: string(bytes.Trim(list["apiVersion"], `"`)), Kind: string(bytes.Trim(list["kind"], `"`))})
 	switch start, err := decoder.Token(); {

@@ -24,12 +24,13 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// DumpResources are what `kubectl get` must be asked for, on a cluster without zonewise. With it, add ",zonewise".
+// DumpResources is the argument to `kubectl get` that produces a complete dump. If zonewise is installed, append ",zonewise".
 const DumpResources = "ns,no,po,pvc,pv,sc,csinodes,csidrivers,volumeattachments,csistoragecapacities,sts,rs,deploy"
 
 const wholeDump = "make a whole dump with: kubectl get -A -o yaml " + DumpResources + " > dump.yaml"
 
-// FromDump reads saved objects. Of two with one name, the later wins. The snapshot's moment is the newest time that they show.
+// FromDump builds a snapshot from files of saved objects. If an object appears twice, the later copy wins. The
+// snapshot's current time is the newest timestamp in the dump, so that ages are as they were when it was saved.
 func FromDump(files []File, opts Options) (*Snapshot, error) {
 	b := newBuilder(opts)
 	var names []string
@@ -46,10 +47,10 @@ func FromDump(files []File, opts Options) (*Snapshot, error) {
 		case k.without == "":
 			lacking = append(lacking, k.resource)
 		case k.version == v1alpha1.GroupVersion:
-			b.lack(k.resource, fmt.Sprintf(
+			b.recordGap(k.resource, fmt.Sprintf(
 				"The dump has pods of zonewise but no %s, so %s. If the cluster has some, give one more -f the output of: kubectl get zonewise -o yaml", k.resource, k.without))
 		default:
-			b.lack(k.resource, fmt.Sprintf(
+			b.recordGap(k.resource, fmt.Sprintf(
 				"The dump has no %s, so %s. Give one more -f the output of: kubectl get -A -o yaml %[1]s", k.resource, k.without))
 		}
 	}
@@ -57,14 +58,15 @@ func FromDump(files []File, opts Options) (*Snapshot, error) {
 		return nil, fmt.Errorf("%s has no %s; %s", strings.Join(names, " with "), strings.Join(lacking, " and no "), wholeDump)
 	}
 	if missed := b.missedNamespaces(); len(missed) > 0 {
-		b.lack("some namespaces", fmt.Sprintf(
+		b.recordGap("some namespaces", fmt.Sprintf(
 			"The dump has volumes that are bound to claims in %s, but no claim from there, so it seems saved without -A and nodes look emptier than they are; %s",
 			screen.Some(missed), wholeDump))
 	}
 	return b.finish(b.latest)
 }
 
-// missedNamespaces returns those that must have claims, and have none. One claim alone may have been made while the dump was saved.
+// missedNamespaces returns the namespaces that a bound PersistentVolume refers to, but from which the dump has no
+// claim at all. A single missing claim is not enough, because it may have been created while the dump was being saved.
 func (b *builder) missedNamespaces() []string {
 	missed := sets.New[string]()
 	for _, pv := range b.view.Volumes.List() {
@@ -88,7 +90,7 @@ func (b *builder) decode(source string, of metav1.TypeMeta, text []byte) error {
 		return err
 	}
 	if err := utiljson.Unmarshal(text, object); err != nil {
-		return fmt.Errorf("%s %q: %w", of.Kind, nameIn(text), plainly(err))
+		return fmt.Errorf("%s %q: %w", of.Kind, nameIn(text), rewordDecodeError(err))
 	}
 	meta := object.(metav1.Object)
 	switch {
@@ -99,7 +101,7 @@ func (b *builder) decode(source string, of metav1.TypeMeta, text []byte) error {
 	case meta.GetNamespace() == "":
 		meta.SetNamespace(metav1.NamespaceDefault)
 	}
-	// The rules tell pods apart by UID, which tools that tidy a dump remove.
+	// The rules identify pods by UID, so make one up if a tool that tidies dumps has removed it.
 	if k == podKind && meta.GetUID() == "" {
 		meta.SetUID(types.UID(cluster.Key(meta.GetNamespace(), meta.GetName())))
 	}
@@ -116,8 +118,8 @@ func nameIn(text []byte) string {
 
 var wrongType = regexp.MustCompile(`cannot unmarshal (.+) into Go struct field \w*\.(\S+) of type (\S+)`)
 
-// plainly words a decoder's error for someone who has never seen Go.
-func plainly(err error) error {
+// rewordDecodeError rewrites a JSON decoding error for users who do not know Go.
+func rewordDecodeError(err error) error {
 	if badTime := (*time.ParseError)(nil); errors.As(err, &badTime) {
 		return fmt.Errorf("the time %q must be written like 2026-03-01T12:00:00Z", badTime.Value)
 	}
@@ -127,10 +129,10 @@ func plainly(err error) error {
 	return err
 }
 
-// expects reports whether the cluster must have had objects of a kind that the dump lacks.
+// expects reports whether the cluster must have objects of a kind of which the dump has none.
 //
-// A cluster may well have none, and a dump does not say what was asked for. So
-// this goes by what refers to the kind, and takes Namespaces as the sign of a whole dump.
+// A dump does not record which kinds were asked for, and a cluster may really have none of a kind. So this
+// looks for other objects that refer to the kind. A dump without Namespaces is assumed to be partial.
 func (b *builder) expects(name cluster.Kind) bool {
 	view, partial := b.view, b.counts[cluster.Namespace] == 0
 	anyPod := func(test func(*v1.Pod) bool) bool { return slices.ContainsFunc(view.Pods.List(), test) }

@@ -10,7 +10,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// scaleUps are the reasons of the autoscalers' events on a pod, and whether each promises it a node.
+// scaleUps has the reasons of the events that Cluster Autoscaler and Karpenter record on a
+// pod. The value is true if the event announces a node for the pod.
 var scaleUps = map[string]bool{"TriggeredScaleUp": true, "Nominated": true, string(v1alpha1.EventNotTriggerScaleUp): false}
 
 func (b *builder) addEvent(event *v1.Event) {
@@ -22,7 +23,8 @@ func (b *builder) addEvent(event *v1.Event) {
 	}
 }
 
-// EventsOf returns the pod's events, the latest first. Unless it is one of the Subjects, those are only the autoscalers'.
+// EventsOf returns the pod's events, the latest first. For a pod that is not one of the
+// Subjects, the snapshot keeps only the autoscalers' events.
 func (s *Snapshot) EventsOf(pod *v1.Pod) []*v1.Event {
 	events := slices.DeleteFunc(slices.Clone(s.events[cluster.Key(pod.Namespace, pod.Name)]), func(e *v1.Event) bool {
 		return e.InvolvedObject.UID != "" && e.InvolvedObject.UID != pod.UID
@@ -32,19 +34,19 @@ func (s *Snapshot) EventsOf(pod *v1.Pod) []*v1.Event {
 	return events
 }
 
-// Promise returns the event by which an autoscaler has promised the pod a node, and since when
-// it has done so without a break. The event is nil if there is none, or the autoscaler has declined since.
-func (s *Snapshot) Promise(pod *v1.Pod) (promise *v1.Event, since time.Time) {
+// AnnouncedScaleUp returns the latest event in which an autoscaler announced a node for the pod, and the time of the
+// first such event since it last declined. The event is nil if there is none, or if the autoscaler has declined since.
+func (s *Snapshot) AnnouncedScaleUp(pod *v1.Pod) (announcement *v1.Event, since time.Time) {
 	for _, event := range s.EventsOf(pod) {
-		promises, isScaleUp := scaleUps[event.Reason]
+		announces, isScaleUp := scaleUps[event.Reason]
 		if !isScaleUp {
 			continue
 		}
-		if !promises {
+		if !announces {
 			break
 		}
-		if promise == nil {
-			promise, since = event, LastSeen(event)
+		if announcement == nil {
+			announcement, since = event, LastSeen(event)
 		}
 		for _, at := range []time.Time{LastSeen(event), event.FirstTimestamp.Time, event.EventTime.Time} {
 			if !at.IsZero() && at.Before(since) {
@@ -52,10 +54,10 @@ func (s *Snapshot) Promise(pod *v1.Pod) (promise *v1.Event, since time.Time) {
 			}
 		}
 	}
-	return promise, since
+	return announcement, since
 }
 
-// LastSeen returns when the event last happened, whichever API recorded it.
+// LastSeen returns when the event last happened. The core and events.k8s.io APIs record that in different fields.
 func LastSeen(event *v1.Event) time.Time {
 	times := []time.Time{event.CreationTimestamp.Time, event.LastTimestamp.Time, event.EventTime.Time}
 	if event.Series != nil {

@@ -21,7 +21,8 @@ type kind struct {
 	version    schema.GroupVersion
 	resource   string
 	namespaced bool
-	// without says what goes unchecked when it cannot be read. It is "" if nothing can be judged then.
+	// without says what goes unchecked if this kind cannot be read. It is "" for a kind that is
+	// required: the command then fails.
 	without string
 }
 
@@ -31,7 +32,8 @@ var (
 	podKind   = &kind{cluster.Pod, core, "pods", true, ""}
 	eventKind = &kind{"Event", core, "events", true, "what schedulers and autoscalers have said of a pod is not known"}
 
-	// kinds are in the order of reading. What is referred to comes after what refers to it, so that a new object finds its own.
+	// kinds are listed in this order. A kind comes before those that it refers to, so that a pod
+	// created between two lists never appears without its claims.
 	kinds = []*kind{
 		podKind,
 		{cluster.Claim, core, "persistentvolumeclaims", true, ""},
@@ -70,7 +72,7 @@ func kindOf(gvk schema.GroupVersionKind) *kind {
 	return nil
 }
 
-// trim drops the bulk that no rule reads, which is most of a real object.
+// trim drops the fields that no rule reads. They are most of a real object, so this saves most of the memory.
 func trim(object runtime.Object) {
 	meta := object.(metav1.Object)
 	delete(meta.GetAnnotations(), v1.LastAppliedConfigAnnotation)

@@ -18,10 +18,11 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// hugeExponent is refused before decoding, as by the CRD: parsing 1e999999999 would stall.
+// hugeExponent matches a quantity such as 1e999999999, which would take minutes to parse.
+// Like the CRD, we reject it before decoding.
 var hugeExponent = regexp.MustCompile(`Bytes"\s*:\s*"[^"]*[eE][-+]?[0-9]{3}`)
 
-// ReadLimits returns a file's VolumeLimits. No API server has seen them, so it checks them as the CRD would.
+// ReadLimits returns the VolumeLimits in a file. No API server has validated them, so it makes the checks that the CRD would.
 func ReadLimits(file File) ([]*v1alpha1.VolumeLimit, error) {
 	var all []*v1alpha1.VolumeLimit
 	err := eachObject(file, func(of metav1.TypeMeta, text []byte) error {
@@ -45,8 +46,9 @@ func ReadLimits(file File) ([]*v1alpha1.VolumeLimit, error) {
 	return all, err
 }
 
-// idleLimits warns of the limits whose driver the cluster does not use, since a misspelt one would pass every node.
-func (b *builder) idleLimits() (warnings []string) {
+// unusedLimitWarnings returns a warning for each limit in Options.Limits whose driver no
+// claim uses. Otherwise a misspelt driver name would silently let every node pass.
+func (b *builder) unusedLimitWarnings() (warnings []string) {
 	for _, limit := range b.Limits {
 		if !slices.ContainsFunc(b.view.Claims.List(), func(claim *v1.PersistentVolumeClaim) bool {
 			return volumes.DiskOfClaim(b.view.View, claim).Driver == limit.Spec.Driver
@@ -68,7 +70,7 @@ func decodeLimit(text []byte) (*v1alpha1.VolumeLimit, error) {
 	case isQuantityError(err):
 		return nil, errors.New(sizes)
 	case err != nil:
-		return nil, plainly(err)
+		return nil, rewordDecodeError(err)
 	case len(unknown) > 0:
 		return nil, fmt.Errorf("%w: correct or remove it", unknown[0])
 	}

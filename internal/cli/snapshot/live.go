@@ -19,8 +19,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// FromCluster lists what the rules read, pageSize objects at a time. If there is
-// a Subject and no such pod, it returns at once, with an empty Snapshot.
+// FromCluster builds a snapshot by listing objects from the API server, pageSize at a time. If
+// opts.Subject names a pod that does not exist, it skips the other lists and returns an empty Snapshot.
 func FromCluster(ctx context.Context, config *rest.Config, pageSize int64, opts Options) (*Snapshot, error) {
 	config = rest.CopyConfig(config)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
@@ -91,7 +91,7 @@ func (r *reader) list(ctx context.Context, k *kind, only fields.Set) error {
 		return nil
 	case apierrors.IsForbidden(err) && k.without != "":
 		r.snapshot.Denied = append(r.snapshot.Denied, k.name)
-		r.lack(k.resource, fmt.Sprintf("You may not list %s, so %s.", k.resource, k.without))
+		r.recordGap(k.resource, fmt.Sprintf("You may not list %s, so %s.", k.resource, k.without))
 		return nil
 	default:
 		return fmt.Errorf("listing %s: %w", k.resource, err)

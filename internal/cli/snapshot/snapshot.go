@@ -1,6 +1,5 @@
-// Package snapshot reads a cluster, or a dump of one, into the model that the
-// scheduler's rules judge. It decides what is kept of each object, and when a
-// dump is too incomplete to judge. It imports the rules, the presets and screen.
+// Package snapshot reads a live cluster, or a dump of one, into the simulator.Model that the scheduler's
+// rules work on. It decides which fields of each object to keep, and when a dump is too incomplete to use.
 package snapshot
 
 import (
@@ -22,14 +21,15 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Snapshot is one moment of a cluster. Its Model has the cluster's own VolumeLimits only, as the scheduler does.
+// Snapshot is a cluster at one moment. Its Model knows only the VolumeLimits that are in the cluster, as the scheduler does.
 type Snapshot struct {
 	*simulator.Model
-	// Machines has the presets and Options.Limits too: all that is known of what a node can attach.
-	Machines *limits.Rules
-	// Gaps say what could not be read, and what that leaves unchecked.
+	// KnownLimits has the cluster's VolumeLimits, the built-in presets and Options.Limits. It
+	// tells what a node can really attach, even if no scheduler knows the limit.
+	KnownLimits *limits.Rules
+	// Gaps are warnings that say what could not be read, and what that leaves unchecked.
 	Gaps []string
-	// Unread are the resources that the Gaps are for lack of.
+	// Unread lists the resources that could not be read, or that the dump lacks.
 	Unread []string
 	// Denied are the kinds that the API server refused to list.
 	Denied []cluster.Kind
@@ -37,7 +37,7 @@ type Snapshot struct {
 	// Subjects are the pods that have the name in Options.Subject, finished ones included.
 	Subjects []*v1.Pod
 
-	// events are by their pod's key.
+	// events is keyed by the pod's namespace/name.
 	events     map[string][]*v1.Event
 	schedulers []string
 	supplied   []string
@@ -45,15 +45,15 @@ type Snapshot struct {
 
 // Options say how a cluster is read.
 type Options struct {
-	// Kinds are those to read from an API server. None means all.
+	// Kinds are the kinds to list from an API server. If it is empty, all are listed.
 	Kinds []cluster.Kind
-	// ZoneKeys mean "zone", beside the built-in ones.
+	// ZoneKeys are node label keys that name a zone, in addition to the built-in ones.
 	ZoneKeys []string
-	// Schedulers are the names that zonewise serves.
+	// Schedulers are the values of spec.schedulerName that zonewise handles.
 	Schedulers []string
-	// Limits are added to the cluster's and the presets, and replace those of the same name.
+	// Limits are added to the cluster's VolumeLimits and the presets, and replace any of the same name.
 	Limits []*v1alpha1.VolumeLimit
-	// Subject is the pod that the question is about, if any. In a dump, no namespace means any.
+	// Subject is the pod that the command is about, if any. When reading a dump, an empty namespace matches all namespaces.
 	Subject types.NamespacedName
 	// Progress, if set, is called after each object.
 	Progress func(source string, objects int)
@@ -67,10 +67,11 @@ func (s *Snapshot) IsOurs(pod *v1.Pod) bool {
 // Usages returns the node's limits with what is in use of each.
 func (s *Snapshot) Usages(node *simulator.Node) []limits.LimitUsage {
 	load := node.Limits()
-	return append(s.Machines.Usages(load), s.Machines.CostUsages(load)...)
+	return append(s.KnownLimits.Usages(load), s.KnownLimits.CostUsages(load)...)
 }
 
-// IsSupplied reports whether the limit's limit is a preset or from a file, so that no scheduler knows it.
+// IsSupplied reports whether the limit comes from a preset or a --limits file and is not in
+// the cluster, so that no scheduler enforces it.
 func (s *Snapshot) IsSupplied(limit *limits.LimitUsage) bool {
 	return slices.Contains(s.supplied, limit.Limit)
 }
@@ -82,7 +83,7 @@ type builder struct {
 	snapshot Snapshot
 	counts   map[cluster.Kind]int
 	total    int
-	// latest is the newest time that an object shows.
+	// latest is the newest timestamp seen in any object.
 	latest time.Time
 }
 
@@ -93,8 +94,8 @@ func newBuilder(opts Options) *builder {
 	}
 }
 
-// lack records that a resource could not be read, and what follows from that.
-func (b *builder) lack(resource, gap string) {
+// recordGap records that a resource could not be read, with a warning that says what goes unchecked.
+func (b *builder) recordGap(resource, gap string) {
 	b.snapshot.Unread, b.snapshot.Gaps = append(b.snapshot.Unread, resource), append(b.snapshot.Gaps, gap)
 }
 
@@ -103,16 +104,16 @@ func (b *builder) add(source string, k *kind, object runtime.Object) {
 	if b.total++; b.Progress != nil {
 		b.Progress(source, b.total)
 	}
-	b.notice(object.(metav1.Object).GetCreationTimestamp())
+	b.observeTime(object.(metav1.Object).GetCreationTimestamp())
 	switch object := object.(type) {
 	case *v1.Node:
-		b.notice(groups.Readiness(object).LastHeartbeatTime)
+		b.observeTime(groups.Readiness(object).LastHeartbeatTime)
 	case *v1.Pod:
 		if b.isSubject(object.Namespace, object.Name) {
 			b.snapshot.Subjects = append(slices.DeleteFunc(b.snapshot.Subjects, func(p *v1.Pod) bool { return p.Namespace == object.Namespace }), object)
 		}
 	case *v1.Event:
-		b.notice(object.LastTimestamp)
+		b.observeTime(object.LastTimestamp)
 		b.addEvent(object)
 		return
 	}
@@ -120,7 +121,7 @@ func (b *builder) add(source string, k *kind, object runtime.Object) {
 	b.view.Put(object)
 }
 
-func (b *builder) notice(at metav1.Time) {
+func (b *builder) observeTime(at metav1.Time) {
 	if at.After(b.latest) {
 		b.latest = at.Time
 	}
@@ -136,28 +137,28 @@ func (b *builder) finish(now time.Time) (*Snapshot, error) {
 		return nil, err
 	}
 	s, view := &b.snapshot, b.view.View
-	machines := cluster.NewStatic(view.Keys)
+	known := cluster.NewStatic(view.Keys)
 	for _, class := range view.Classes.List() {
-		machines.Put(class)
+		known.Put(class)
 	}
 	for _, limit := range slices.Concat(builtIn, view.VolumeLimits.List(), b.Limits) {
-		machines.Put(limit)
+		known.Put(limit)
 	}
-	for _, limit := range machines.VolumeLimits.List() {
+	for _, limit := range known.VolumeLimits.List() {
 		if view.VolumeLimits.Get(limit.Name) == nil {
 			s.supplied = append(s.supplied, limit.Name)
 		}
 	}
-	s.Gaps = append(s.Gaps, b.idleLimits()...)
-	s.Machines, s.schedulers = limits.NewRules(machines.View), b.Schedulers
-	s.Model = simulator.NewCluster(view, groups.NewRegistry(view), limits.NewLedger(view, stopped{now})).Model(now)
+	s.Gaps = append(s.Gaps, b.unusedLimitWarnings()...)
+	s.KnownLimits, s.schedulers = limits.NewRules(known.View), b.Schedulers
+	s.Model = simulator.NewCluster(view, groups.NewRegistry(view), limits.NewLedger(view, fixedClock{now})).Model(now)
 	return s, nil
 }
 
-// stopped is a clock that stands at the snapshot's moment.
-type stopped struct{ at time.Time }
+// fixedClock always returns the snapshot's time.
+type fixedClock struct{ at time.Time }
 
-var _ clock.PassiveClock = stopped{}
+var _ clock.PassiveClock = fixedClock{}
 
-func (c stopped) Now() time.Time                  { return c.at }
-func (c stopped) Since(t time.Time) time.Duration { return c.at.Sub(t) }
+func (c fixedClock) Now() time.Time                  { return c.at }
+func (c fixedClock) Since(t time.Time) time.Duration { return c.at.Sub(t) }

@@ -19,20 +19,21 @@ var (
 	lineInError   = regexp.MustCompile(`(?s)^yaml:.*?line (\d+): (.*?)(\n.*)?$`)
 )
 
-// splitter cuts YAML into documents, and a List into its items, by their
-// indentation alone. No YAML library parses less than a document at a time.
+// splitter cuts YAML into documents, and a List into its items, going only by indentation. YAML
+// libraries parse a whole document at once, which takes too much memory for the List of a large cluster.
 type splitter struct {
 	visit visitor
-	// document has all of the current one but its items.
+	// document holds the lines of the current document other than its items. item holds those of the current item.
 	document, item chunk
 	hasVersion     bool
 	isList         bool
-	// inItems is set from the line "items:" to the next key. Their dashes are in column dash, once that is known.
+	// inItems is true from the line "items:" until the next top-level key. dash is the column of
+	// the dash that starts each item, or -1 before the first.
 	inItems bool
 	dash    int
 }
 
-// chunk is lines of a file, from line number first.
+// chunk is some lines of a file. first is the line number of the first one.
 type chunk struct {
 	text  []byte
 	first int
@@ -91,7 +92,8 @@ func (s *splitter) read(line []byte, number int) error {
 		s.isList, s.inItems, s.dash = true, true, -1
 		return nil
 	case bytes.HasPrefix(line, []byte("apiVersion:")):
-		// Outputs that were appended to one file have no separator between them.
+		// A second apiVersion starts a new document. Outputs of kubectl that were appended to one
+		// file have no "---" between them.
 		if s.hasVersion {
 			if err := s.endDocument(); err != nil {
 				return err
@@ -105,7 +107,7 @@ func (s *splitter) read(line []byte, number int) error {
 
 func (s *splitter) endDocument() error {
 	defer func() { *s = splitter{visit: s.visit} }()
-	// kubectl writes a List's kind after its items.
+	// kubectl writes a List's kind after its items, so a List without a kind has been cut short.
 	if s.isList && !bytes.Contains(s.document.text, []byte("List")) {
 		return errors.New("it ends in the middle of a List: save it again")
 	}
@@ -115,7 +117,7 @@ func (s *splitter) endDocument() error {
 	return s.parse(&s.document)
 }
 
-// parse visits the chunk's objects, and empties it. Its errors count lines as the file does.
+// parse visits the chunk's objects, and empties it. Line numbers in its errors refer to the file, not the chunk.
 func (s *splitter) parse(c *chunk) error {
 	if len(c.text) == 0 {
 		return nil

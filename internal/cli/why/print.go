@@ -15,7 +15,7 @@ import (
 // mostDomains is how many of a constraint's domains are listed. On hostnames there may be thousands.
 const mostDomains = 12
 
-// Print writes the verdict first and what to do last, with the evidence between them.
+// Print writes the diagnosis first and the cure last, with the evidence between them.
 func (r *Report) Print(s *screen.Screen) {
 	style := screen.Green
 	switch {
@@ -36,7 +36,7 @@ func (r *Report) Print(s *screen.Screen) {
 			s.Text(2, reading)
 		}
 	}
-	if r.waits {
+	if r.isPending {
 		r.printNodes(s)
 		r.printGroups(s)
 		r.printRequest(s)

@@ -1,5 +1,5 @@
-// Package why lays out all that bears on one pod: its disks, spread, limits,
-// groups and request. It imports the rules, plan, diagnose, screen, snapshot and workloads.
+// Package why implements `kubectl zonewise why`. It collects everything that affects one pod: its
+// disks, its spread constraints, the nodes' limits, the NodeGroups and its request for a node.
 package why
 
 import (
@@ -26,14 +26,14 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Report is a pod's story.
+// Report is a pod's diagnosis, with the evidence for it.
 type Report struct {
 	Pod       workloads.Ref `json:"pod"`
 	Scheduler string        `json:"scheduler"`
 	diagnose.Diagnosis
 	Volumes []Volume `json:"volumes,omitempty"`
 	Spread  []Spread `json:"spread,omitempty"`
-	// Node and Limits are set for a pod that is bound. Nodes and Groups are for one that is not.
+	// Node and Limits are set for a bound pod. Nodes, Groups and Request are set for a pending one.
 	Node    string   `json:"node,omitempty"`
 	Limits  []string `json:"limits,omitempty"`
 	Nodes   []Nodes  `json:"nodes,omitempty"`
@@ -41,60 +41,61 @@ type Report struct {
 	Request *Request `json:"request,omitempty"`
 	Events  []Event  `json:"events,omitempty"`
 
-	waits bool
+	isPending bool
 }
 
-// Volume is the chain from a claim to its zones.
+// Volume follows one of the pod's claims to its PersistentVolume and its zones.
 type Volume struct {
 	Claim  string `json:"claim"`
 	Class  string `json:"class,omitempty"`
 	Size   string `json:"size,omitempty"`
 	Volume string `json:"volume,omitempty"`
 	Driver string `json:"driver,omitempty"`
-	// Zones is absent if they cannot be listed. Where says them in words.
+	// Zones is absent if the zones are not a finite list, as with "any zone". Where describes them in words in either case.
 	Zones   []string `json:"zones,omitempty"`
 	Where   string   `json:"where,omitempty"`
 	Problem string   `json:"problem,omitempty"`
 }
 
-// Spread is one hard constraint with its counts.
+// Spread is one DoNotSchedule topology spread constraint, with the number of replicas in each domain.
 type Spread struct {
 	Key        string `json:"key"`
 	Selector   string `json:"selector"`
 	MaxSkew    int    `json:"maxSkew"`
 	MinDomains int    `json:"minDomains"`
-	// Waived is set if the pod's disk fixes its zone, and its scheduler therefore does not apply the constraint.
+	// Waived is set if zonewise skips the constraint, because the pod's existing disk confines
+	// it to one domain. A claim that has no disk yet waives nothing.
 	Waived  bool     `json:"waived,omitempty"`
 	Domains []Domain `json:"domains"`
 }
 
-// Domain is one zone, or other value of the key, of a Spread.
+// Domain is one value of a constraint's topology key, usually a zone.
 type Domain struct {
 	Name string `json:"name"`
-	// Replicas leaves out the pod itself.
+	// Replicas counts the domain's matching replicas, not including this pod.
 	Replicas    int  `json:"replicas"`
 	Allowed     bool `json:"allowed"`
 	Unavailable bool `json:"unavailable,omitempty"`
 }
 
-// Nodes is what the nodes of one zone say to the pod.
+// Nodes counts the nodes of one zone that accept the pod, or that reject it for the same reason.
 type Nodes struct {
 	Zone string `json:"zone"`
 	diagnose.Tally
 }
 
-// Group is a NodeGroup, judged for the pod.
+// Group says whether, and in which zones, a NodeGroup could add a node for the pod.
 type Group struct {
 	Name   string          `json:"name"`
 	Method v1alpha1.Method `json:"method"`
 	// EligibleIn is empty if WhyNot is set.
 	EligibleIn []string `json:"eligibleIn,omitempty"`
 	WhyNot     string   `json:"whyNot,omitempty"`
-	// Unavailable says, by zone, why the group cannot be counted on there.
+	// Unavailable maps each zone in which the group has failed or is disabled to the reason.
 	Unavailable map[string]string `json:"unavailable,omitempty"`
 }
 
-// Request is the order of the node that is meant for the pod.
+// Request is the entry of a NodeGroup's status.requests that orders a node for the pod.
 type Request struct {
 	Group  string          `json:"group"`
 	Method v1alpha1.Method `json:"method"`
@@ -104,73 +105,74 @@ type Request struct {
 	Placeholder string `json:"placeholder,omitempty"`
 }
 
-// Event is the latest one of its reason.
+// Event is the pod's most recent event with a given reason.
 type Event struct {
 	Reason  string `json:"reason"`
 	Age     string `json:"age"`
 	Message string `json:"message"`
 }
 
-type teller struct {
-	*diagnose.Doctor
+type explainer struct {
+	*diagnose.Diagnoser
 	pod *simulator.Pod
 }
 
-// Explain tells the story of one of the snapshot's Subjects.
+// Explain builds the report for a pod, which must be one of the snapshot's Subjects.
 func Explain(s *snapshot.Snapshot, pod *v1.Pod) *Report {
 	d := diagnose.New(s)
-	t := teller{d, d.Pod(pod, d.ProfileOf(pod))}
+	x := explainer{d, d.Pod(pod, d.ProfileOf(pod))}
 	r := &Report{
 		Pod: workloads.RefTo(cluster.Pod, pod), Scheduler: cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName), Node: pod.Spec.NodeName,
-		Diagnosis: d.Judge(pod), Volumes: t.volumes(), Spread: t.spread(), Events: t.events(),
+		Diagnosis: d.Diagnose(pod), Volumes: x.volumes(), Spread: x.spread(), Events: x.events(),
 	}
 	if node := d.Node(pod.Spec.NodeName); node != nil {
 		for _, limit := range d.Usages(node) {
 			r.Limits = append(r.Limits, limit.Reading())
 		}
 	}
-	if r.waits = pod.Spec.NodeName == "" && r.State != diagnose.Ended; r.waits {
-		r.Nodes, r.Groups, r.Request = t.nodes(), t.groups(), t.request()
+	if r.isPending = pod.Spec.NodeName == "" && r.State != diagnose.Ended; r.isPending {
+		r.Nodes, r.Groups, r.Request = x.nodes(), x.groups(), x.request()
 	}
 	return r
 }
 
-func (t teller) volumes() []Volume {
+func (x explainer) volumes() []Volume {
 	var all []Volume
-	for i := range t.pod.Volumes {
-		v := &t.pod.Volumes[i]
-		chain := Volume{Claim: v.ClaimName, Problem: cmp.Or(v.Problem, v.Pin).String()}
+	for i := range x.pod.Volumes {
+		v := &x.pod.Volumes[i]
+		entry := Volume{Claim: v.ClaimName, Problem: cmp.Or(v.Problem, v.Pin).String()}
 		if v.Claim != nil {
-			disk := volumes.DiskOfClaim(t.View, v.Claim)
-			chain.Class, chain.Driver, chain.Volume = disk.Class, disk.Driver, v.Claim.Spec.VolumeName
-			chain.Size = resources.Quantity(v1.ResourceStorage, disk.Bytes).String()
+			disk := volumes.DiskOfClaim(x.View, v.Claim)
+			entry.Class, entry.Driver, entry.Volume = disk.Class, disk.Driver, v.Claim.Spec.VolumeName
+			entry.Size = resources.Quantity(v1.ResourceStorage, disk.Bytes).String()
 		}
 		if v.Problem == nil {
-			chain.Zones, _ = v.Zones.Names()
-			chain.Where = v.Zones.String()
+			entry.Zones, _ = v.Zones.Names()
+			entry.Where = v.Zones.String()
 		}
-		all = append(all, chain)
+		all = append(all, entry)
 	}
 	return all
 }
 
-func (t teller) spread() []Spread {
-	waived, p := t.pod.Profile.ZoneSpread && slices.ContainsFunc(t.pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
-		return spread.IsExempt(t.View, t.pod.Volumes, c.TopologyKey)
-	}), t.pod
+func (x explainer) spread() []Spread {
+	waived, p := x.pod.Profile.ZoneSpread && slices.ContainsFunc(x.pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
+		return spread.IsExempt(x.View, x.pod.Volumes, c.TopologyKey)
+	}), x.pod
 	if waived {
-		// The rules skip such a pod's constraints, so ask them about its like without a disk.
-		diskless := *t.pod.Pod
+		// The rules skip a waived constraint, but we still want to show its counts. So evaluate a
+		// copy of the pod that has no volumes.
+		diskless := *x.pod.Pod
 		diskless.Spec.Volumes = nil
-		p = t.Pod(&diskless, t.pod.Profile)
+		p = x.Pod(&diskless, x.pod.Profile)
 	}
 	var all []Spread
 	for _, c := range p.Spread.Constraints {
-		s := Spread{Key: c.Key, Selector: c.Selects(), MaxSkew: c.MaxSkew, MinDomains: c.MinDomains, Waived: waived && spread.IsExempt(t.View, t.pod.Volumes, c.Key), Domains: []Domain{}}
-		verdict := c.Skew()
+		s := Spread{Key: c.Key, Selector: c.Selects(), MaxSkew: c.MaxSkew, MinDomains: c.MinDomains, Waived: waived && spread.IsExempt(x.View, x.pod.Volumes, c.Key), Domains: []Domain{}}
+		skew := c.Skew()
 		for _, name := range c.KnownDomains() {
 			s.Domains = append(s.Domains, Domain{
-				Name: name, Replicas: c.Count(name), Allowed: s.Waived || verdict.Allows(name),
+				Name: name, Replicas: c.Count(name), Allowed: s.Waived || skew.Allows(name),
 				Unavailable: c.IsZonal() && p.Profile.ZoneSpread && slices.Contains(p.Eligibility.Unavailable, name),
 			})
 		}
@@ -179,46 +181,47 @@ func (t teller) spread() []Spread {
 	return all
 }
 
-func (t teller) nodes() []Nodes {
+func (x explainer) nodes() []Nodes {
 	var all []Nodes
-	for _, zone := range append(slices.Clip(t.Layout.Zones), "") {
-		for _, tally := range t.Answers(t.pod, zones.Only(zone)) {
+	for _, zone := range append(slices.Clip(x.Layout.Zones), "") {
+		for _, tally := range x.Answers(x.pod, zones.Only(zone)) {
 			all = append(all, Nodes{zone, tally})
 		}
 	}
 	return all
 }
 
-func (t teller) groups() []Group {
-	// A group is judged as zonewise would, also for a pod that it does not schedule yet.
-	p := t.Pod(t.pod.Pod, simulator.FullProfile())
+func (x explainer) groups() []Group {
+	// Evaluate the groups with zonewise's full profile even for another scheduler's pod, to show
+	// what switching to zonewise would offer.
+	p := x.Pod(x.pod.Pod, simulator.FullProfile())
 	var all []Group
-	for _, g := range t.Catalog.Groups {
-		judged := Group{Name: g.Name, Method: g.Method, Unavailable: map[string]string{}}
+	for _, g := range x.Catalog.Groups {
+		group := Group{Name: g.Name, Method: g.Method, Unavailable: map[string]string{}}
 		eligible, whyNot := g.Explain(p.Pod, p.Need)
-		switch judged.EligibleIn, judged.WhyNot = p.Volumes.Zones().Among(eligible), whyNot; {
+		switch group.EligibleIn, group.WhyNot = p.Volumes.Zones().Among(eligible), whyNot; {
 		case whyNot != "":
-		case len(judged.EligibleIn) == 0:
-			judged.WhyNot = fmt.Sprintf("it has %s, and the pod's disks allow %s", screen.Some(eligible), p.Volumes.Zones())
+		case len(group.EligibleIn) == 0:
+			group.WhyNot = fmt.Sprintf("it has %s, and the pod's disks allow %s", screen.Some(eligible), p.Volumes.Zones())
 		case !diagnose.Reaches(g, p.Volumes):
-			judged.EligibleIn, judged.WhyNot = nil, "a new node of it would not reach the pod's disks"
+			group.EligibleIn, group.WhyNot = nil, "a new node of it would not reach the pod's disks"
 		}
 		if i := slices.IndexFunc(p.Eligibility.Offers, func(o groups.Offer) bool { return o.Group == g }); i >= 0 {
-			for _, zone := range judged.EligibleIn {
+			for _, zone := range group.EligibleIn {
 				if g.IsDisabled(zone) {
-					judged.Unavailable[zone] = g.WhyUnavailable(zone, nil)
-				} else if mark := p.Eligibility.Offers[i].Failure(zone); mark != nil {
-					judged.Unavailable[zone] = fmt.Sprintf("%s, %s ago", cmp.Or(mark.Message, string(mark.Reason)), t.age(mark.At.Time))
+					group.Unavailable[zone] = g.WhyUnavailable(zone, nil)
+				} else if failure := p.Eligibility.Offers[i].Failure(zone); failure != nil {
+					group.Unavailable[zone] = fmt.Sprintf("%s, %s ago", cmp.Or(failure.Message, string(failure.Reason)), x.age(failure.At.Time))
 				}
 			}
 		}
-		all = append(all, judged)
+		all = append(all, group)
 	}
 	return all
 }
 
-func (t teller) request() *Request {
-	outcome := t.Outcome(t.pod.Pod)
+func (x explainer) request() *Request {
+	outcome := x.Outcome(x.pod.Pod)
 	if outcome.Kind != plan.Ordered {
 		return nil
 	}
@@ -226,21 +229,23 @@ func (t teller) request() *Request {
 	if recorded == nil {
 		return nil
 	}
-	r := &Request{Group: g.Name, Method: g.Method, Request: *recorded, Age: t.age(recorded.OrderedAt.Time), Timeout: duration.HumanDuration(g.Timeout)}
-	for _, pod := range t.View.PlaceholdersOf(recorded.ID) {
+	r := &Request{Group: g.Name, Method: g.Method, Request: *recorded, Age: x.age(recorded.OrderedAt.Time), Timeout: duration.HumanDuration(g.Timeout)}
+	for _, pod := range x.View.PlaceholdersOf(recorded.ID) {
 		r.Placeholder = pod.Name
 	}
 	return r
 }
 
-func (t teller) events() []Event {
+func (x explainer) events() []Event {
 	var all []Event
-	for _, e := range t.EventsOf(t.pod.Pod) {
+	for _, e := range x.EventsOf(x.pod.Pod) {
 		if !slices.ContainsFunc(all, func(seen Event) bool { return seen.Reason == e.Reason }) {
-			all = append(all, Event{e.Reason, t.age(snapshot.LastSeen(e)), e.Message})
+			all = append(all, Event{e.Reason, x.age(snapshot.LastSeen(e)), e.Message})
 		}
 	}
 	return all
 }
 
-func (t teller) age(since time.Time) string { return duration.HumanDuration(max(0, t.Now.Sub(since))) }
+func (x explainer) age(since time.Time) string {
+	return duration.HumanDuration(max(0, x.Now.Sub(since)))
+}

@@ -1,5 +1,5 @@
-// Package workloads decides which pods and claims make up one workload, also
-// while its pods are absent. It imports the API, cluster, spread, volumes and zones.
+// Package workloads groups pods and claims by the workload that they belong to. It includes
+// replicas that have claims but no pod, as after a StatefulSet is scaled down.
 package workloads
 
 import (
@@ -22,7 +22,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// labelSchedule is what the chart's admission policy selects on.
+// labelSchedule is the label by which the Helm chart's admission policy selects the pods
+// whose schedulerName it sets to zonewise.
 const labelSchedule = "zonewise.dev/schedule"
 
 // Ref names an object.
@@ -32,12 +33,12 @@ type Ref struct {
 	Name      string       `json:"name"`
 }
 
-// RefTo returns the name of an object of the kind.
+// RefTo returns a reference to an object of the given kind.
 func RefTo(kind cluster.Kind, object metav1.Object) Ref {
 	return Ref{kind, object.GetNamespace(), object.GetName()}
 }
 
-// String is as in "StatefulSet shop/db".
+// String formats the reference as in "StatefulSet shop/db".
 func (r Ref) String() string {
 	return string(r.Kind) + " " + strings.TrimPrefix(cluster.Key(r.Namespace, r.Name), "/")
 }
@@ -47,23 +48,24 @@ func (r Ref) Compare(other Ref) int {
 	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name), cmp.Compare(r.Kind, other.Kind))
 }
 
-// Workload is a controller's pods and claims. A pod with no controller, or a claim with no pod, is one by itself.
+// Workload is a controller's pods and claims. A pod with no controller, or a claim that no
+// replica uses, is a workload of its own.
 type Workload struct {
 	Ref
-	// Size is the number of replicas that it asks for, or else that it has.
+	// Size is spec.replicas for a StatefulSet or Deployment. For other kinds, it is the number of Replicas.
 	Size int
 	// Replicas is sorted by name.
 	Replicas []Replica
 
 	template *v1.PodTemplateSpec
-	// optedIn is set if its namespace has the label by which the admission policy gives new pods to zonewise.
+	// optedIn is set if the namespace has labelSchedule=true, so that zonewise will schedule the workload's new pods.
 	optedIn bool
 }
 
-// Replica is a pod, or the claims that a pod will come back to.
+// Replica is one pod with its claims, or only the claims if the pod does not exist at present.
 type Replica struct {
 	Name string
-	// Pod is nil while it is absent.
+	// Pod is nil if the replica has no pod at present.
 	Pod     *v1.Pod
 	Volumes volumes.List
 }
@@ -79,12 +81,13 @@ func (r *Replica) DiskZones() zones.Set {
 	return set
 }
 
-// NextPod returns a pod such as the workload would make, with the volumes' claims and no others. It is nil if nothing shows what that is like.
+// NextPod returns a pod like the next one that the workload would create, which mounts exactly
+// the given claims. It returns nil if the workload has neither a pod template nor a pod to copy.
 func (w *Workload) NextPod(list volumes.List) *v1.Pod {
 	if w.template == nil {
 		return nil
 	}
-	// No real pod has a space in its name.
+	// The spaces keep this name from colliding with that of a real pod.
 	name := "next of " + w.Name
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name, UID: types.UID(name), Labels: w.template.Labels, Annotations: w.template.Annotations},
@@ -97,7 +100,7 @@ func (w *Workload) NextPod(list volumes.List) *v1.Pod {
 	return pod
 }
 
-// Mounts returns the volumes of a pod that has these claims.
+// Mounts returns the spec.volumes of a pod that uses these claims.
 func Mounts(list volumes.List) (mounts []v1.Volume) {
 	for i := range list {
 		claim := &v1.PersistentVolumeClaimVolumeSource{ClaimName: list[i].ClaimName}
@@ -106,14 +109,14 @@ func Mounts(list volumes.List) (mounts []v1.Volume) {
 	return mounts
 }
 
-// IsEphemeral reports whether the claim comes and goes with the pod, which may be nil.
+// IsEphemeral reports whether the claim is a generic ephemeral volume of the pod. The pod may be nil.
 func IsEphemeral(pod *v1.Pod, v *volumes.Volume) bool {
 	return pod != nil && slices.ContainsFunc(pod.Spec.Volumes, func(own v1.Volume) bool {
 		return own.Ephemeral != nil && volumes.ClaimName(pod, &own) == v.ClaimName
 	})
 }
 
-// IsPlaceholder reports whether the pod only stands for a request.
+// IsPlaceholder reports whether the pod is a placeholder, which zonewise creates only to make an autoscaler add a node.
 func IsPlaceholder(pod *v1.Pod) bool {
 	return pod.Namespace == v1alpha1.PlaceholderNamespace && pod.Labels[v1alpha1.LabelPlaceholder] != ""
 }
@@ -137,7 +140,7 @@ func All(view *cluster.View) []*Workload {
 	for _, w := range c.sorted() {
 		c.addReplicaClaims(w)
 	}
-	// Nothing says which replica these are for, if any.
+	// Each claim that no replica has taken by now becomes a workload of its own.
 	for _, claim := range view.Claims.List() {
 		c.addAbsent(RefTo(cluster.Claim, claim), claim.Name, claim.Name)
 	}
@@ -156,7 +159,7 @@ func All(view *cluster.View) []*Workload {
 type collector struct {
 	view *cluster.View
 	all  map[Ref]*Workload
-	// taken are the claims that some replica has.
+	// taken holds the namespace/name of each claim that already belongs to a replica.
 	taken sets.Set[string]
 }
 
@@ -172,7 +175,8 @@ func (c *collector) workload(ref Ref) *Workload {
 	return c.all[ref]
 }
 
-// controllerOf returns the object itself if it has no controller.
+// controllerOf returns the object's controller, following a pod's ReplicaSet to its
+// Deployment. It returns the object itself if it has no controller.
 func (c *collector) controllerOf(kind cluster.Kind, object metav1.Object) Ref {
 	ref := RefTo(kind, object)
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
@@ -199,7 +203,8 @@ func (c *collector) addPod(pod *v1.Pod) {
 	c.add(w, Replica{Name: pod.Name, Pod: pod, Volumes: volumes.Of(c.view, pod)})
 }
 
-// addAbsent adds a replica with those of the claims that exist and that no other has, if there are any.
+// addAbsent adds a replica that has no pod. It gets those of the named claims that exist and
+// belong to no other replica. If there are none, nothing is added.
 func (c *collector) addAbsent(ref Ref, name string, claims ...string) {
 	r := Replica{Name: name}
 	for _, claimName := range claims {
@@ -235,7 +240,8 @@ func (c *collector) addDeployment(deployment *appsv1.Deployment) {
 	c.addAbsent(w.Ref, w.Name, claims...)
 }
 
-// addReplicaClaims adds the absent replicas of an operator's pods.
+// addReplicaClaims adds a replica for each unused claim that the workload's replica-claims
+// annotation selects. Operators that manage pods without a StatefulSet use that annotation.
 func (c *collector) addReplicaClaims(w *Workload) {
 	pod := w.NextPod(nil)
 	if pod == nil {

@@ -1,4 +1,4 @@
-package picture
+package zonesummary
 
 import (
 	"cmp"
@@ -21,84 +21,84 @@ const Absent diagnose.State = "Absent"
 type Workload struct {
 	Workload workloads.Ref `json:"workload"`
 	Size     int           `json:"size"`
-	// Zones has what no node or disk ties to one zone under the name "".
-	Zones []*Spot `json:"zones"`
+	// Zones has one entry per zone. Replicas and disks that are not tied to a single zone are in an entry whose Name is "".
+	Zones []*WorkloadZone `json:"zones"`
 }
 
-// Spot is a workload in one zone.
-type Spot struct {
+// WorkloadZone holds a workload's replicas and disks in one zone.
+type WorkloadZone struct {
 	Name     string    `json:"name"`
 	Replicas []Replica `json:"replicas"`
 	Disks    int       `json:"disks"`
 	Bytes    int64     `json:"bytes"`
 }
 
-// Replica is in its node's zone, or else in its disks'.
+// Replica is listed in the zone of its node or, if it has no node, in the zone of its disks.
 type Replica struct {
 	Name  string         `json:"name"`
 	State diagnose.State `json:"state"`
 }
 
-// OfWorkload draws one of the snapshot's workloads. The zones that it misses are there too.
+// OfWorkload summarizes one workload. It includes the known zones in which the workload has nothing, so that gaps show.
 func OfWorkload(s *snapshot.Snapshot, w *workloads.Workload) *Workload {
-	spots, doctor, seen := map[string]*Spot{}, diagnose.New(s), map[string]bool{}
-	spot := func(zone string) *Spot {
-		if spots[zone] == nil {
-			spots[zone] = &Spot{Name: zone, Replicas: []Replica{}}
+	byZone, diagnoser, seen := map[string]*WorkloadZone{}, diagnose.New(s), map[string]bool{}
+	entryFor := func(zone string) *WorkloadZone {
+		if byZone[zone] == nil {
+			byZone[zone] = &WorkloadZone{Name: zone, Replicas: []Replica{}}
 		}
-		return spots[zone]
+		return byZone[zone]
 	}
 	for _, zone := range s.KnownZones() {
-		spot(zone)
+		entryFor(zone)
 	}
 	for i := range w.Replicas {
 		r := &w.Replicas[i]
 		state := Absent
 		zone, _ := r.DiskZones().Single()
 		if r.Pod != nil {
-			state = doctor.Judge(r.Pod).State
+			state = diagnoser.Diagnose(r.Pod).State
 			if node := s.View.Nodes.Get(r.Pod.Spec.NodeName); node != nil {
 				zone = s.View.Keys.Of(node)
 			}
 		}
-		spot(zone).Replicas = append(spot(zone).Replicas, Replica{r.Name, state})
+		entryFor(zone).Replicas = append(entryFor(zone).Replicas, Replica{r.Name, state})
 		for j := range r.Volumes {
 			if v := &r.Volumes[j]; v.PV != nil && !seen[v.ClaimName] {
 				seen[v.ClaimName] = true
 				zone, _ := v.Zones.Single()
-				spot(zone).Disks++
-				spot(zone).Bytes = resources.Sum(spot(zone).Bytes, volumes.DiskOfClaim(s.View, v.Claim).Bytes)
+				entryFor(zone).Disks++
+				entryFor(zone).Bytes = resources.Sum(entryFor(zone).Bytes, volumes.DiskOfClaim(s.View, v.Claim).Bytes)
 			}
 		}
 	}
-	picture := &Workload{Workload: w.Ref, Size: w.Size, Zones: []*Spot{}}
-	for _, zone := range slices.Sorted(maps.Keys(spots)) {
-		picture.Zones = append(picture.Zones, spots[zone])
+	summary := &Workload{Workload: w.Ref, Size: w.Size, Zones: []*WorkloadZone{}}
+	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
+		summary.Zones = append(summary.Zones, byZone[zone])
 	}
-	return picture
+	return summary
 }
 
 // Print writes a line for each zone.
 func (w *Workload) Print(s *screen.Screen) {
 	s.Say(0, screen.Bold.Of(fmt.Sprintf("%s wants %s", w.Workload, screen.Count(w.Size, "replica"))))
 	total := 0
-	for _, spot := range w.Zones {
-		total += len(spot.Replicas)
+	for _, entry := range w.Zones {
+		total += len(entry.Replicas)
 	}
 	rows := [][]screen.Span{screen.Row(screen.Faint, "ZONE", "REPLICAS", "DISKS", "BYTES", "PODS")}
-	for _, spot := range w.Zones {
-		// Those that do not run come first, so that a long list does not hide them.
+	for _, entry := range w.Zones {
+		// List the replicas that are not running first, because a long list is cut short.
 		var others, running []string
-		for _, r := range spot.Replicas {
+		for _, r := range entry.Replicas {
 			if r.State == diagnose.Running {
 				running = append(running, r.Name)
 			} else {
 				others = append(others, fmt.Sprintf("%s (%s)", r.Name, r.State))
 			}
 		}
-		replicas := len(spot.Replicas)
-		rows = append(rows, screen.Row(screen.Plain, cmp.Or(spot.Name, noZone), fmt.Sprintf("%s %d", screen.Bar(int64(replicas), int64(total)), replicas),
-			fmt.Sprint(spot.Disks), screen.Bytes(spot.Bytes), screen.Some(append(others, running...))))
+		replicas := len(entry.Replicas)
+		rows = append(rows, screen.Row(screen.Plain, cmp.Or(entry.Name, noZone), fmt.Sprintf("%s %d", screen.Bar(int64(replicas), int64(total)), replicas),
+			fmt.Sprint(entry.Disks), screen.Bytes(entry.Bytes), screen.Some(append(others, running...))))
 	}
 	s.Blank()
 	s.Table(0, 2, rows...)

@@ -1,6 +1,5 @@
-// Package picture sums up a cluster, or one workload, zone by zone. It imports
-// the rules, diagnose, screen, snapshot and workloads.
-package picture
+// Package zonesummary implements `kubectl zonewise zones`. It summarizes a cluster, or one workload, zone by zone.
+package zonesummary
 
 import (
 	"cmp"
@@ -29,36 +28,38 @@ type State string
 
 // The states.
 const (
-	// Available has a usable node.
+	// Available means that the zone has a usable node.
 	Available State = "Available"
-	// Empty has none, but a NodeGroup could deliver one.
+	// Empty means that the zone has no usable node, but a NodeGroup could add one.
 	Empty State = "Empty"
-	// NoNode has none, and no NodeGroup lists it.
+	// NoNode means that the zone has no usable node, and no NodeGroup lists it.
 	NoNode State = "NoNode"
-	// Unavailable has failed, or is disabled in, every NodeGroup that lists it.
+	// Unavailable means that the zone has failed or is disabled in every NodeGroup that lists it.
 	Unavailable State = "Unavailable"
 )
 
-// Cluster is every zone that has a node, a group or a disk.
+// Cluster summarizes every zone that has a node, a NodeGroup or a disk.
 type Cluster struct {
 	Zones []*Zone `json:"zones"`
-	// WaitingElsewhere counts the pods that are not bound, and need no particular zone or could use none.
+	// WaitingElsewhere counts the pending pods that are in no zone's Waiting, because any zone would do or none would.
 	WaitingElsewhere int `json:"waitingElsewhere"`
 }
 
-// Zone is one zone. The nodes that have none are under the name "".
+// Zone summarizes one zone. Nodes with no zone label are in a Zone whose Name is "".
 type Zone struct {
 	Name        string `json:"name"`
 	State       State  `json:"state"`
 	Nodes       int    `json:"nodes"`
 	UsableNodes int    `json:"usableNodes"`
-	// Slots sums, over nodes and drivers, the limit that has least left.
-	Slots Share `json:"slots"`
-	// Bytes is all that is attached. Its Most is zero unless every node has a cap.
-	Bytes Share `json:"bytes"`
-	// Disks counts the claimed volumes that are in this zone alone, attached or not.
+	// Slots sums the attachment slots over all nodes and CSI drivers. Where several limits
+	// apply, it uses the one with the fewest free slots.
+	Slots Usage `json:"slots"`
+	// Bytes is the total size of the attached disks. Its Most is zero unless every node has a limit on bytes.
+	Bytes Usage `json:"bytes"`
+	// Disks counts the bound PersistentVolumes that are in exactly this zone, attached or not.
 	Disks int `json:"disks"`
-	// Waiting counts the pods that a node here would let run. A pod with a choice counts in each of its zones.
+	// Waiting counts the pending pods that a new node in this zone would let run. A pod that
+	// could use several zones counts in each.
 	Waiting int      `json:"waiting"`
 	Ordered int      `json:"ordered"`
 	Notes   []string `json:"notes,omitempty"`
@@ -66,28 +67,28 @@ type Zone struct {
 	uncapped bool
 }
 
-// Share is what is in use of a limit.
-type Share struct {
+// Usage is how much of a limit is in use.
+type Usage struct {
 	Used int64 `json:"used"`
 	Most int64 `json:"most,omitempty"`
 }
 
-func (s *Share) add(used, most int64) {
+func (s *Usage) add(used, most int64) {
 	s.Used, s.Most = resources.Sum(s.Used, used), resources.Sum(s.Most, most)
 }
 
-type atlas map[string]*Zone
+type zonesByName map[string]*Zone
 
-func (a atlas) zone(name string) *Zone {
+func (a zonesByName) zone(name string) *Zone {
 	if a[name] == nil {
 		a[name] = &Zone{Name: name, State: NoNode}
 	}
 	return a[name]
 }
 
-// OfCluster draws the snapshot.
+// OfCluster summarizes the whole snapshot.
 func OfCluster(s *snapshot.Snapshot) *Cluster {
-	c, all, doctor := &Cluster{Zones: []*Zone{}}, atlas{}, diagnose.New(s)
+	c, all, diagnoser := &Cluster{Zones: []*Zone{}}, zonesByName{}, diagnose.New(s)
 	for _, g := range s.Catalog.Groups {
 		all.addGroup(g)
 	}
@@ -106,7 +107,7 @@ func OfCluster(s *snapshot.Snapshot) *Cluster {
 		if !isWaiting(pod) {
 			continue
 		}
-		needed := demand.Of(s.Model, s.Pod(pod, doctor.ProfileOf(pod))).Needed
+		needed := demand.Of(s.Model, s.Pod(pod, diagnoser.ProfileOf(pod))).Needed
 		if len(needed) == 0 {
 			c.WaitingElsewhere++
 		}
@@ -128,7 +129,7 @@ func isWaiting(pod *v1.Pod) bool {
 	return cluster.IsSchedulable(pod) && !workloads.IsPlaceholder(pod)
 }
 
-func (a atlas) addGroup(g *groups.Group) {
+func (a zonesByName) addGroup(g *groups.Group) {
 	for _, name := range g.Spec.Zones {
 		zone, why := a.zone(name), g.WhyUnavailable(name, g.Status.Zone(name))
 		if why != "" {
@@ -161,12 +162,12 @@ func (z *Zone) addNode(s *snapshot.Snapshot, n *simulator.Node) {
 	capped := false
 	if csiNode := s.View.CSINodes.Get(n.Name); csiNode != nil {
 		for _, driver := range csiNode.Spec.Drivers {
-			gauges := s.Machines.UsagesOf(load, driver.Name)
-			if g := tightest(gauges, limits.Slots); g != nil {
-				z.Slots.add(g.Used, g.Most)
+			usages := s.KnownLimits.UsagesOf(load, driver.Name)
+			if limit := tightest(usages, limits.Slots); limit != nil {
+				z.Slots.add(limit.Used, limit.Most)
 			}
-			if g := tightest(gauges, limits.Bytes); g != nil {
-				z.Bytes.add(0, g.Most)
+			if limit := tightest(usages, limits.Bytes); limit != nil {
+				z.Bytes.add(0, limit.Most)
 				capped = true
 			}
 		}
@@ -174,12 +175,13 @@ func (z *Zone) addNode(s *snapshot.Snapshot, n *simulator.Node) {
 	z.uncapped = z.uncapped || !capped
 }
 
-// tightest returns the limit of the kind that has least left, or nil. It passes over one that only bars a type of disk.
-func tightest(gauges []limits.LimitUsage, kind limits.Kind) *limits.LimitUsage {
+// tightest returns the limit of the given kind that has the least room left, or nil. It
+// skips an unused limit of zero, which only forbids a type of disk.
+func tightest(usages []limits.LimitUsage, kind limits.Kind) *limits.LimitUsage {
 	var least *limits.LimitUsage
-	for i := range gauges {
-		if g := &gauges[i]; g.Kind == kind && g.Most+g.Used > 0 && (least == nil || g.Most-g.Used < least.Most-least.Used) {
-			least = g
+	for i := range usages {
+		if limit := &usages[i]; limit.Kind == kind && limit.Most+limit.Used > 0 && (least == nil || limit.Most-limit.Used < least.Most-least.Used) {
+			least = limit
 		}
 	}
 	return least
@@ -187,7 +189,7 @@ func tightest(gauges []limits.LimitUsage, kind limits.Kind) *limits.LimitUsage {
 
 var stateStyles = map[State]screen.Style{Available: screen.Green, Empty: screen.Plain, NoNode: screen.Yellow, Unavailable: screen.Red}
 
-// Print writes a line for each zone, and then what needs words.
+// Print writes a table with one row per zone, followed by notes on the zones that need explaining.
 func (c *Cluster) Print(s *screen.Screen) {
 	if len(c.Zones) == 0 {
 		s.Text(0, "The cluster has no node, NodeGroup or zonal disk.")
@@ -213,7 +215,7 @@ func (c *Cluster) Print(s *screen.Screen) {
 	}
 }
 
-// noZone stands for the zone "".
+// noZone is printed in place of the empty zone name.
 const noZone = "(none)"
 
 func (z *Zone) row() []screen.Span {
@@ -221,7 +223,7 @@ func (z *Zone) row() []screen.Span {
 	if z.UsableNodes < z.Nodes {
 		nodes = fmt.Sprintf("%d/%d", z.UsableNodes, z.Nodes)
 	}
-	if z.Slots != (Share{}) {
+	if z.Slots != (Usage{}) {
 		slots = screen.Green.Of(fmt.Sprintf("%s %d/%d", screen.Bar(z.Slots.Used, z.Slots.Most), z.Slots.Used, z.Slots.Most))
 		if z.Slots.Used >= z.Slots.Most {
 			slots.Style = screen.Red

@@ -14,37 +14,38 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-type prospectKey struct {
+type dryRunKey struct {
 	shape, namespace, zones string
 	priority                int32
 	ours                    bool
 }
 
-// WhyUnserved says why nothing would get the pod a node in its disks' zones, though some group is eligible there.
-// It is "" if something would. The pod need not exist, so the caller says whether zonewise schedules it.
-func (d *Doctor) WhyUnserved(p *simulator.Pod, ours bool) string {
+// WhyNoScaleUp says why no node would be ordered in the zones of the pod's disks, although a NodeGroup is eligible there. It
+// returns "" if one would be. The pod may be hypothetical, so the caller says in ours whether zonewise would schedule it.
+func (d *Diagnoser) WhyNoScaleUp(p *simulator.Pod, ours bool) string {
 	within := p.Volumes.Zones()
-	// Karpenter sees a disk's zone, whoever schedules the pod.
+	// Karpenter reads the zone of a pod's disk itself, whichever scheduler the pod has.
 	if slices.ContainsFunc(GroupsFor(p, within), func(g *groups.Group) bool { return g.Method == v1alpha1.MethodKarpenter }) {
 		return ""
 	}
 	if !ours && !d.isAssisted(p.Pod) {
-		return "the pod has another scheduler: " + HandOver("the pod")
+		return "the pod has another scheduler: " + SwitchSchedulerAdvice("the pod")
 	}
-	key := prospectKey{p.Shape, p.Namespace, within.String(), corev1.PodPriority(p.Pod), ours}
-	why, known := d.prospects[key]
+	key := dryRunKey{p.Shape, p.Namespace, within.String(), corev1.PodPriority(p.Pod), ours}
+	why, known := d.dryRuns[key]
 	if !known {
-		if len(d.prospects) == maxSurveys {
-			clear(d.prospects)
+		if len(d.dryRuns) == maxCached {
+			clear(d.dryRuns)
 		}
 		why = d.planAlone(p, ours)
-		d.prospects[key] = why
+		d.dryRuns[key] = why
 	}
 	return why
 }
 
-// planAlone asks the planner about the pod and its disks as if no other pod mattered, and returns its objection.
-func (d *Doctor) planAlone(p *simulator.Pod, ours bool) string {
+// planAlone runs the scale-up planner for this pod only, without its spread constraints and
+// pod affinity. It returns the reason that no node would come, or "".
+func (d *Diagnoser) planAlone(p *simulator.Pod, ours bool) string {
 	pod := *p.Pod
 	pod.Spec.Volumes, pod.Spec.TopologySpreadConstraints = workloads.Mounts(p.Volumes), nil
 	if affinity := pod.Spec.Affinity; affinity != nil {

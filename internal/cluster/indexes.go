@@ -69,7 +69,8 @@ func index[T any](values func(T) []string) cache.IndexFunc {
 
 func pair(scope, key, value string) string { return scope + "/" + key + "=" + value }
 
-// labelEntries files an object under its namespace, and under each of its labels there.
+// labelEntries returns an object's index keys: one for its namespace, and one for each of its labels in that
+// namespace.
 func labelEntries(namespace string, labels map[string]string) []string {
 	entries := append(make([]string, 0, len(labels)+1), pair(namespace, "", ""))
 	for key, value := range labels {
@@ -78,7 +79,8 @@ func labelEntries(namespace string, labels map[string]string) []string {
 	return entries
 }
 
-// anchor returns one label that everything which the selector matches must have, or "" if it names none.
+// anchor returns one label that every object which the selector matches must have, for use as an index key. It avoids
+// zone and region labels, which many objects share. It returns "" if the selector requires no particular label.
 func anchor(selector *metav1.LabelSelector) (key, value string) {
 	if selector == nil {
 		return "", ""
@@ -103,7 +105,7 @@ func anchor(selector *metav1.LabelSelector) (key, value string) {
 	return "", ""
 }
 
-// stem files the claim data-kv-7 under data-kv.
+// stem indexes a claim by its name up to the last dash, so data-kv-7 is found under data-kv.
 func stem(claim *v1.PersistentVolumeClaim) []string {
 	i := strings.LastIndexByte(claim.Name, '-')
 	if i < 0 {
@@ -112,7 +114,8 @@ func stem(claim *v1.PersistentVolumeClaim) []string {
 	return []string{Key(claim.Namespace, claim.Name[:i])}
 }
 
-// offer files a PV under the claim that it is promised to, or else under its class. A class's name has no slash.
+// offer indexes a PV by the claim in its claimRef, or by its StorageClass if it has no claimRef. The two kinds of key
+// cannot collide, because only a claim's key has a slash.
 func offer(pv *v1.PersistentVolume) []string {
 	if ref := pv.Spec.ClaimRef; ref != nil {
 		return []string{Key(ref.Namespace, ref.Name)}
@@ -120,10 +123,11 @@ func offer(pv *v1.PersistentVolume) []string {
 	return []string{volume.GetPersistentVolumeClass(pv)}
 }
 
-// everyNamespace files an anti-affinity term that reaches beyond its pod's namespace.
+// everyNamespace replaces the namespace in the index key of an anti-affinity term that can match pods in other
+// namespaces.
 const everyNamespace = "*"
 
-// RepulsionOf returns the entry under which Repellers finds the pod for this anti-affinity term of its own.
+// RepulsionOf returns the index key of one of the pod's anti-affinity terms. Repellers finds the pod by that key.
 func RepulsionOf(pod *v1.Pod, term *v1.PodAffinityTerm) string {
 	scope := pod.Namespace
 	if len(term.Namespaces) > 0 || term.NamespaceSelector != nil {

@@ -57,7 +57,8 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 		return nil, err
 	}
 	live := &Live{View: view, informers: all}
-	// A relist replaces a store's content without showing index functions what went away.
+	// When an informer relists, its store does not call the index functions for the objects that have gone. So those
+	// deletions are put into the journals from here.
 	for kind, informer := range all {
 		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
 			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
@@ -73,7 +74,8 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 	return live, nil
 }
 
-// Trim has the informers drop the bulk that no rule reads. They must not have started, and no plugin but zonewise's or stock's may read them.
+// Trim saves memory by having the informers drop large fields that no rule reads, such as managedFields. Call it
+// before they start, and only if no third-party plugin shares them, since that might need those fields.
 func (l *Live) Trim() error {
 	return errors.Join(
 		l.informers[Deployment].SetTransform(trim),
@@ -85,10 +87,12 @@ func (l *Live) Trim() error {
 	)
 }
 
-// OnMissedDeletion calls missed when a relist shows that an object has gone, once the journals have it.
+// OnMissedDeletion calls missed when a relist shows that an object was deleted while the watch was down. The deletion
+// is in the journals by then.
 //
-// Any other change is in the journals before a handler hears of it. This one reaches them by a handler of its own, so
-// the scheduler's queue may hear first, and a pod be tried on stale numbers. Such pods must be tried again.
+// Every other change is in the journals before any event handler runs. A missed deletion reaches them through an event
+// handler, so the scheduling queue may hear of it first, and retry a pod against stale caches. The callback should
+// have such pods tried again.
 func (l *Live) OnMissedDeletion(missed func()) { l.missed.Store(&missed) }
 
 // OnChange calls changed after each change to an object of the kind. For an
@@ -107,8 +111,9 @@ func (l *Live) OnChange(kind Kind, changed func(before, after metav1.Object)) er
 	return err
 }
 
-// SameToRules reports whether a change that OnChange has passed on is certainly one that no rule reads.
-// Of the built-in kinds that have a generation, they read the spec, and a StatefulSet's revisions.
+// SameToRules reports whether an update that OnChange delivered can be ignored, because nothing that the rules read
+// has changed. Of the built-in kinds that have a generation, the rules read only the spec, and the revisions in a
+// StatefulSet's status.
 func SameToRules(before, after metav1.Object) bool {
 	if before == nil || after == nil || after.GetGeneration() == 0 || after.GetGeneration() != before.GetGeneration() || after.GetUID() != before.GetUID() {
 		return false
@@ -131,8 +136,9 @@ func toTyped[T any](object any) (any, error) {
 	return out, nil
 }
 
-// dropManagedFields is safe on what the binder writes back. An unbound claim stays whole,
-// and the API server keeps the managedFields of a volume whose update has none.
+// dropManagedFields removes managedFields to save memory. The volume binder writes cached objects back to the API
+// server, but loses nothing by this: an unbound claim is left as it is, and the API server keeps the managedFields of
+// a PV if an update has none.
 func dropManagedFields(object any) (any, error) {
 	switch claim, ok := object.(*v1.PersistentVolumeClaim); {
 	case !ok:
@@ -143,7 +149,8 @@ func dropManagedFields(object any) (any, error) {
 	return object, nil
 }
 
-// WriteTimes returns of an object's managedFields only the times, by which a hold on a pool is dated.
+// WriteTimes returns the object's managedFields with everything removed but the timestamps. limits.Ledger reads those
+// to tell when a claim or a CSIStorageCapacity was last written.
 func WriteTimes(object metav1.Object) []metav1.ManagedFieldsEntry {
 	var times []metav1.ManagedFieldsEntry
 	for _, entry := range object.GetManagedFields() {

@@ -8,22 +8,26 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// journalIndex is an index that holds nothing. A store calls its function under
-// the write lock, so a change is in every Journal before anyone can read it. An
-// event handler would be too late: the queue may wake a pod first, which would
-// then be refused on stale numbers, and never be woken again.
+// journalIndex is an index that holds nothing, and serves only to observe changes. A store calls its index functions
+// under its write lock, so a change is in every Journal before anyone can read the new object.
+//
+// An event handler would be too late. The scheduling queue could retry a pod first, a plugin would reject the pod from
+// a stale cache, and no further event would come to retry it.
 const journalIndex = "zonewise/journal"
 
-// journalLength bounds a Journal that nobody drains, as on a standby replica.
+// journalLength is the most changes that a Journal keeps. Without a bound, one that nobody drains, as on a standby
+// replica, would grow forever.
 const journalLength = 4096
 
-// Change is one version of an object that was added, replaced or deleted. A replacement gives both versions.
+// Change is one version of an object that was added, updated or deleted. An update gives two Changes: the old version
+// and the new.
 type Change struct {
 	Kind   Kind
 	Object metav1.Object
 }
 
-// Journal tells a cache what to forget.
+// Journal records which objects have changed, so that a cache that is computed from the View can drop its stale
+// entries.
 type Journal struct {
 	kinds []Kind
 

@@ -13,14 +13,14 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Layout is the nodes, sorted by where they are. It outlives heartbeats, so only
-// the name, labels and taints of its nodes are current. It is safe for concurrent use.
+// Layout groups the cluster's nodes by zone and by other labels. A node's status updates do not rebuild it, so only
+// the names, labels and taints of its Node objects are current. It is safe for concurrent use.
 type Layout struct {
 	// Nodes is sorted by name.
 	Nodes []*v1.Node
 	// Zones are those that have a node, sorted.
 	Zones []string
-	// InZone has the nodes with no zone under "".
+	// InZone has the nodes by zone. Those that have no zone are under "".
 	InZone map[string][]*v1.Node
 
 	keys zones.Keys
@@ -58,6 +58,7 @@ func newLayout(keys zones.Keys, nodes []*v1.Node) *Layout {
 	return l
 }
 
+// shows reports whether the layout is still up to date for the named node.
 func (l *Layout) shows(name string, v *View) bool {
 	i, had := slices.BinarySearchFunc(l.Nodes, name, func(node *v1.Node, name string) int { return strings.Compare(node.Name, name) })
 	now := v.Nodes.Get(name)
@@ -72,7 +73,8 @@ func SamePlace(a, b *v1.Node) bool {
 	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, SameTaint)
 }
 
-// memos bounds what a Layout remembers for keys and zone sets, which pods can make up.
+// memos is the most results that each of a Layout's caches keeps. Their keys come from pod specs, so without a bound
+// users could make them grow forever.
 const memos = 64
 
 // Domains returns the nodes that have the label, by its value.
@@ -95,7 +97,8 @@ func (l *Layout) Domains(key string) map[string][]*v1.Node {
 	return domains
 }
 
-// Spans returns, for each value of one zone key, the values that its nodes have under another. The caller must not change the result.
+// Spans maps each value of the zone label from to the values that the same nodes have for the zone label to. The
+// caller must not change the result.
 func (l *Layout) Spans(from, to string) map[string][]string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -112,7 +115,8 @@ func (l *Layout) Spans(from, to string) map[string][]string {
 	return spans
 }
 
-// NamesWithin returns the nodes that are not certainly outside the zones. The caller must not change the result.
+// NamesWithin returns the names of the nodes in the allowed zones, and of those whose zone is not certain (see
+// zones.Keys.Certain). The caller must not change the result.
 func (l *Layout) NamesWithin(allowed zones.Set) sets.Set[string] {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -150,7 +154,7 @@ func (l *Layout) NamesLabelled(key string, values []string) sets.Set[string] {
 	})
 }
 
-// A choice is some zones, by one key or by all.
+// A choice is the cache key for a set of node names. Its key is the label for NamesLabelled, and "" for NamesWithin.
 type choice struct{ key, zones string }
 
 func (l *Layout) remember(c choice, fill func(sets.Set[string])) sets.Set[string] {

@@ -31,7 +31,7 @@ func (v *View) IsUnbound(pod *v1.Pod) bool {
 	return now != nil && now.UID == pod.UID && now.Spec.NodeName == ""
 }
 
-// PlaceholdersOf returns the placeholders of a request.
+// PlaceholdersOf returns the placeholder pods of the scale-up request with the given ID.
 func (v *View) PlaceholdersOf(request string) []*v1.Pod {
 	return v.PodsMatching(v1alpha1.PlaceholderNamespace, labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelPlaceholder: request}))
 }
@@ -41,13 +41,14 @@ func (v *View) ClaimsMatching(namespace string, selector labels.Selector) []*v1.
 	return matching(v.Claims, namespace, selector)
 }
 
-// StatefulSetsFor returns at least those StatefulSets whose pods the selector could match.
+// StatefulSetsFor returns the StatefulSets whose pods the selector could match. It may return others too.
 func (v *View) StatefulSetsFor(namespace string, selector labels.Selector) []*appsv1.StatefulSet {
 	return candidates(v.StatefulSets, namespace, selector,
 		appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel)
 }
 
-// ClaimsWithStem returns the namespace's claims that are named stem, a dash, and a last word.
+// ClaimsWithStem returns the namespace's claims whose name up to the last dash is stem. For example, the stem
+// "data-kv" finds data-kv-0 and data-kv-1, the claims of the template "data" in the StatefulSet "kv".
 func (v *View) ClaimsWithStem(namespace, stem string) []*v1.PersistentVolumeClaim {
 	return v.Claims.by(byStem, Key(namespace, stem))
 }
@@ -70,23 +71,25 @@ func (v *View) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
 // NodesWithHostname returns the nodes that have this kubernetes.io/hostname.
 func (v *View) NodesWithHostname(hostname string) []*v1.Node { return v.Nodes.by(byHostname, hostname) }
 
-// RepulsionsFor returns the entries of all anti-affinity terms that could match the pod.
+// RepulsionsFor returns the index keys under which an anti-affinity term that matches the pod could be filed. Pass
+// each to Repellers to find the pods that have such a term.
 func RepulsionsFor(pod *v1.Pod) []string {
 	return append(labelEntries(pod.Namespace, pod.Labels), labelEntries(everyNamespace, pod.Labels)...)
 }
 
-// Repellers returns the pods that have an anti-affinity term with the given entry.
+// Repellers returns the pods that have a required anti-affinity term with the given index key. See RepulsionOf.
 func (v *View) Repellers(entry string) []*v1.Pod { return v.Pods.by(byRepulsion, entry) }
 
 // CapacityFinder finds the CSIStorageCapacity objects of one class that a node could reach.
 type CapacityFinder struct {
 	view  *View
 	Class string
-	// Keys are the labels by which those objects pick nodes, one per object. "" stands for an object that names none.
+	// Keys has one label key from the nodeTopology of each of those objects. It has "" if some nodeTopology requires
+	// no particular label.
 	Keys []string
 }
 
-// CapacitiesOf returns a finder that is good for one scheduling cycle.
+// CapacitiesOf returns a finder for the class. Its Keys are read once, so use it for one scheduling cycle only.
 func (v *View) CapacitiesOf(class string) CapacityFinder {
 	finder := CapacityFinder{view: v, Class: class}
 	for _, entry := range v.Capacities.indexer.ListIndexFuncValues(byTopologyKey) {
@@ -97,7 +100,8 @@ func (v *View) CapacitiesOf(class string) CapacityFinder {
 	return finder
 }
 
-// Near returns at least the objects whose nodeTopology matches the labels.
+// Near returns the objects whose nodeTopology may match a node with these labels. The caller must still match each
+// one.
 func (f CapacityFinder) Near(node labels.Labels) []*storagev1.CSIStorageCapacity {
 	var found []*storagev1.CSIStorageCapacity
 	for _, key := range f.Keys {
@@ -114,10 +118,11 @@ func matching[T metav1.Object](store Store[T], namespace string, selector labels
 	})
 }
 
-// fewEnough is a number of candidates that is cheaper to match than to narrow further.
+// fewEnough is the number of candidates at which it is cheaper to match them all than to look up another label.
 const fewEnough = 64
 
-// candidates narrows a namespace by the selector's rarest label, ignoring the keys that are not indexed.
+// candidates returns a superset of the namespace's objects that match the selector. It looks up the selector's
+// required labels in the index, except for the unindexed keys, and returns the shortest list that it finds.
 func candidates[T any](store Store[T], namespace string, selector labels.Selector, unindexed ...string) []T {
 	requirements, selectable := selector.Requirements()
 	if !selectable {

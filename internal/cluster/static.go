@@ -11,7 +11,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Static is a View that its owner fills.
+// Static is a View that is filled by calls to Put instead of by informers. The kubectl plugin and tests use it.
 type Static struct{ *View }
 
 // NewStatic returns an empty View.

@@ -1,6 +1,6 @@
-// Package cluster is the rules' read-only view of a cluster's objects. The
-// scheduler fills it from informers, the kubectl plugin from lists or a dump.
-// It decides nothing, and imports only the API and package zones.
+// Package cluster is a read-only, indexed view of the Kubernetes objects that zonewise's rules read. The scheduler
+// fills it from informers, and the kubectl plugin from lists or a dump, so that both run the same rules. The package
+// makes no decisions.
 package cluster
 
 import (
@@ -69,7 +69,8 @@ type View struct {
 	layoutJournal *Journal
 }
 
-// Assumed returns the node that the scheduler has chosen for a pod which the API does not show as bound, or "".
+// Assumed returns the node on which the scheduler has assumed a pod, or "". An assumed pod is one whose node has been
+// chosen, but whose binding the API does not show yet.
 type Assumed func(*v1.Pod) string
 
 func newView(keys zones.Keys, assumed Assumed, indexerOf func(Kind) cache.Indexer) (*View, error) {
@@ -102,7 +103,8 @@ func (v *View) NodeNameOf(pod *v1.Pod) string {
 	if node := v.assumed(pod); node != "" {
 		return node
 	}
-	// The pod may have been read while it was assumed, and been bound since. The store hears of that before the scheduler does.
+	// The pod may have been bound since the caller read it, and so be assumed no longer. The store is updated before
+	// the scheduler's cache is, so in that case it already has the node's name.
 	if now := v.Pods.Get(Key(pod.Namespace, pod.Name)); now != nil && now.UID == pod.UID {
 		return now.Spec.NodeName
 	}
@@ -112,7 +114,8 @@ func (v *View) NodeNameOf(pod *v1.Pod) string {
 // Store holds the objects of one kind.
 type Store[T any] struct{ indexer cache.Indexer }
 
-// Get returns the object with the given name, or Key if it has a namespace. It returns nil if there is none.
+// Get returns the object with the given key, or nil. The key is the object's name, or Key(namespace, name) for a
+// namespaced kind.
 func (s Store[T]) Get(key string) T {
 	item, _, _ := s.indexer.GetByKey(key) // An indexer's look-up cannot fail.
 	object, _ := item.(T)

@@ -1,6 +1,5 @@
-// Package metrics declares what zonewise serves on /metrics, beside
-// kube-scheduler's own. Every label is bounded: by an enumeration, or by the
-// zones and groups that an administrator declared. It imports nothing from this module.
+// Package metrics declares the metrics that zonewise serves on /metrics, beside kube-scheduler's own. Every label has
+// a bounded set of values: a fixed list, or the zones and groups that an administrator declared.
 package metrics
 
 import (
@@ -12,10 +11,11 @@ import (
 
 const subsystem = "zonewise"
 
-// OtherZone stands for a zone that has neither a node nor a NodeGroup, whose name any pod could make up.
+// OtherZone is the label value for any zone that has neither a node nor a NodeGroup. A pod can name any zone, so using
+// such names would let users create series without limit.
 const OtherZone = "other"
 
-// Outcome is how a request went on.
+// Outcome is what happened to a request for a node.
 type Outcome string
 
 // The values of the label "outcome".
@@ -28,7 +28,7 @@ const (
 	Lost      Outcome = "lost"
 )
 
-// The metrics. Only the leader moves them.
+// The metrics. Only the leader updates them.
 var (
 	WaitingPods = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Subsystem: subsystem, Name: "waiting_pods",

@@ -1,6 +1,6 @@
-// Package shared is what the plugins of all profiles share: one view, one usage
-// cache, one ledger, and the settings of one controller. It imports the rules,
-// and nothing of the scheduler framework.
+// Package shared holds the state that zonewise's plugins and controllers share across all scheduling profiles: the
+// view of the cluster, the NodeGroups, each node's volume usage, the holds on storage pools, and the plugins'
+// arguments.
 package shared
 
 import (
@@ -26,7 +26,7 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// State is filled in two steps: plugins add their arguments as they are made, and then Attach gives them the cluster.
+// State is filled in two steps. First each plugin's factory adds its arguments, and then Attach adds the cluster.
 type State struct {
 	Keys zones.Keys
 	// Profiles has, by scheduler name, the profiles with a zonewise plugin.
@@ -37,14 +37,16 @@ type State struct {
 	View   *cluster.View
 	Groups *groups.Registry
 	Pools  *limits.Ledger
-	// Usage belongs to the scheduling loop.
+	// Usage may be used only by the scheduling loop. See limits.Tracker.
 	Usage *limits.Tracker
 
-	// Embedded is set if the plugins run in a scheduler that zonewise has not wired.
+	// Embedded is set if the plugins run in another project's scheduler, through plugins.Options. It is nil in
+	// zonewise's own.
 	Embedded *Embedded
 }
 
-// Embedded is what the plugins tell in such a scheduler, which has no other way to start and feed the rest of zonewise.
+// Embedded has the callbacks that the plugins make in another project's scheduler. There zonewise has no main
+// function, so only the plugins can start its other parts and tell them about pods.
 type Embedded struct {
 	// ProfileBuilt is called when a profile has all its plugins. An error stops the scheduler's start.
 	ProfileBuilt func(profile string) error
@@ -54,7 +56,7 @@ type Embedded struct {
 	PodRejected func(*v1.Pod)
 }
 
-// ProfileBuilt tells Embedded, if that is set.
+// ProfileBuilt calls Embedded.ProfileBuilt. It does nothing in zonewise's own scheduler.
 func (s *State) ProfileBuilt(profile string) error {
 	if s.Embedded == nil {
 		return nil
@@ -62,7 +64,7 @@ func (s *State) ProfileBuilt(profile string) error {
 	return s.Embedded.ProfileBuilt(profile)
 }
 
-// CycleStarted tells Embedded, if that is set.
+// CycleStarted calls Embedded.CycleStarted. It does nothing in zonewise's own scheduler.
 func (s *State) CycleStarted() error {
 	if s.Embedded == nil {
 		return nil
@@ -83,7 +85,8 @@ func (s *State) Attach(view *cluster.View) {
 	s.Pools = limits.NewLedger(view, clock.RealClock{})
 }
 
-// Profile returns the named profile, for a plugin to enter itself in.
+// Profile returns the named profile, which it creates if need be. Each plugin's factory records there that it is
+// enabled.
 func (s *State) Profile(name string) *simulator.Profile {
 	if s.Profiles[name] == nil {
 		s.Profiles[name] = &simulator.Profile{}
@@ -91,13 +94,14 @@ func (s *State) Profile(name string) *simulator.Profile {
 	return s.Profiles[name]
 }
 
-// Explains reports whether a profile with ZoneDemand schedules the pod.
+// Explains reports whether the pod's scheduling profile has ZoneDemand, so that zonewise reports why the pod waits.
 func (s *State) Explains(pod *v1.Pod) bool {
 	profile := s.Profiles[pod.Spec.SchedulerName]
 	return profile != nil && profile.ZoneDemand
 }
 
-// Ordering returns the profile of a pod that may order nodes.
+// Ordering returns the pod's scheduling profile, and whether zonewise may order nodes for the pod. It may if the
+// profile has ZoneDemand, and the pod's priority is not below the cutoff.
 func (s *State) Ordering(pod *v1.Pod) (simulator.Profile, bool) {
 	if s.Explains(pod) && s.Groups.Catalog().Admits(pod) {
 		return *s.Profiles[pod.Spec.SchedulerName], true
@@ -105,7 +109,7 @@ func (s *State) Ordering(pod *v1.Pod) (simulator.Profile, bool) {
 	return simulator.Profile{}, false
 }
 
-// AddZoneKeys takes the zoneKeys of a plugin's arguments.
+// AddZoneKeys validates the zoneKeys of a plugin's arguments, and adds them to Keys.
 func (s *State) AddZoneKeys(keys []string) error {
 	var errs field.ErrorList
 	for i, key := range keys {

@@ -15,8 +15,11 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// WakeOnChange stands in for queueing hints on the kinds that the queue has no events for. It could
-// watch them itself, but through informers of its own, which may be ahead of the view that the plugins read.
+// WakeOnChange has waiting pods tried again when a NodeGroup, VolumeLimit, StatefulSet or Deployment changes in a way
+// that could help them.
+//
+// It takes the place of queueing hints for these kinds. The scheduling queue could watch them, but it would use
+// informers of its own, and so might retry a pod before the View that the plugins read shows the change.
 func (s *State) WakeOnChange(live *cluster.Live, activate func(...*v1.Pod)) error {
 	wake := func(helps func(*v1.Pod, *simulator.Profile) bool) {
 		activate(slices.DeleteFunc(live.UnboundPods(), func(pod *v1.Pod) bool {
@@ -25,7 +28,8 @@ func (s *State) WakeOnChange(live *cluster.Live, activate func(...*v1.Pod)) erro
 		})...)
 	}
 	spreads := func(pod *v1.Pod, profile *simulator.Profile) bool { return profile.SpreadsOverZones(live.Keys, pod) }
-	// A workload's size bears on FairShare, and a StatefulSet's size and revisions on which absent replicas count.
+	// FairShare depends on a workload's replica count. A StatefulSet's replica count and revisions also decide which
+	// of its absent replicas count in a spread.
 	resized := func(before, after metav1.Object) {
 		if !cluster.SameToRules(before, after) {
 			namespace := cmp.Or(after, before).GetNamespace()
@@ -36,13 +40,14 @@ func (s *State) WakeOnChange(live *cluster.Live, activate func(...*v1.Pod)) erro
 	}
 	live.OnMissedDeletion(func() { wake(func(*v1.Pod, *simulator.Profile) bool { return true }) })
 	return errors.Join(
-		// A group adds or removes a domain, or makes one Unavailable.
+		// A NodeGroup can add a zone to a pod's spread domains, remove one, or make one Unavailable.
 		live.OnChange(cluster.NodeGroup, func(before, after metav1.Object) {
 			if before == nil || after == nil || !groups.SameEligibility(before.(*v1alpha1.NodeGroup), after.(*v1alpha1.NodeGroup)) {
 				wake(spreads)
 			}
 		}),
-		// A limit can give way, or make a group ineligible.
+		// A VolumeLimit can be raised or deleted. It can also make a group ineligible for a pod, which removes spread
+		// domains.
 		live.OnChange(cluster.VolumeLimit, func(_, _ metav1.Object) {
 			wake(func(pod *v1.Pod, profile *simulator.Profile) bool { return profile.AttachLimit && volumes.Any(pod) })
 		}),

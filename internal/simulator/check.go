@@ -15,7 +15,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Refusal is why a node does not take a pod. The zero value is none.
+// Refusal says why a pod does not fit a node. The zero value means that it fits.
 type Refusal struct {
 	// Limit is set if nothing but a volume limit is in the way.
 	Limit *limits.LimitUsage
@@ -42,7 +42,7 @@ func (r Refusal) Refuses() bool { return r.rule != noRule }
 // IsByPlacement reports whether the node's taints or labels are in the way, so that no amount of room there would help.
 func (r Refusal) IsByPlacement() bool { return r.rule == taintRule || r.rule == affinityRule }
 
-// String is a clause with the pod as its subject.
+// String describes the refusal in words that can follow "The pod".
 func (r Refusal) String() string {
 	switch r.rule {
 	case taintRule:
@@ -60,11 +60,12 @@ func (r Refusal) String() string {
 	}
 }
 
-// Filter judges what depends only on the pod's Shape, with all that has been simulated on the node.
+// Filter checks the node's taints, labels, resources, host ports and volume limits, counting the simulated pods. These
+// depend only on the pod's Shape. The pod must pass TopologyFilter too.
 func (m *Model) Filter(p *Pod, n *Node) Refusal { return m.filter(p, n, n.simulated, m.taken) }
 
 func (m *Model) filter(p *Pod, n *Node, l *load, taken map[limits.PoolID]int64) Refusal {
-	// A planned node is judged on these two by its group's eligibility.
+	// A planned node's taints and labels were already checked, when its group was found eligible.
 	if n.UID != spread.Planned {
 		if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), n.Spec.Taints, p.Spec.Tolerations, cluster.Repels, true); repelled {
 			return Refusal{rule: taintRule, taint: new(taint)}
@@ -91,7 +92,7 @@ func (m *Model) filter(p *Pod, n *Node, l *load, taken map[limits.PoolID]int64) 
 	return Refusal{}
 }
 
-// HasPoolFor reports whether the pools that the node reaches have room for the pod's new claims, with all that has been simulated.
+// HasPoolFor reports whether the node's storage pools have room for the pod's new claims, counting the simulated pods.
 func (m *Model) HasPoolFor(p *Pod, n *Node) bool {
 	if p.PoolClaims == nil {
 		return true
@@ -100,7 +101,7 @@ func (m *Model) HasPoolFor(p *Pod, n *Node) bool {
 	return limit == nil
 }
 
-// Reaches reports whether the node can get at all of the pod's disks.
+// Reaches reports whether the node meets the zones and node affinity of all the pod's disks.
 func (p *Pod) Reaches(m *Model, n *Node) bool {
 	zone, certain := m.View.Keys.Certain(n.Node)
 	for i := range p.Volumes {
@@ -116,8 +117,8 @@ func (p *Pod) Reaches(m *Model, n *Node) bool {
 	return true
 }
 
-// TopologyFilter returns the test of what depends on where a node is: the pod's disks, its spread and its
-// pod affinity. The test is good until the next pod is simulated.
+// TopologyFilter returns a function that checks what depends on where a node is: the location of the pod's disks, its
+// spread and its pod affinity. Get a new one after simulating or removing any pod.
 func (m *Model) TopologyFilter(p *Pod) func(*Node) bool {
 	skews := make([]*spread.Skew, len(p.Spread.Constraints))
 	for i, c := range p.Spread.Constraints {
@@ -134,7 +135,8 @@ func (m *Model) TopologyFilter(p *Pod) func(*Node) bool {
 	}
 }
 
-// Zones returns the zones that the pod's disks, node affinity, spread and pod affinity allow, with all that has been simulated.
+// Zones returns the zones that the pod's disks, node affinity, spread and pod affinity allow, counting the simulated
+// pods.
 func (m *Model) Zones(p *Pod) zones.Set {
 	byPods, _ := p.AffinityTerms.Zones()
 	return p.Volumes.Zones().Intersect(m.View.Keys.InTerms(p.Terms)).Intersect(p.Spread.Zones()).Intersect(byPods)

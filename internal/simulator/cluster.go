@@ -1,7 +1,6 @@
-// Package simulator puts the rules together, away from the scheduling loop. It
-// decides whether a pod would run on a node: one that exists, one that is
-// booting, or one that a group could deliver. Demand, plans and the kubectl
-// plugin all ask it. It imports the rules: affinity, groups, limits, spread and volumes.
+// Package simulator decides whether a pod would run on a node, outside the scheduling loop. The node may exist, be
+// booting, or be one that a NodeGroup could add. The package combines the rules under internal/rules, so that the
+// controllers and the kubectl plugin get the same answers as the scheduler plugins.
 package simulator
 
 import (
@@ -17,8 +16,9 @@ import (
 	"zonewise.dev/zonewise/internal/rules/resources"
 )
 
-// Cluster keeps what Models share: each node's pods and usage, and each group's members.
-// It and its Models belong to one goroutine, and a new Model ends the use of the one before.
+// Cluster caches what can be reused from one Model to the next: each node's pods and volume usage, and each group's
+// members. A Cluster and its Models must be used from one goroutine, and a Model must not be used after the next call
+// of Cluster.Model.
 type Cluster struct {
 	View *cluster.View
 
@@ -55,7 +55,8 @@ func NewCluster(view *cluster.View, registry *groups.Registry, ledger *limits.Le
 
 // Model returns the cluster as it is now.
 func (c *Cluster) Model(now time.Time) *Model {
-	// Assumed pods are read first: one that is bound meanwhile is then seen twice, which is noticed, and never missed.
+	// Read the assumed pods before the bound ones. A pod that is bound in between is then seen twice, which Model.Node
+	// handles. In the other order it would be missed.
 	assumed, assumedPods := map[string][]*v1.Pod{}, map[types.UID]bool{}
 	for _, pod := range c.View.UnboundPods() {
 		if node := c.View.NodeNameOf(pod); node != "" {

@@ -16,21 +16,23 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// MaxShapes is the ShapeLimit of a controller. It bounds the work that one namespace can make, by pods that all differ.
+// MaxShapes is the ShapeLimit that the controllers use. It bounds the work that one namespace can cause by creating
+// many pods that all differ.
 const MaxShapes = 256
 
-// Model is one moment of a cluster, in which pods can be simulated to see what would follow.
-// It reads nodes and counts only as they are asked for.
+// Model is a cluster at one moment, in which pods can be placed by simulation to see what would follow. It reads a
+// node, or counts a constraint's pods, only when that is first needed.
 type Model struct {
 	*Cluster
 	Now     time.Time
 	Rules   *limits.Rules
 	Layout  *cluster.Layout
 	Catalog *groups.Catalog
-	// PoolHolds counts the claims that are held against pools, the first of which is let go at PoolExpiry.
+	// PoolHolds is the number of holds on storage pools. The first of them expires at PoolExpiry.
 	PoolHolds  int
 	PoolExpiry time.Time
-	// ShapeLimit, if set, is how many Shapes of pod one namespace may have resolved. Each is tried on every group and node.
+	// ShapeLimit, if not zero, is the most distinct pod Shapes that Pod accepts from one namespace. Each Shape is
+	// costly, because it is tried on every group and node.
 	ShapeLimit int
 
 	assumed     map[string][]*v1.Pod
@@ -79,7 +81,8 @@ func (m *Model) Members(g *groups.Group) []*v1.Node {
 	return members
 }
 
-// Assume puts the pod on the node, whether or not it fits.
+// Assume simulates placing the pod on the node, whether or not it fits. It changes only the model, and not the
+// scheduler's cache.
 func (m *Model) Assume(p *Pod, n *Node) {
 	if p.PoolClaims != nil {
 		takes, _ := p.PoolClaims.On(n.Labels, m.taken, n.Phase != groups.Usable)
@@ -95,7 +98,7 @@ func (m *Model) Assume(p *Pod, n *Node) {
 // Load adds the pod's requests and volumes to the node. Unlike Assume, it changes no count of spread, affinity or pools.
 func (n *Node) Load(p *Pod) { *n.simulated = n.simulated.with(p.Need, p.ports) }
 
-// Remove takes a pod out of the counts of spread and affinity. Its node keeps the load.
+// Remove takes a pod out of the counts for spread and affinity. Its requests and volumes still count on its node.
 func (m *Model) Remove(pod *v1.Pod) {
 	m.counter.Move(pod, nil)
 	m.census.Move(pod, nil)

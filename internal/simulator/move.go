@@ -6,8 +6,8 @@ import (
 	"zonewise.dev/zonewise/internal/rules/limits"
 )
 
-// AssumeForNow is Assume with a function that takes the pod's load off the node again. Call those functions
-// in reverse order. The pod draws on no storage pool, and PutBack restores its counts.
+// AssumeForNow is like Assume, but takes nothing from storage pools, and can be undone. Call the undo functions in
+// reverse order. They restore only the node's load: use PutBack to restore the counts for spread and affinity.
 func (m *Model) AssumeForNow(p *Pod, n *Node) (undo func()) {
 	before := *n.simulated
 	*n.simulated = before.with(p.Need, p.ports)
@@ -21,7 +21,7 @@ func (m *Model) PutBack(pod *v1.Pod, n *Node) {
 	m.census.Move(pod, n.Node)
 }
 
-// FilterActual is Filter with only the pods that the node really has.
+// FilterActual is like Filter, but ignores the simulated pods.
 func (m *Model) FilterActual(p *Pod, n *Node) Refusal { return m.filter(p, n, &n.actual, nil) }
 
 // Utilization returns the larger of the shares of the node's cpu and memory that its pods request.
@@ -32,7 +32,8 @@ func (n *Node) Utilization() float64 {
 	return max(share(v1.ResourceCPU), share(v1.ResourceMemory))
 }
 
-// HiddenLimit returns the volume limit behind the refusal if stock rules would take the pod, and otherwise nil.
+// HiddenLimit returns the volume limit behind the refusal if stock rules, and so autoscalers, do not see that limit.
+// Otherwise it returns nil.
 func (r Refusal) HiddenLimit() *limits.LimitUsage {
 	if r.Limit == nil || r.Limit.IsStock() {
 		return nil

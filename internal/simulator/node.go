@@ -13,11 +13,11 @@ import (
 	"zonewise.dev/zonewise/internal/rules/resources"
 )
 
-// Node is a node with its load.
+// Node is a real or planned node, with what its pods use of it.
 type Node struct {
 	*v1.Node
 	Zone string
-	// Group is the first that the node is a member of, or nil.
+	// Group is the first NodeGroup that the node is a member of, or nil.
 	Group *groups.Group
 	Phase groups.Phase
 	// Pods are those that are bound to it or assumed on it.
@@ -26,12 +26,13 @@ type Node struct {
 	room    func(v1.ResourceName) int64
 	drivers limits.Drivers
 	unknown func(string) bool
-	// actual is the load of Pods. simulated adds what the model has simulated, and is shared with the node's Booted twin.
+	// actual is the load of Pods. simulated also has the pods that the model has placed here. It is a pointer so that
+	// the copy which Booted returns shares it.
 	actual    load
 	simulated *load
 }
 
-// load is immutable.
+// load is what a set of pods uses of a node. It is immutable.
 type load struct {
 	requested resources.Amounts
 	usage     *limits.Usage
@@ -82,7 +83,8 @@ func (n *Node) limits(l *load) *limits.Node {
 	}
 }
 
-// HasRoomFor reports whether the pods' own requests leave that much, which is all that an autoscaler asks.
+// HasRoomFor reports whether the requests fit beside those of the node's real pods. Like an autoscaler, it ignores
+// what volumes cost.
 func (n *Node) HasRoomFor(requests resources.Amounts) bool { return n.lacks(&n.actual, requests) == "" }
 
 // IsKnownToHave reports whether the node has a known amount of each resource that is requested. A planned node may not.
@@ -108,9 +110,9 @@ func (n *Node) lacks(l *load, requests resources.Amounts) v1.ResourceName {
 	return lacking
 }
 
-// Booted returns a young node as it is expected to be once it has booted: with
-// its drivers, their labels and its devices, and without its startup taints.
-// It returns nil for a node that is lost, or too old to expect that of.
+// Booted returns a copy of a young node as it is expected to be after booting: with its CSI drivers, their labels and
+// its devices, and without its startup taints. It returns nil for a node that is Unusable, or past its group's
+// BootDeadline.
 func (m *Model) Booted(n *Node) *Node {
 	if n.Phase == groups.Unusable || !m.Now.Before(n.Group.BootDeadline(n.Node)) {
 		return nil
@@ -163,7 +165,7 @@ func (m *Model) Without(n *Node, gone func(*v1.Pod) bool) *Node {
 	return &rest
 }
 
-// IsDaemon reports whether the pod comes and goes with its node.
+// IsDaemon reports whether the pod is a DaemonSet's pod or a static pod, and so comes and goes with its node.
 func IsDaemon(pod *v1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")

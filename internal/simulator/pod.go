@@ -18,16 +18,16 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Pod is a pod with everything about it resolved.
+// Pod is a pod with its volumes, constraints and eligible groups resolved.
 type Pod struct {
 	*v1.Pod
 	Profile Profile
-	// Problem says why the pod can run nowhere, with the cure.
+	// Problem, if set, says why the pod cannot run on any node, and how to fix that.
 	Problem *problem.Problem
 
 	Volumes volumes.List
 	Need    *limits.Need
-	// PoolClaims is nil unless the pod has new claims on pools.
+	// PoolClaims is nil unless the pod has unbound claims that need room in a storage pool.
 	PoolClaims *limits.PoolClaims
 	// Terms are its node selector and required node affinity.
 	Terms []v1.NodeSelectorTerm
@@ -35,7 +35,8 @@ type Pod struct {
 	Spread        *spread.Spread
 	AffinityTerms *affinity.Terms
 	Eligibility   *groups.Eligibility
-	// Shape is equal for pods that one node takes or refuses alike, where they are and what is near them aside.
+	// Shape is a cache key. Filter gives pods with the same Shape the same answer. It leaves out what TopologyFilter
+	// checks: the zones of the pod's disks, its spread and its pod affinity.
 	Shape string
 
 	ports []v1.ContainerPort
@@ -46,7 +47,8 @@ type eligibilityKey struct {
 	admitted         bool
 }
 
-// Pod resolves a pod as the profile's plugins would. It returns nil for one that is past the ShapeLimit.
+// Pod resolves a pod as the profile's plugins would. It returns nil if the pod has a new Shape and its namespace has
+// reached the ShapeLimit.
 func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	p := &Pod{
 		Pod: pod, Profile: profile, Volumes: volumes.Of(m.View, pod),
@@ -116,7 +118,8 @@ func (m *Model) shapeOf(p *Pod) string {
 	return fmt.Sprintf("%t %t %s %q %s", p.Profile.AttachLimit, p.PoolClaims != nil, p.Need.Shape(), groups.SpecialConstraints(m.View.Keys, p.Pod), wire)
 }
 
-// heldByAnother says so if the claim is ReadWriteOncePod, and another pod has it.
+// heldByAnother returns a Problem if the claim is ReadWriteOncePod and another pod on a node uses it. Otherwise it
+// returns nil.
 func (m *Model) heldByAnother(pod *v1.Pod, v *volumes.Volume) *problem.Problem {
 	if v.Claim == nil || !slices.Contains(v.Claim.Spec.AccessModes, v1.ReadWriteOncePod) {
 		return nil

@@ -11,10 +11,11 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Profile says which of zonewise's plugins judge a pod. The zero value is the stock scheduler.
+// Profile says which of zonewise's plugins a scheduling profile has. The zero value is the stock scheduler.
 type Profile struct {
 	VolumeTopology, ZoneSpread, AttachLimit, ZoneDemand bool
-	// Constraints returns the pod's spread constraints, or the defaults that apply to it. Nil means its own.
+	// Constraints returns the pod's spread constraints, or the profile's default ones if it has none. If it is nil,
+	// there are no defaults.
 	Constraints func(*v1.Pod) []v1.TopologySpreadConstraint
 }
 
@@ -23,14 +24,16 @@ func FullProfile() Profile {
 	return Profile{VolumeTopology: true, ZoneSpread: true, AttachLimit: true, ZoneDemand: true}
 }
 
-// SpreadsOverZones reports whether ZoneSpread could hold the pod by a constraint on zones.
+// SpreadsOverZones reports whether the profile has ZoneSpread, and the pod has a DoNotSchedule constraint on a zone
+// key.
 func (p *Profile) SpreadsOverZones(keys zones.Keys, pod *v1.Pod) bool {
 	return p.ZoneSpread && slices.ContainsFunc(p.constraintsOf(pod), func(c v1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == v1.DoNotSchedule && keys.Has(c.TopologyKey)
 	})
 }
 
-// IsHeldBySpread reports whether a hard constraint on zones applies to the pod, with its disks as they are.
+// IsHeldBySpread is like SpreadsOverZones, but leaves out the constraints that the pod is exempt from because its
+// disks fix its zone.
 func (p *Profile) IsHeldBySpread(view *cluster.View, pod *v1.Pod) bool {
 	return p.ZoneSpread && slices.ContainsFunc(p.constraintsOf(pod), func(c v1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == v1.DoNotSchedule && view.Keys.Has(c.TopologyKey) && !spread.IsExempt(view, volumes.Of(view, pod), c.TopologyKey)

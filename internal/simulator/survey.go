@@ -9,14 +9,15 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Survey is how one zone's nodes answer all pods of one Shape, before anything is simulated.
-// It spares a thousand equal pods from each trying every node.
+// Survey is the result of filtering one zone's nodes for one pod Shape, without any simulated pods. It is cached, so
+// that a thousand identical pods do not each try every node.
 type Survey struct {
-	// Fits are the usable nodes that carry such a pod.
+	// Fits are the usable nodes that such a pod fits.
 	Fits []*Node
-	// Coming are the young nodes that will, as they are expected to be.
+	// Coming are the young nodes that it will fit once they have booted, as Booted returns them.
 	Coming []*Node
-	// Limited are the usable nodes that would but for a volume limit, the nearest miss first.
+	// Limited are the usable nodes that reject it only for a volume limit, the one that comes closest to fitting
+	// first.
 	Limited []Limited
 }
 
@@ -28,7 +29,7 @@ type Limited struct {
 
 type surveyKey struct{ shape, zone string }
 
-// maxSurveys bounds the memory that pods of ever new shapes can take.
+// maxSurveys bounds the cache of surveys, which pods with many different Shapes could otherwise grow without limit.
 const maxSurveys = 512
 
 // Surveys yields the survey of each zone of the set that has nodes, and of the nodes that have no zone.
@@ -87,7 +88,8 @@ func (m *Model) survey(p *Pod, zone string) *Survey {
 	return s
 }
 
-// mayPass reports whether a usable node refuses for want of something that comes late: a driver, its pool, or a device.
+// mayPass reports whether the refusal may end by itself, because the node lacks something that can appear after it is
+// Ready: a CSI driver, its storage pool, or a device.
 func (r Refusal) mayPass(n *Node) bool {
 	if r.Limit != nil {
 		return r.Limit.Kind == limits.Driver || r.Limit.Kind == limits.Pool && r.Limit.Most == 0
@@ -95,8 +97,8 @@ func (r Refusal) mayPass(n *Node) bool {
 	return r.rule == resourceRule && n.room(r.lacks) == 0
 }
 
-// First returns the first of the nodes that takes the pod now, or nil. Nodes that
-// no longer carry its Shape are dropped from the front of the list, so that the next pod skips them.
+// First returns the first of the nodes that is allowed and passes Filter, or nil. It drops the nodes that fail Filter
+// from the front of the list, so that the next pod of the same Shape skips them.
 func (m *Model) First(p *Pod, nodes *[]*Node, allowed func(*Node) bool) *Node {
 	for len(*nodes) > 0 && m.Filter(p, (*nodes)[0]).Refuses() {
 		*nodes = (*nodes)[1:]

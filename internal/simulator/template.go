@@ -15,8 +15,9 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// example returns the usable member that a new node is expected to be like, or nil.
-// It is the largest: expecting too much costs another round, expecting too little costs a node.
+// templateOf returns the usable member of the group that a new node is expected to resemble, or nil. It picks the one
+// with the most CPU. Overestimating a new node only delays some pods until another round, while underestimating it
+// orders a node too many.
 func (m *Model) example(g *groups.Group) *Node {
 	example, known := m.examples[g.Name]
 	if known {
@@ -53,8 +54,9 @@ func driversOf(g *groups.Group, example *Node) limits.Drivers {
 	}
 }
 
-// Variety tells apart pods that ask a group for different nodes, and so must not share a request.
-// It is "" for a pod that any node of the group would do for, or one like its live member.
+// Variety returns a key for the kind of node that the pod needs from the group, such as a particular instance type.
+// Pods with different keys must not share a request. It is "" if any node of the group would do, or one like the
+// group's template node.
 func (m *Model) Variety(p *Pod, offer *groups.Offer, zone string) string {
 	if len(offer.Choices) == 0 {
 		return ""
@@ -65,9 +67,9 @@ func (m *Model) Variety(p *Pod, offer *groups.Offer, zone string) string {
 	return strings.Join(offer.Choices, "\n")
 }
 
-// Planned returns a new node of the group, and whether anything is known of its size.
-// What the group does not state comes from a live member, as do the pods that every node has.
-// With unsized set, it has no size whatever is known.
+// Planned returns a simulated new node of the group, and whether its size is known. What the group's spec does not
+// state is copied from an existing member, and so is the load of the DaemonSet pods. If unsized is set, the node has
+// unlimited resources whatever is known.
 func (m *Model) Planned(g *groups.Group, zone, variety string, unsized bool) (node *Node, sized bool) {
 	m.planned++
 	name := "planned/" + strconv.Itoa(m.planned)

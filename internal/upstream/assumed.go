@@ -15,7 +15,8 @@ import (
 // AssumedInCache reads the pods that the scheduler has assumed from its cache.
 func AssumedInCache(sched *kube.Scheduler) cluster.Assumed {
 	return func(pod *v1.Pod) string {
-		// A pod that the cache does not have is an error to it. Asking first keeps that off the common path.
+		// GetPod builds an error for a pod that is not in the cache. That is the common case, so the cheaper
+		// IsAssumedPod goes first.
 		if assumed, _ := sched.Cache.IsAssumedPod(pod); !assumed {
 			return ""
 		}
@@ -26,8 +27,9 @@ func AssumedInCache(sched *kube.Scheduler) cluster.Assumed {
 	}
 }
 
-// SnapshotIndex finds assumed pods in the scheduler's snapshot, for plugins that cannot reach its cache.
-// It is as of the last scheduling cycle, and is safe for concurrent use. The zero value is empty.
+// SnapshotIndex finds assumed pods in the scheduler's snapshot. The plugins use it in another project's scheduler,
+// where they cannot reach the cache. It is as of the last scheduling cycle, and is safe for concurrent use. The zero
+// value is empty.
 type SnapshotIndex struct {
 	mu     sync.RWMutex
 	nodes  map[string]indexedNode

@@ -14,7 +14,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// The client's rate limit. Stock's 50 requests a second would cap pods with a new claim at about 16 a second.
+// The client's default rate limit. A pod with a new claim takes about three requests, so kube-scheduler's 50 requests
+// a second would allow only about 16 such pods a second.
 const (
 	DefaultQPS   = 500
 	DefaultBurst = 1000
@@ -22,7 +23,8 @@ const (
 
 func leaseNamespace() string { return cmp.Or(os.Getenv("POD_NAMESPACE"), v1alpha1.SystemNamespace) }
 
-// InstallDefaults puts zonewise's defaults before stock's, for a configuration file and for none.
+// InstallDefaults makes zonewise's configuration defaults take precedence over kube-scheduler's, with or without
+// --config.
 func InstallDefaults(kubeconfig string) {
 	scheme.Scheme.AddTypeDefaultingFunc(&configv1.KubeSchedulerConfiguration{}, func(object any) {
 		config := object.(*configv1.KubeSchedulerConfiguration)

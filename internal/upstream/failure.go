@@ -14,10 +14,11 @@ import (
 	"zonewise.dev/zonewise/internal/pending"
 )
 
-// A FailureListener hears of the failed attempts of one profile.
+// A FailureListener is told about the failed scheduling attempts of one profile.
 type FailureListener struct {
 	Attempts *pending.Store
-	// WritesCondition is set if the listener writes the condition of a pod that was rejected, in stock's place.
+	// WritesCondition is set if the listener writes the PodScheduled condition of a rejected pod, so that
+	// kube-scheduler must not.
 	WritesCondition bool
 	// Failed is called once the attempt is recorded, and the pod is back in the queue.
 	Failed func(*v1.Pod)
@@ -36,8 +37,9 @@ func OnFailure(sched *kube.Scheduler, listeners map[string]*FailureListener) {
 	}
 }
 
-// intercept is a framework that takes over the stock handler's one write, the pod's status.
-// Stock would write Unschedulable at every retry, which an autoscaler must not see while a request covers the pod.
+// intercept wraps a framework to take over the stock failure handler's update of the pod's status. That handler would
+// write the reason Unschedulable after every attempt. While zonewise has a node on order for the pod, an autoscaler
+// must not see that reason, or it would add a second node.
 type intercept struct {
 	framework.Framework
 	ctx      context.Context // PatchPodStatus takes none, and the value lives for one call.
@@ -46,7 +48,8 @@ type intercept struct {
 
 func (i *intercept) APICacher() fwk.APICacher { return statusWriter{i.Framework.APICacher(), i} }
 
-// statusWriter is asked for nothing but PatchPodStatus. The APICacher in it is nil unless calls are asynchronous.
+// statusWriter overrides PatchPodStatus, the only method that the failure handler calls. The embedded APICacher is nil
+// unless the scheduler makes its API calls asynchronously.
 type statusWriter struct {
 	fwk.APICacher
 	*intercept

@@ -7,8 +7,9 @@ import (
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
 )
 
-// AddLivenessCheck fails /livez and /healthz while the check returns an error.
-// kube-scheduler takes no further health checks. But it asks its authorizer about every request, and answers an error with status 500.
+// AddLivenessCheck fails /livez and /healthz while the check returns an error. kube-scheduler has no way to add a
+// health check. So this wraps its authorizer, which it calls for every request, and whose errors it answers with
+// status 500.
 func AddLivenessCheck(app *appconfig.CompletedConfig, check func() error) {
 	app.Authorization.Authorizer = livenessCheck{app.Authorization.Authorizer, check}
 }

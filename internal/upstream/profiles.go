@@ -15,8 +15,9 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// CheckGates refuses a feature gate under which the plugins would give wrong results. The scheduler assumes
-// a gang's pods only in its snapshot, and ZoneSpread counts from the cache, so it would put them all in one zone.
+// CheckGates returns an error if a feature gate is on under which the plugins would give wrong results. With
+// GenericWorkload, the scheduler assumes a PodGroup's pods only in its snapshot. ZoneSpread reads assumed pods from
+// the cache, so it would miss them and could put them all in one zone.
 func CheckGates(gates featuregate.FeatureGate) error {
 	if gates.Enabled(features.GenericWorkload) {
 		return fmt.Errorf("the feature gate %[1]s is on, and zonewise cannot keep a hard spread for the pods of a PodGroup: "+
@@ -25,8 +26,9 @@ func CheckGates(gates featuregate.FeatureGate) error {
 	return nil
 }
 
-// CheckProfile refuses a profile that would defeat one of our plugins. The framework must have been built.
-// A plugin's handle is its framework, which is the only thing that lists the plugins as multiPoint has expanded them.
+// CheckProfile returns an error if a profile is configured so that one of zonewise's plugins cannot work. Call it
+// after the framework is built. It casts the handle to the framework, since only that lists the plugins after
+// multiPoint has been expanded.
 func CheckProfile(handle fwk.Handle) error {
 	built, ok := handle.(framework.Framework)
 	if !ok {

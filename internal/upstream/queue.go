@@ -24,8 +24,8 @@ func FilterQueue(ctx context.Context, sched *kube.Scheduler) error {
 	return nil
 }
 
-// OnLeading calls start once, when the replica has become the leader and its informers have synced.
-// kube-scheduler has no hook for that, but only such a replica asks the queue for a pod.
+// OnLeading calls start once, when the replica has become the leader and its informers have synced. kube-scheduler has
+// no hook for that moment, so OnLeading uses the first time that the scheduler asks the queue for a pod.
 func OnLeading(sched *kube.Scheduler, start func()) {
 	once, next := sync.OnceFunc(start), sched.NextEntity
 	sched.NextEntity = func(logger klog.Logger) (framework.QueuedEntityInfo, error) {

@@ -22,8 +22,8 @@ import (
 	"zonewise.dev/zonewise/internal/upstream/lease"
 )
 
-// Setup takes the place of kube-scheduler's app.Setup, which makes the clients and hands them to the plugins with
-// no room for guardWrites between the two.
+// Setup replaces kube-scheduler's app.Setup. That function creates the clients and hands them to the plugins in one
+// step, and guardWrites has to run between the two.
 func Setup(ctx context.Context, opts *options.Options, register ...kubeapp.Option) (*appconfig.CompletedConfig, *kube.Scheduler, error) {
 	plugins := frameworkruntime.Registry{}
 	for _, option := range register {
@@ -68,8 +68,9 @@ func Setup(ctx context.Context, opts *options.Options, register ...kubeapp.Optio
 	return &app, sched, options.LogOrWriteConfig(klog.FromContext(ctx), opts.WriteConfigTo, settings, profiles)
 }
 
-// guardWrites replaces the clients that write with ones that do so only while the replica holds the lease. That also
-// covers every client that is made from KubeConfig later. The informers and the lock keep the clients that they have.
+// guardWrites replaces the scheduler's clients with ones that write only while the replica holds the leader lease.
+// Every client that is later made from KubeConfig is guarded too. The informers and the lease lock keep their
+// unguarded clients.
 func guardWrites(ctx context.Context, app *appconfig.Config) error {
 	election := app.LeaderElection
 	if election == nil {
@@ -99,7 +100,8 @@ func guardWrites(ctx context.Context, app *appconfig.Config) error {
 	return nil
 }
 
-// LeaseCheck returns the check that guards the clients, for the writes that do not go to the API server.
+// LeaseCheck returns a function that fails unless the replica holds the leader lease. Use it before a write that does
+// not go to the API server, such as a call to a cloud.
 func LeaseCheck(app *appconfig.CompletedConfig) func() error {
 	if app.LeaderElection == nil {
 		return func() error { return nil }

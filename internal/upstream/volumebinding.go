@@ -34,7 +34,8 @@ func ReplaceVolumeBinder(logger klog.Logger, app *appconfig.CompletedConfig, pro
 	return err
 }
 
-// volumeBindingOf looks among the EnqueueExtensions, since the framework lists its plugins' instances nowhere else.
+// volumeBindingOf returns the profile's VolumeBinding plugin, or nil. It searches EnqueueExtensions, because the
+// framework exposes that plugin's instance nowhere else.
 func volumeBindingOf(profile framework.Framework) *volumebinding.VolumeBinding {
 	for _, plugin := range profile.EnqueueExtensions() {
 		if stock, ok := plugin.(*volumebinding.VolumeBinding); ok {

@@ -47,8 +47,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: 'NodeGroup describes nodes that could exist: an autoscaler''s
-          group, also while it is at zero.'
+        description: |-
+          NodeGroup describes a group of nodes that an autoscaler can grow, so that zonewise knows of it even while it has no
+          nodes.
         properties:
           apiVersion:
             description: |-
@@ -88,8 +89,9 @@ spec:
                   - message: must not be negative
                     rule: type(self) == string || self >= 0
                 description: |-
-                  Allocatable is the size of a node. A pod is assumed to fit a resource that is not stated,
-                  but for an extended resource when others are. An attachable-volumes-* entry states a node's slots.
+                  Allocatable is the size of a node. A pod is taken to fit any resource that is not listed. The exception is an
+                  extended resource, such as a GPU: if other resources are listed, the node has none of it. An
+                  attachable-volumes-* entry states how many volumes a node can attach.
                 maxProperties: 32
                 type: object
               disabledZones:
@@ -126,8 +128,9 @@ spec:
                   rule: '!(''topology.kubernetes.io/zone'' in self) && !(''kubernetes.io/hostname''
                     in self)'
               maxNodes:
-                description: MaxNodes is the size at which zonewise stops asking the
-                  group for nodes. It does not bind the autoscaler.
+                description: |-
+                  MaxNodes is the size at which zonewise stops asking the group for nodes. It does not limit the autoscaler
+                  itself.
                 format: int32
                 minimum: 0
                 type: integer
@@ -294,8 +297,9 @@ spec:
                 it here'
               rule: '!has(self.disabledZones) || self.disabledZones.all(z, z in self.zones)'
           status:
-            description: NodeGroupStatus is what zonewise knows of a group. It is
-              also the controller's memory across restarts.
+            description: |-
+              NodeGroupStatus is what zonewise knows about a group. The controller also restores its state from it after a
+              restart.
             properties:
               conditions:
                 items:
@@ -357,14 +361,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               drift:
-                description: Drift says where the group's members differ from its
+                description: Drift describes how the group's nodes differ from its
                   spec.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
               nodes:
-                description: Nodes counts the group's members.
+                description: Nodes is the number of nodes that are members of the
+                  group.
                 format: int32
                 type: integer
               observedGeneration:
@@ -376,11 +381,13 @@ spec:
                   Scale-down marks then keep the zones within one node of each other.
                 type: boolean
               refusals:
-                description: Refusals count the delivered nodes that did not help.
-                  They last an hour, or until a NodeGroup with their zone is edited.
+                description: |-
+                  Refusals count the nodes that were delivered and did not help the pods that they were ordered for. An entry
+                  lasts an hour, or until a NodeGroup with its zone is edited.
                 items:
-                  description: Refusal counts the delivered nodes that did not help
-                    with a need.
+                  description: |-
+                    Refusal counts the nodes that were delivered for a need and did not help, for example because they never became
+                    Ready.
                   properties:
                     at:
                       description: At is when the latest of them was counted, and
@@ -390,16 +397,16 @@ spec:
                     last:
                       type: string
                     need:
-                      description: Need is a digest of what a pod asks of a node,
-                        and of its namespace. A recreated pod has the same.
+                      description: Need is a digest of a pod's namespace and of what
+                        it requires of a node. It stays the same if the pod is recreated.
                       type: string
                     nodes:
                       format: int32
                       type: integer
                     pod:
-                      description: Pod stands in place of Need in a status from an
-                        earlier release. The controller replaces it with that pod's
-                        need.
+                      description: |-
+                        Pod appears in place of Need in a status that an earlier release wrote. The controller replaces it with that
+                        pod's need.
                       type: string
                     zone:
                       description: Zone is where the nodes were ordered. Without it,
@@ -411,46 +418,52 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               requests:
-                description: Requests are the outstanding requests, and the others
-                  of the last hour.
+                description: Requests are the outstanding requests for nodes, and
+                  the finished ones of the last hour.
                 items:
-                  description: Request is the order of one node. It is written here
-                    before it is made, so that a crash cannot repeat it.
+                  description: |-
+                    Request is an order for one node. It is recorded here before it is made, so that the controller cannot repeat it
+                    after a crash.
                   properties:
                     alternatives:
-                      description: Alternatives are the other NodeGroups that the
-                        placeholder admits. While it is outstanding, the request counts
-                        against their caps too.
+                      description: |-
+                        Alternatives are the other NodeGroups whose nodes the placeholder pod accepts. While the request is outstanding,
+                        it counts against their caps too.
                       items:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
                     id:
-                      description: ID is the label of the placeholder, or the cloud's
-                        idempotency token.
+                      description: |-
+                        ID is the value of the placeholder pod's zonewise.dev/placeholder label, or the idempotency token of the call to
+                        the cloud.
                       type: string
                     instance:
-                      description: Instance is the cloud's name for what it launched.
+                      description: Instance is the cloud's ID of the instance that
+                        it launched.
                       type: string
                     namespace:
                       description: Namespace is the one whose caps the request counts
                         against.
                       type: string
                     needs:
-                      description: Needs are those that the node is for. Each is removed
-                        once it is known whether the node helped.
+                      description: |-
+                        Needs identify the kinds of pod that the node was ordered for. Each is removed once it is known whether the node
+                        helped.
                       items:
-                        description: Need is a digest of what a pod asks of a node,
-                          and of its namespace. A recreated pod has the same.
+                        description: Need is a digest of a pod's namespace and of
+                          what it requires of a node. It stays the same if the pod
+                          is recreated.
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
                     node:
-                      description: Node is the node that answered.
+                      description: Node is the name of the node that was delivered.
                       type: string
                     nodeGroup:
-                      description: NodeGroup is the alternative that answered. The
-                        request then counts against that group's caps only.
+                      description: |-
+                        NodeGroup is set if one of the alternatives delivered the node. The request then counts against that group's
+                        caps only.
                       type: string
                     nodeUID:
                       description: |-
@@ -467,9 +480,9 @@ spec:
                       description: RequestState is how far a request has come.
                       type: string
                     walks:
-                      description: Walks is set if the method is AWSLaunch, and a
-                        launch was not safe. The request is then made as the method
-                        Walk makes it.
+                      description: |-
+                        Walks is set if the group's method is AWSLaunch, but a direct launch was not safe. The request is then made by
+                        the method Walk.
                       type: boolean
                     zone:
                       type: string
@@ -493,22 +506,23 @@ spec:
                 type: integer
               zones:
                 items:
-                  description: ZoneStatus is a group in one zone.
+                  description: ZoneStatus is the status of a group in one of its zones.
                   properties:
                     failures:
                       description: Failures are why the zone is Unavailable, and for
                         which pods.
                       items:
                         description: |-
-                          Failure marks a zone Unavailable for pods at least as large and as narrow as the one that failed.
-                          With no size, choices or namespace, it holds for all pods.
+                          Failure makes a zone Unavailable for the pods that request at least its size and have all its choices. With no size,
+                          choices or namespace, it applies to all pods.
                         properties:
                           at:
                             format: date-time
                             type: string
                           choices:
-                            description: Choices are what the pod required of a node
-                              beyond what the group states.
+                            description: Choices are what that pod required of a node
+                              beyond what the group's spec states, such as an instance
+                              type.
                             items:
                               type: string
                             type: array
@@ -529,8 +543,8 @@ spec:
                               - type: string
                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                               x-kubernetes-int-or-string: true
-                            description: Size is what the pod requested, with its
-                              volumes' costs.
+                            description: Size is what the pod that got no node requested,
+                              including the costs of its volumes.
                             type: object
                         required:
                         - at
@@ -541,7 +555,8 @@ spec:
                     name:
                       type: string
                     nodes:
-                      description: Nodes counts the members in the zone.
+                      description: Nodes is the number of the group's nodes in the
+                        zone.
                       format: int32
                       type: integer
                     state:
@@ -549,33 +564,35 @@ spec:
                         to deliver a node in a zone.
                       type: string
                     usableNodes:
-                      description: UsableNodes counts those that can take pods.
+                      description: UsableNodes is how many of them can take pods.
                       format: int32
                       type: integer
                     waitingPods:
                       format: int32
                       type: integer
                     waitingSince:
-                      description: WaitingSince is when the zone's oldest running
-                        clock started.
+                      description: |-
+                        WaitingSince is when the longest current wait for a node in this zone began. The group's timeout is measured
+                        from it.
                       format: date-time
                       type: string
                     walk:
-                      description: Walk is the walk towards this zone, while there
-                        is one.
+                      description: Walk is the progress of the method Walk towards
+                        this zone, while that is under way.
                       properties:
                         from:
                           additionalProperties:
                             format: int32
                             type: integer
-                          description: From is the group's nodes per zone at the start.
+                          description: From is the number of the group's nodes in
+                            each zone when the walk started.
                           type: object
                         startedAt:
                           format: date-time
                           type: string
                         steps:
-                          description: Steps counts the nodes that have landed in
-                            other zones since.
+                          description: Steps is the number of nodes that have been
+                            added in other zones since then.
                           format: int32
                           type: integer
                       required:

@@ -89,8 +89,9 @@ spec:
                 - message: must not be negative
                   rule: type(self) == string || self >= 0
               maxVolumes:
-                description: MaxVolumes is the number of slots. Zero means that such
-                  a disk cannot attach here.
+                description: |-
+                  MaxVolumes is the number of attachment slots. A volume takes one, unless its StorageClass says otherwise. Zero
+                  means that these volumes cannot attach to these nodes.
                 format: int32
                 minimum: 0
                 type: integer
@@ -168,15 +169,16 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: ReservedBytes is taken off MaxBytes, for the boot disk.
+                description: ReservedBytes is subtracted from MaxBytes, for example
+                  to allow for the boot disk.
                 maxLength: 32
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must not be negative
                   rule: type(self) == string || self >= 0
               reservedVolumes:
-                description: ReservedVolumes is taken off MaxVolumes, and also off
-                  the CSINode count.
+                description: ReservedVolumes is subtracted from MaxVolumes, and also
+                  from the count in the node's CSINode.
                 format: int32
                 minimum: 0
                 type: integer

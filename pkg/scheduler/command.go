@@ -37,10 +37,11 @@ import (
 
 const commandName = "zonewise-scheduler"
 
-// NewCommand returns the command zonewise-scheduler, with the extra plugins registered. A profile still has to enable them.
+// NewCommand returns the command zonewise-scheduler, with the extra plugins registered. A profile still has to enable
+// them.
 //
-// It has kube-scheduler's options and calls its Run.
-// It cannot be app.NewSchedulerCommand, which leaves no room between setting a scheduler up and running it.
+// The command has kube-scheduler's options, and calls its Run. It is not built on app.NewSchedulerCommand, because
+// zonewise has to connect its controllers after the scheduler is set up and before it runs.
 func NewCommand(extra ...app.Option) *cobra.Command {
 	opts, sources := options.NewOptions(), &discovery.Options{}
 	cmd := &cobra.Command{

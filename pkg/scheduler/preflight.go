@@ -23,7 +23,8 @@ import (
 
 const preflightTimeout = 20 * time.Second
 
-// preflight finds what would leave an informer waiting without end: a kind that is not served, or one that may not be watched.
+// preflight checks that the API server serves every kind that the scheduler watches, and that the scheduler has its
+// permissions. Without it, a missing CRD or role would leave the scheduler waiting forever for an informer to sync.
 func preflight(ctx context.Context, opts *options.Options, sources *discovery.Options, gates featuregate.MutableFeatureGate) error {
 	logger := klog.FromContext(ctx)
 	config, err := latest.Default()

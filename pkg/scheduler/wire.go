@@ -26,7 +26,7 @@ import (
 	"zonewise.dev/zonewise/internal/upstream"
 )
 
-// stalledAfter is how long the scale-up controller may finish no round before the replica asks to be restarted.
+// stalledAfter is how long the scale-up controller may go without finishing a round before the liveness check fails.
 const stalledAfter = 2 * podstatus.VerdictsLast
 
 // wiring connects a scheduler that has been set up, and has not started, to the rest of zonewise.
@@ -61,9 +61,11 @@ func (w wiring) connect(ctx context.Context) error {
 	return w.addControllers(ctx, live)
 }
 
-// addControllers has them start when the replica becomes the leader. Informers run on a standby too.
+// addControllers creates the controllers, which start when the replica becomes the leader. Informers run on a standby
+// too.
 func (w wiring) addControllers(ctx context.Context, live *cluster.Live) error {
-	// The controllers have a rate limit of their own, so that reports on a thousand waiting pods delay no binding.
+	// The controllers get clients with their own rate limit, so that status updates for a thousand waiting pods do not
+	// delay bindings.
 	own := rest.AddUserAgent(rest.CopyConfig(w.app.KubeConfig), "controller")
 	client, err := kubernetes.NewForConfig(own)
 	if err != nil {

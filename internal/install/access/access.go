@@ -1,5 +1,5 @@
-// Package access lists what the scheduler must be allowed to do, for its own
-// check at start and for the kubectl plugin's. It imports only the API.
+// Package access lists the RBAC permissions and CRDs that the scheduler needs, and checks that they are there. The
+// scheduler uses it when it starts, and the kubectl plugin to check an installation.
 package access
 
 import (
@@ -62,7 +62,7 @@ func Needed(leaseNamespace, leaseName string) []authorizationv1.ResourceAttribut
 	return all
 }
 
-// Describe says a permission as kubectl auth can-i takes it.
+// Describe puts a permission in words, such as "update nodegroups.zonewise.dev/status".
 func Describe(a authorizationv1.ResourceAttributes) string {
 	text := a.Verb + " " + a.Resource
 	if a.Group != "" {

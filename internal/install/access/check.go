@@ -17,7 +17,8 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// CheckCRDs returns an error if one of zonewise's CRDs is not installed. Its informer would wait without end.
+// CheckCRDs returns an error if one of zonewise's CRDs is not installed. Otherwise the scheduler would wait forever
+// for that informer to sync.
 func CheckCRDs(server discovery.ServerResourcesInterface) error {
 	for _, crd := range []schema.GroupVersionResource{v1alpha1.NodeGroups, v1alpha1.VolumeLimits} {
 		served, err := Serves(server, crd)

@@ -1,5 +1,4 @@
-// Package presets gives programs the VolumeLimits of manifests/presets. From
-// this module it imports only those files and the API.
+// Package presets parses the VolumeLimits in manifests/presets, which are embedded in the binary.
 package presets
 
 import (

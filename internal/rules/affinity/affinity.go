@@ -1,6 +1,5 @@
-// Package affinity decides where required pod affinity and anti-affinity let a
-// pod run, also on nodes that do not exist yet. The scheduler itself leaves this
-// to stock InterPodAffinity. It imports cluster and zones.
+// Package affinity decides where required pod affinity and anti-affinity let a pod run, also on nodes that do not
+// exist yet. Only the simulator uses it: the scheduler itself runs the stock InterPodAffinity plugin.
 package affinity
 
 import (
@@ -15,14 +14,16 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Terms are what draws one pod to other pods, and what keeps it from them.
+// Terms are the required affinity terms that apply to one pod: its own pod affinity and anti-affinity, and the
+// anti-affinity of other pods that matches it.
 type Terms struct {
 	census *Census
 	pod    *v1.Pod
-	// attractors and avoided are for the pod's own terms.
+	// attractors count the pods that match its affinity terms, and avoided those that match its anti-affinity terms.
 	attractors, avoided []*tally
 
-	// repellers are other pods' terms that match it, as of the census's version.
+	// repellers count the pods whose anti-affinity matches this pod. They are looked up again when the census's
+	// version changes.
 	repellers []*tally
 	version   int
 }
@@ -31,7 +32,7 @@ type Terms struct {
 func (c *Census) For(pod *v1.Pod) *Terms {
 	t := &Terms{census: c, pod: pod, version: -1}
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
-		// As in stock, a pod attracts only if it matches all the terms.
+		// As in InterPodAffinity, another pod counts only if it matches all the terms.
 		terms := a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 		for _, term := range terms {
 			t.attractors = append(t.attractors, c.matching(term.TopologyKey, pod, terms...))
@@ -58,7 +59,8 @@ func (t *Terms) Allows(node labels.Set) bool {
 	return !slices.ContainsFunc(t.attractors, func(tally *tally) bool { return !node.Has(tally.key) || !first && !occupied(tally) })
 }
 
-// isFirst reports whether the pod is drawn only to its own kind, of which none runs yet.
+// isFirst reports whether the pod matches its own affinity terms, and no pod on a node does. InterPodAffinity lets
+// such a pod run, since otherwise the first replica of a workload with affinity to itself could never start.
 func (t *Terms) isFirst() bool {
 	return len(t.attractors) > 0 && t.attractors[0].matches(t.pod) &&
 		!slices.ContainsFunc(t.attractors, func(tally *tally) bool { return len(tally.counts) > 0 })
@@ -94,7 +96,7 @@ func (t *Terms) Zones() (zones.Set, string) {
 	return set, why
 }
 
-// Obstacle says why the pod's affinity rules out every new node, or is nil.
+// Obstacle says why the pod's affinity rules out every new node. It returns nil if it does not.
 func (t *Terms) Obstacle() *problem.Problem {
 	if t.isFirst() {
 		return nil
@@ -110,10 +112,12 @@ func (t *Terms) Obstacle() *problem.Problem {
 	return nil
 }
 
-// OnZones reports whether the pod keeps its own kind out of its zone.
+// OnZones reports whether the pod has an anti-affinity term on a zone key that matches the pod itself, as a workload
+// with one replica per zone has.
 func (t *Terms) OnZones() bool { return slices.ContainsFunc(t.avoided, t.separates) }
 
-// Couples reports whether other pods have been resolved that must not share this one's zone.
+// Couples reports whether For has resolved more than one pod with such a term, so that these pods need different
+// zones.
 func (t *Terms) Couples() bool {
 	return slices.ContainsFunc(t.avoided, func(tally *tally) bool { return t.separates(tally) && tally.askers > 1 })
 }

@@ -12,31 +12,33 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// Census knows where the pods are that terms are about, at one moment of a
-// cluster. A plan can move pods about in it. It is not safe for concurrent use.
+// Census counts, per topology domain, the pods that affinity terms match, at one moment of a cluster. A simulation can
+// change the counts with Move. It is not safe for concurrent use.
 type Census struct {
 	view *cluster.View
-	// moved has the pods that a plan has placed, and nil for those it has taken off their node.
+	// moved has the simulated node of each pod that was passed to Move. It is nil for a pod that was removed.
 	moved map[types.UID]*v1.Node
-	// targets count the pods that terms match. They are by the terms.
+	// targets count the pods that match given terms. The key is idOf those terms.
 	targets map[string]*tally
-	// owners count the pods that have an anti-affinity term. They are by its index entry, then by the term.
+	// owners count the pods that have a given anti-affinity term. The keys are cluster.RepulsionOf the term, and then
+	// idOf it.
 	owners map[string]map[string]*tally
 	// version changes when owners gains a tally.
 	version int
 }
 
-// NewCensus returns a Census that reads the view as terms are asked of it.
+// NewCensus returns a Census of the view. It counts the pods for a term only when that term is first needed.
 func NewCensus(view *cluster.View) *Census {
 	return &Census{view: view, moved: map[types.UID]*v1.Node{}, targets: map[string]*tally{}, owners: map[string]map[string]*tally{}}
 }
 
-// tally counts pods by the value that their node has for a key.
+// tally counts pods by the value that their node has for a topology key.
 type tally struct {
 	key    string
 	terms  []term
 	where  map[types.UID]string
 	counts map[string]int
+	// askers is how many times For has resolved a pod with this anti-affinity term.
 	askers int
 }
 
@@ -119,7 +121,7 @@ func (c *Census) newTally(key string, owner *v1.Pod, terms ...v1.PodAffinityTerm
 	return t
 }
 
-// parse lets a selector that stock would reject match nothing.
+// parse converts a label selector. An invalid one matches nothing.
 func parse(stated *metav1.LabelSelector) labels.Selector {
 	selector, err := metav1.LabelSelectorAsSelector(stated)
 	if err != nil {

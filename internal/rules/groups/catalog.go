@@ -18,14 +18,14 @@ import (
 type Catalog struct {
 	// Groups is sorted by name.
 	Groups []*Group
-	// Zones are those of any group, sorted.
+	// Zones are the zones of all the groups, sorted.
 	Zones []string
 
 	view           *cluster.View
 	keys           zones.Keys
 	priorityCutoff int32
 	unattended     *atomic.Bool
-	// byLabel files each group under the first of its labels, or under "".
+	// byLabel indexes each group by the key and value of its alphabetically first label, or by "" if it has no labels.
 	byLabel map[string]map[string][]*Group
 }
 
@@ -33,7 +33,7 @@ type Catalog struct {
 type Registry struct {
 	// PriorityCutoff is the lowest priority of a pod that may order nodes. Set it before the first call of Catalog.
 	PriorityCutoff int32
-	// Unattended is set while no controller can keep the groups' status. See Catalog.UnavailableFor.
+	// Unattended is set while no controller can update the NodeGroups' status. See Catalog.UnavailableFor.
 	Unattended atomic.Bool
 
 	view    *cluster.View
@@ -99,10 +99,9 @@ func (c *Catalog) Get(name string) *Group {
 	return nil
 }
 
-// Of returns the groups that the node is a member of: those whose labels it
-// has. A group that lists the node's zone beats one that does not, and then one
-// with more labels beats one with fewer. So single-zone groups can share their
-// labels, and a group without labels has only the nodes that no other claims.
+// Of returns the groups that the node is a member of. Among the groups whose labels the node has, those that list its
+// zone win, and among these, those with the most labels. So single-zone groups can have the same labels, and a group
+// without labels gets only the nodes that are in no other group.
 func (c *Catalog) Of(node *v1.Node) []*Group {
 	var owners []*Group
 	best, zone := -1, c.keys.Of(node)

@@ -17,31 +17,34 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Offer is a group that is eligible for a pod.
+// Offer is a NodeGroup that is eligible for a pod, which means that a new node of the group could run the pod.
 type Offer struct {
 	Group *Group
-	// Zones are those in which it is, in the order of its spec.
+	// Zones are those in which the group is eligible, in the order of its spec.
 	Zones []string
-	// Choices are what the pod's node affinity asks that the group does not vouch for.
+	// Choices are the pod's node affinity requirements that a new node may or may not meet, because the group's spec
+	// does not state those labels.
 	Choices []string
-	// Scope is what the group's failures are compared with.
+	// Scope describes the pod, to decide which of the group's failures apply to it.
 	Scope FailureScope
-	// Barred says why the pod may not order from the group, or is "".
+	// Barred, if set, says why zonewise may not order a node of the group for the pod, for example because its
+	// priority is too low.
 	Barred string
 }
 
-// Eligibility is the groups that could give a pod a node. It is immutable.
+// Eligibility lists the groups that could give a pod a node. It is immutable.
 type Eligibility struct {
 	Offers []Offer
-	// Zones are those with an offer that the pod may order by, sorted.
+	// Zones are the zones of the offers that are not Barred, sorted.
 	Zones []string
-	// Unavailable are the zones where every such offer is marked for this pod, or disabled.
+	// Unavailable are those of Zones in which every such offer is disabled, or has a failure that applies to the pod.
 	Unavailable []string
-	// Refused are the zones of the groups that suit the pod by stock rules, and cannot take its volumes. An autoscaler may pick one.
+	// Refused are the zones where a group suits the pod by stock rules, but its nodes cannot take the pod's volumes.
+	// An autoscaler may pick that group by mistake.
 	Refused []string
 }
 
-// applicant is a pod, prepared for many groups.
+// resolvedPod has what is computed once for a pod, before it is checked against each group.
 type applicant struct {
 	pod   *v1.Pod
 	need  *limits.Need
@@ -55,7 +58,7 @@ func newApplicant(pod *v1.Pod, need *limits.Need) *applicant {
 	return &applicant{pod: pod, need: need, terms: zones.PodTerms(pod), size: size, names: slices.Sorted(maps.Keys(size))}
 }
 
-// Eligible judges every group for the pod.
+// Eligible checks the pod against every group.
 func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
 	e := &Eligibility{}
 	if len(c.Groups) == 0 {
@@ -175,10 +178,12 @@ func (g *Group) judgeVolumes(a *applicant, in []string) ([]string, func() string
 	return in, func() string { return "the pod " + refusal.Sentence("a new node") }
 }
 
-// UnavailableFor returns the zones that the pod's spread no longer waits for, sorted.
+// UnavailableFor returns the zones that the pod's spread no longer waits for, sorted. Normally those are
+// e.Unavailable.
 //
-// While no controller can mark a zone, the pod's own condition is the clock: a zone is Unavailable
-// once the pod has been unschedulable for the timeout of every group that it could order from there.
+// While no controller can record failures (see Registry.Unattended), a pod would then wait forever. So in that case a
+// zone is also Unavailable once the pod's PodScheduled condition has said Unschedulable for the timeout of every group
+// that it could order from there.
 func (c *Catalog) UnavailableFor(pod *v1.Pod, e *Eligibility, now time.Time) []string {
 	if !c.unattended.Load() || !cluster.Says(pod, v1.PodReasonUnschedulable) {
 		return e.Unavailable

@@ -16,15 +16,19 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// FailureScope is how hard a pod is to serve: its size, and how narrow its choice of nodes is.
-// A failure marks a zone only for pods that are at least as hard.
+// FailureScope says which pods a zone's failure applies to. It describes how hard a pod is to find a node for, and a
+// failure applies only to pods that are at least as hard as the one that failed. For example, if no node came for a
+// pod that needs 64 CPUs, the zone stays Available for pods that need 2.
 type FailureScope struct {
+	// Size is what the pod needs of a node. See limits.Need.Bulk.
 	Size resources.Amounts
-	// Choices is sorted.
+	// Choices describe what else the pod requires of a node, such as an instance type or a host port. They are sorted.
 	Choices []string
-	// Drivers are choices that the pod has, and that its failure does not record unless they were its cause.
+	// Drivers are the CSI drivers that the pod needs. They count as Choices when the pod is compared with a failure,
+	// but a new failure records them only if a missing driver was its cause.
 	Drivers []string
-	// Namespace is the pod's. A failure has one only if it says nothing of other namespaces.
+	// Namespace is the pod's namespace. In a failure's scope it is set only if the failure applies to that namespace
+	// alone.
 	Namespace string
 }
 
@@ -33,21 +37,22 @@ func (p FailureScope) WithDrivers() FailureScope {
 	return FailureScope{Size: p.Size, Choices: slices.Sorted(slices.Values(slices.Concat(p.Choices, p.Drivers))), Namespace: p.Namespace}
 }
 
-// Bounds on what a pod's own text adds to a group's status.
+// Bounds on a FailureScope. It is derived from a user's pod, and stored in a NodeGroup's status.
 const (
 	maxChoices      = 8
 	maxChoiceLength = 160
 	maxSizes        = 12
 )
 
-// ignoredFor are the annotations by which a pod has Cluster Autoscaler ignore it, for a while or for good.
+// ignoredFor are the pod annotations that make Cluster Autoscaler ignore a pod, for a while or permanently.
 var ignoredFor = []string{
 	"cluster-autoscaler.kubernetes.io/pod-scale-up-delay",
 	"autoscaling.x-k8s.io/consume-provisioning-request", "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
 }
 
-// SpecialConstraints returns what else about the pod could keep an autoscaler from serving it, beside its size and
-// its node affinity. Were these not choices, any tenant could mark a zone for all with one odd, tiny pod.
+// SpecialConstraints describes what could keep an autoscaler from adding a node for the pod, other than its size and
+// node affinity. They become Choices in its FailureScope. Otherwise any tenant could make a zone Unavailable for
+// everyone, with one tiny pod that no node can satisfy.
 func SpecialConstraints(keys zones.Keys, pod *v1.Pod) []string {
 	var special []string
 	isOdd := func(key string) bool { return !keys.Has(key) && key != v1.LabelHostname }
@@ -68,7 +73,7 @@ func SpecialConstraints(keys zones.Keys, pod *v1.Pod) []string {
 		special = append(special, "pod affinity")
 	}
 	for _, term := range cluster.AntiAffinityOf(pod) {
-		// One that reaches into other namespaces can match the pods that every new node has.
+		// A term that covers other namespaces can match DaemonSet pods, which every new node has.
 		if isOdd(term.TopologyKey) || len(term.Namespaces) > 0 || term.NamespaceSelector != nil {
 			special = append(special, "pod anti-affinity on "+term.TopologyKey)
 		}
@@ -81,7 +86,8 @@ func SpecialConstraints(keys zones.Keys, pod *v1.Pod) []string {
 
 func newScope(size resources.Amounts, choices []string) FailureScope {
 	if len(size) > maxSizes {
-		// Too many to store. As a choice, they mark the zone for none but the same pod.
+		// There are too many resources to store. Turn them into one choice, so that the failure applies only to pods
+		// of exactly this size.
 		choices = append(choices, fmt.Sprint(size))
 		size = resources.Amounts{v1.ResourceCPU: size[v1.ResourceCPU], v1.ResourceMemory: size[v1.ResourceMemory]}
 	}
@@ -97,22 +103,24 @@ func newScope(size resources.Amounts, choices []string) FailureScope {
 	return FailureScope{Size: size, Choices: choices}
 }
 
-// ScopeOf returns the scope of the pod that failed.
+// ScopeOf returns the scope of a failure in a NodeGroup's status.
 func ScopeOf(failure *v1alpha1.Failure) FailureScope {
 	return FailureScope{Size: resources.FromList(failure.Size), Choices: failure.Choices, Namespace: failure.Namespace}
 }
 
-// AtLeast reports whether p is at least as large and as narrow as other.
+// AtLeast reports whether a failure with the other scope applies to a pod with this one. It does if the pod is at
+// least as large, has all the failure's choices, and is in the failure's namespace if that has one.
 func (p FailureScope) AtLeast(other FailureScope) bool {
 	return (other.Namespace == "" || other.Namespace == p.Namespace) && p.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool {
 		return !slices.Contains(p.Choices, choice) && !slices.Contains(p.Drivers, choice)
 	})
 }
 
-// Equal reports whether each is at least the other.
+// Equal reports whether the two scopes apply to the same pods.
 func (p FailureScope) Equal(other FailureScope) bool { return p.AtLeast(other) && other.AtLeast(p) }
 
-// Failure returns the failure that makes the offer's zone Unavailable for the pod, or nil. One that blames the zone goes first.
+// Failure returns the failure that makes the group's zone Unavailable for the pod, or nil. If there are several, it
+// prefers one for which BlamesZone is true.
 func (o *Offer) Failure(zone string) (failure *v1alpha1.Failure) {
 	status := o.Group.Status.Zone(zone)
 	for i := 0; status != nil && i < len(status.Failures) && !BlamesZone(failure); i++ {
@@ -123,12 +131,14 @@ func (o *Offer) Failure(zone string) (failure *v1alpha1.Failure) {
 	return failure
 }
 
-// BlamesZone reports whether the failure, which may be nil, is a reason not to count on a request in its zone.
+// BlamesZone reports whether the failure shows that the zone does not deliver nodes, so that a request there should
+// not be relied on. DeadlinePassed shows only that pods have waited too long. The failure may be nil.
 func BlamesZone(failure *v1alpha1.Failure) bool {
 	return failure != nil && failure.Reason != v1alpha1.FailureDeadlinePassed
 }
 
-// WhyUnavailable says why the zone is Unavailable for some pods, or is "". The status, which may be nil, is that zone's.
+// WhyUnavailable says why the zone is Unavailable for at least some pods, or returns "". status is that zone's status,
+// and may be nil.
 func (g *Group) WhyUnavailable(zone string, status *v1alpha1.ZoneStatus) string {
 	switch {
 	case g.IsDisabled(zone):

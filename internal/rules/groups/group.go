@@ -1,6 +1,5 @@
-// Package groups reads NodeGroups. It decides which nodes are a group's, for
-// which pods and in which zones a group is eligible, and when a zone is
-// Unavailable for a pod. It imports the API, cluster, limits, resources and zones.
+// Package groups interprets NodeGroups. It decides which nodes are members of a group, in which zones a group's new
+// node could run a pod, and when a zone is Unavailable for a pod.
 package groups
 
 import (
@@ -29,14 +28,14 @@ const (
 // Group is a NodeGroup, parsed. It is immutable.
 type Group struct {
 	*v1alpha1.NodeGroup
-	// Problem says why the group is eligible for no pod, with the cure.
+	// Problem, if set, says what is invalid in the spec and how to fix it. The group is then eligible for no pod.
 	Problem string
 
 	NodeLabels labels.Set
 	Taints     []v1.Taint
-	// Allocatable is what the group states, but for slots.
+	// Allocatable is spec.allocatable without its attachable-volumes-* entries.
 	Allocatable resources.Amounts
-	// Slots is resources.Unlimited unless the group states it.
+	// Slots is the smallest of those entries, or resources.Unlimited if there is none.
 	Slots int64
 
 	Method       v1alpha1.Method
@@ -140,8 +139,9 @@ func (z zoned) Get(key string) string {
 	return value
 }
 
-// Room returns what a new node is known to have of a resource. A group that
-// states its size and omits an extended resource has none of it.
+// Room returns how much of a resource a new node has. If the spec does not state that, it returns resources.Unlimited.
+// The exception is an extended resource, such as a GPU: a group that states other resources and omits that one has
+// none.
 func (g *Group) Room(name v1.ResourceName) int64 {
 	if value, stated := g.Allocatable[name]; stated {
 		return value

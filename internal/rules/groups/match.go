@@ -11,8 +11,8 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// admits returns the first requirement of the term that a new node of the group
-// would fail in every zone, or nil. A label for which open is true may have any value.
+// admits returns nil if a new node of the group could match the term, leaving aside which zone it is in. Otherwise it
+// returns the first requirement that the node would fail. A label for which open returns true may have any value.
 func (g *Group) admits(term v1.NodeSelectorTerm, open func(key string) bool) *v1.NodeSelectorRequirement {
 	for i, r := range term.MatchFields {
 		if r.Operator == v1.NodeSelectorOpIn {
@@ -36,8 +36,8 @@ func (g *Group) admits(term v1.NodeSelectorTerm, open func(key string) bool) *v1
 	return nil
 }
 
-// TermsIn returns those of the terms that a new node in the zone could match,
-// less their requirements on zones. It returns none if that leaves any node.
+// TermsIn returns those of the terms that a new node in the zone could match, without their requirements on zones. If
+// one of them then has no requirement left, any node would do, and it returns nil.
 func (g *Group) TermsIn(terms []v1.NodeSelectorTerm, zone string) []v1.NodeSelectorTerm {
 	var kept []v1.NodeSelectorTerm
 	for _, term := range terms {
@@ -53,8 +53,8 @@ func (g *Group) TermsIn(terms []v1.NodeSelectorTerm, zone string) []v1.NodeSelec
 	return kept
 }
 
-// zonesFor returns the zones in which a new node could match one of the terms.
-// If there are none, it also returns a requirement that is in the way, if one is.
+// zonesFor returns the zones in which a new node could match one of the terms. If the group's labels fail some term,
+// it also returns a requirement that they fail, for use in a message.
 func (g *Group) zonesFor(terms []v1.NodeSelectorTerm, open func(string) bool) (zones.Set, *v1.NodeSelectorRequirement) {
 	if len(terms) == 0 {
 		return zones.Any(), nil
@@ -71,14 +71,15 @@ func (g *Group) zonesFor(terms []v1.NodeSelectorTerm, open func(string) bool) (z
 	return set, obstacle
 }
 
-// Reaches reports whether a new node could match a volume's terms, zones aside.
-// Drivers add labels of their own to a node, so any that the group does not state may match.
+// Reaches reports whether a new node could match a volume's node affinity terms in some zone. CSI drivers add labels
+// of their own to a node, so a label that the group does not state is taken to match.
 func (g *Group) Reaches(terms []v1.NodeSelectorTerm) bool {
 	set, _ := g.zonesFor(terms, func(key string) bool { return !g.NodeLabels.Has(key) })
 	return !set.IsEmpty()
 }
 
-// choices returns what the terms ask of a node that the group does not vouch for, sorted.
+// choices describes the requirements in the terms that the group's spec does not guarantee a new node to meet. The
+// result is sorted.
 func (g *Group) choices(terms []v1.NodeSelectorTerm) []string {
 	var alternatives [][]string
 	for _, term := range terms {
@@ -87,7 +88,7 @@ func (g *Group) choices(terms []v1.NodeSelectorTerm) []string {
 		}
 		var asked []string
 		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-			// So many charts ask for Linux that it tells no pods apart.
+			// So many Helm charts select Linux nodes that this requirement does not make a pod special.
 			linux := r.Key == v1.LabelOSStable && zones.Matches(r, labels.Set{r.Key: "linux"})
 			vouched := g.NodeLabels.Has(r.Key) || g.keys.Has(r.Key) || g.IsUnknown(r.Key) && r.Operator == v1.NodeSelectorOpExists
 			if !vouched && !linux {

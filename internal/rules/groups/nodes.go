@@ -10,7 +10,7 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// Phase is how far a node is from taking pods.
+// Phase says whether a node can take pods now, is expected to soon, or is not.
 type Phase int
 
 // The phases of a node.
@@ -19,7 +19,7 @@ const (
 	Usable Phase = iota
 	// Booting is not usable yet, not unreachable, and younger than its group's timeout.
 	Booting
-	// Unusable is any other node: lost, cordoned, on its way out, or too long in booting.
+	// Unusable is any other node: one that is unreachable, cordoned or being removed, or that did not boot in time.
 	Unusable
 )
 
@@ -48,7 +48,8 @@ func (g *Group) IsStartupTaint(taint v1.Taint) bool {
 	return cluster.Repels(&taint) && slices.ContainsFunc(startupWords, func(word string) bool { return strings.Contains(key, word) })
 }
 
-// BootDeadline returns when the node stops being young. The group may be nil.
+// BootDeadline returns when zonewise stops expecting the node to finish booting. Until then the node is called young.
+// The group may be nil.
 func (g *Group) BootDeadline(node *v1.Node) time.Time {
 	// A creation time is rounded down to the second.
 	born := node.CreationTimestamp.Add(time.Second)
@@ -58,12 +59,13 @@ func (g *Group) BootDeadline(node *v1.Node) time.Time {
 	return born.Add(g.Timeout)
 }
 
-// BootsCordoned reports whether the group's nodes register cordoned. Nothing on a node tells that from a drain. The group may be nil.
+// BootsCordoned reports whether the group's nodes are cordoned when they register. The spec has to say so, since such
+// a node looks like one that is being drained. The group may be nil.
 func (g *Group) BootsCordoned() bool {
 	return g != nil && slices.Contains(g.Spec.StartupTaints, v1.TaintNodeUnschedulable)
 }
 
-// PhaseOf judges a member of the group. The group is nil for a node that has none.
+// PhaseOf returns the phase of a member of the group. For a node that is in no group, call it on a nil Group.
 func (g *Group) PhaseOf(node *v1.Node, now time.Time) Phase {
 	ready, bootsCordoned := Readiness(node), g.BootsCordoned()
 	leaves := func(taint v1.Taint) bool {

@@ -10,11 +10,11 @@ import (
 	"zonewise.dev/zonewise/internal/rules/resources"
 )
 
-// Node is a node as the limits see it. It may be one that does not exist yet.
+// Node is what the limits need to know about a node. It can describe one that does not exist yet.
 type Node struct {
 	Labels labels.Labels
-	// Unknown, if set, reports a label that the node will have with a value not known yet.
-	// A VolumeLimit that selects on one is given the benefit of the doubt.
+	// Unknown, if set, reports whether the node will have the label with a value that is not known yet. A VolumeLimit
+	// that selects on such a label is taken not to apply.
 	Unknown func(key string) bool
 	Drivers Drivers
 	Usage   *Usage
@@ -61,15 +61,15 @@ func (node *Node) isUnder(l *limit) bool {
 	return l.nodes.Matches(node.Labels)
 }
 
-// Check returns the limit by which the node refuses the pod, or nil. A limit
-// to which the pod adds nothing never refuses it, even if the node is past it.
+// Check returns the limit that the pod would exceed on the node, or nil. A limit to which the pod adds nothing never
+// rejects it, even if the node is already over that limit.
 func (n *Need) Check(node *Node) *LimitUsage {
 	refusal, _ := n.Weigh(node)
 	return refusal
 }
 
-// Weigh is Check with the fullness of a node that passes: the share, from 0 to 1,
-// that would be in use of the fullest slot or byte limit that the pod adds to.
+// Weigh is like Check, and also returns how full the node would be with the pod, from 0 to 1. That is the used share
+// of the fullest slot or byte limit that the pod adds to.
 func (n *Need) Weigh(node *Node) (refusal *LimitUsage, fullness float64) {
 	for _, driver := range n.awaited {
 		if _, registered := node.Drivers(driver); !registered {
@@ -122,7 +122,8 @@ func (r *Rules) UsagesOf(node *Node, driver string) []LimitUsage {
 	return all
 }
 
-// CostUsages returns, for each resource that the node's volumes take, what they take of what its pods leave.
+// CostUsages returns one entry for each resource that the node's volumes cost. Used is that cost, and Most is the
+// node's allocatable less its pods' requests.
 func (r *Rules) CostUsages(node *Node) []LimitUsage {
 	var all []LimitUsage
 	for _, name := range r.costed {
@@ -133,7 +134,7 @@ func (r *Rules) CostUsages(node *Node) []LimitUsage {
 	return all
 }
 
-// Counts reports whether one of the pod's disks counts against a slot or byte limitUsage.
+// Counts reports whether one of the pod's disks counts against the given slot or byte limit.
 func (r *Rules) Counts(g *LimitUsage, need *Need) bool {
 	counted := &limit{}
 	for _, l := range r.limits[g.Driver] {
@@ -175,7 +176,7 @@ func (r *Rules) usages(node *Node, driver string, added []total, visit func(Limi
 
 type load struct{ volumes, slots, bytes int64 }
 
-// measure returns what the node has of the volumes that the limit covers, and what the added ones bring.
+// measure totals the volumes that the limit covers: those that the node has, and those that would be added.
 func (r *Rules) measure(driver string, l *limit, have, added []total) (used, more load) {
 	for _, t := range have {
 		if t.driver == driver && l.covers(t.class) {
@@ -191,8 +192,9 @@ func (r *Rules) measure(driver string, l *limit, have, added []total) (used, mor
 	return used, more
 }
 
-// amounts is measure for a node resource. A class's cost per node is taken once,
-// even if it has two totals: a claim can change its driver when it is bound.
+// amounts is like measure, for a node resource such as memory. It charges a class's cost per node only once, even if
+// the class appears under two drivers. That can happen because a claim's PV may name another driver than its class
+// does.
 func (r *Rules) amounts(name v1.ResourceName, have, added []total) (used, more int64) {
 	for i, t := range have {
 		used = resources.Sum(used, r.costsOf(t.class).amountFor(name, t.count, !hasClass(have[:i], t.class)))

@@ -1,6 +1,9 @@
-// Package limits decides whether a node can carry a pod's volumes: their slots,
-// bytes and node resources, their driver, and the pools that new ones come from.
-// It imports the API, cluster, resources and volumes.
+// Package limits decides whether a node can take a pod's volumes. It checks that
+//
+//   - their CSI drivers have registered on the node;
+//   - they fit the attachment slots and bytes that the CSINode and the VolumeLimits allow;
+//   - the node has the cpu, memory and other resources that their StorageClasses say they cost;
+//   - the storage pools, which drivers publish as CSIStorageCapacity objects, have room for new claims.
 package limits
 
 import (
@@ -48,7 +51,8 @@ func (c *Costs) slotsFor(volumes int64) int64 {
 	return c.Slots*volumes + c.NodeSlots
 }
 
-// amountFor takes whether the volumes are the first of their class on the node.
+// amountFor returns how much of a resource that many volumes cost. Set first if the node has no volume of the class
+// yet, to add the cost per node.
 func (c *Costs) amountFor(name v1.ResourceName, volumes int64, first bool) int64 {
 	amount := resources.Times(c.PerVolume[name], volumes)
 	if first {
@@ -65,7 +69,8 @@ type costEntry struct {
 
 const costExample = `[{"name":"memory","quantity":"100Mi"}]`
 
-// ParseCosts reads the node-resources annotation, as YAML or JSON. Its error quotes the bad value and names the cure.
+// ParseCosts reads the node-resources annotation, as YAML or JSON. Its error quotes the bad value and says how to fix
+// it.
 func ParseCosts(text string) (Costs, error) {
 	if len(text) > MaxCostBytes {
 		return ordinary, problem.New("it has %d bytes", len(text)).WithCure("keep it under %d", MaxCostBytes)
@@ -91,7 +96,8 @@ func ParseCosts(text string) (Costs, error) {
 	return costs, nil
 }
 
-// parseEntries refuses text after the list. Unmarshal would drop that in silence, as it does an entry that is indented too little.
+// parseEntries parses the list, and returns an error if any text follows it. Unmarshal alone would silently drop such
+// text, for example an entry that is indented too little.
 func parseEntries(text string) ([]costEntry, error) {
 	// JSON may escape a slash, which the YAML parser does not allow.
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), `\/`, "/")
@@ -146,7 +152,8 @@ func (c *Costs) add(entry costEntry) error {
 	return nil
 }
 
-// longExponent would take ParseQuantity minutes.
+// longExponent matches an exponent of three or more digits. ParseQuantity can take minutes on a number such as
+// 1e999999999.
 var longExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
 
 func parseAmount(name v1.ResourceName, text string) (int64, error) {

@@ -19,19 +19,21 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// HoldFor is how long a claim is held against its pool at most.
+// HoldFor is the longest that a hold on a pool lasts.
 const HoldFor = 10 * time.Minute
 
-// doubtFor is how long an adopted claim is held if its pool was written in the second in which its PV was made. That is
-// most often the republishing itself. If it was not, the external provisioner's poll brings one within this time.
+// doubtFor is how long an adopted hold lasts if the CSIStorageCapacity was written in the same second as the claim's
+// PV was created, so that their order is not known. Usually that write already accounts for the PV. If it does not,
+// the external-provisioner's next poll publishes the right figure within this time.
 const doubtFor = time.Minute
 
-// Ledger holds claims against their pools from the choice of a node until the
-// driver has republished the pool after provisioning.
+// Ledger keeps a burst of pods from overfilling a storage pool. A CSIStorageCapacity shows a new volume only some time
+// after the scheduler has chosen its node. For that time the Ledger keeps a hold, which takes the claim's size off the
+// pool's published capacity.
 //
-// Only the moments before a claim gets its selected-node are known from memory
-// alone. All else is read from claims, PVs and capacities, so a new leader
-// comes to the same holds, and other schedulers' claims count too.
+// A hold exists only in memory until the claim gets its selected-node annotation. From then on it can be derived from
+// claims, PVs and CSIStorageCapacity objects. So a new leader arrives at the same holds, and the claims of other
+// schedulers count too.
 //
 // It is safe for concurrent use.
 type Ledger struct {
@@ -40,7 +42,8 @@ type Ledger struct {
 	journal *cluster.Journal
 
 	mu sync.RWMutex
-	// holds and ended are by claim. An ended hold is kept so that its claim is not adopted again.
+	// holds and ended are keyed by claim. ended remembers the claims whose hold is over, so that they are not adopted
+	// again.
 	holds   map[string]*hold
 	ended   map[string]types.UID
 	byPool  map[PoolID]map[string]*hold
@@ -54,9 +57,11 @@ type hold struct {
 	claimUID types.UID
 	node     *v1.Node
 	until    time.Time
-	// pod reserved the claim, and is "" once the claim shows its selected-node.
+	// pod is the pod that reserved the claim. It is "" once the claim has its selected-node annotation, or the pod is
+	// unreserved.
 	pod types.UID
-	// expect is what the pool will state once this claim and all before it are provisioned. It is negative if unknown.
+	// expect is the capacity that the pool should publish once this claim and all earlier ones are provisioned. It is
+	// negative if unknown.
 	expect int64
 }
 
@@ -70,7 +75,7 @@ func NewLedger(view *cluster.View, clock clock.PassiveClock) *Ledger {
 	}
 }
 
-// Reserve holds what PoolClaims.On returned for the node.
+// Reserve starts a hold for each Take that PoolClaims.On returned for the node.
 func (l *Ledger) Reserve(pod types.UID, node *v1.Node, takes []Take) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -82,7 +87,8 @@ func (l *Ledger) Reserve(pod types.UID, node *v1.Node, takes []Take) {
 	}
 }
 
-// Unreserve drops the pod's holds, but for claims that are already being provisioned: those still take their room. It is idempotent.
+// Unreserve drops the pod's holds, except on claims that are already being provisioned, since those will still use the
+// room. It is idempotent.
 func (l *Ledger) Unreserve(pod types.UID, takes []Take) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -150,14 +156,16 @@ func (l *Ledger) review(key string) {
 	selected := claim.Annotations[volume.AnnSelectedNode]
 	if selected == "" {
 		delete(l.ended, key)
-		// The provisioner gave the claim back, the pod was unreserved, or the claim got a PV that existed.
+		// Drop the hold if it has expired, or if the claim will not use the pool: the provisioner removed the
+		// selected-node annotation, the pod was unreserved, or the claim was bound to an existing PV.
 		if h != nil && ((h.pod == "" || claim.Spec.VolumeName != "") && !l.looksFree(h, claim) || !l.clock.Now().Before(h.until)) {
 			l.drop(h)
 		}
 		return
 	}
 	if h != nil && (h.Pool.volume != "" || h.node.Name != selected) {
-		// The claim is provisioned though it was to get a PV that existed, or another scheduler's choice of node came first.
+		// The hold is on the wrong pool. Either the claim is being provisioned though it was expected to get an
+		// existing PV, or another scheduler chose a different node first.
 		l.drop(h)
 		h = nil
 	}
@@ -178,13 +186,15 @@ func (l *Ledger) review(key string) {
 	l.ended[key] = claim.UID
 }
 
-// looksFree reports whether the claim has the PV that is held for it, which the PV's own watch has yet to show.
+// looksFree reports whether the claim is bound to the PV that is held for it, while the view still shows that PV as
+// available. The hold must stay until the PV informer catches up.
 func (l *Ledger) looksFree(h *hold, claim *v1.PersistentVolumeClaim) bool {
 	pv := l.view.Volumes.Get(claim.Spec.VolumeName)
 	return pv != nil && pv.Name == h.Pool.volume && pv.Spec.ClaimRef == nil
 }
 
-// adopt holds a claim that another scheduler, or an earlier leader, sent to be provisioned.
+// adopt starts a hold for a claim that got its selected-node annotation from another scheduler, or from an earlier
+// leader.
 func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected string) *hold {
 	class, node := l.view.Classes.Get(volume.GetPersistentVolumeClaimClass(claim)), l.view.Nodes.Get(selected)
 	if node == nil || !volumes.TracksCapacity(l.view, class) {
@@ -208,7 +218,8 @@ func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected str
 	return h
 }
 
-// endOf returns when the hold ends. That is in the past if the pool was written after the claim's PV was made.
+// endOf returns when the hold ends. That is in the past if the CSIStorageCapacity was written after the claim's PV was
+// created, because the published capacity then accounts for the PV.
 func (l *Ledger) endOf(h *hold, claim *v1.PersistentVolumeClaim) time.Time {
 	pv := l.view.Volumes.Get(claim.Spec.VolumeName)
 	for _, offered := range l.view.VolumesPromisedTo(claim.Namespace, claim.Name) {
@@ -225,7 +236,8 @@ func (l *Ledger) endOf(h *hold, claim *v1.PersistentVolumeClaim) time.Time {
 		return h.until
 	}
 	p, made := reached[i], pv.CreationTimestamp.Time
-	// Timestamps are in seconds. Within one, go by the store's order, or by a figure that has the claim taken off.
+	// Timestamps have a resolution of one second. If they are equal, the pool counts as republished if it has the
+	// higher resourceVersion, or if its capacity has already fallen by the claim's size.
 	stored, err := resourceversion.CompareResourceVersion(p.object.ResourceVersion, pv.ResourceVersion)
 	switch written := writtenAt(p.object); {
 	case written.Before(made):

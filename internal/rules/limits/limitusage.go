@@ -20,21 +20,22 @@ const (
 	Pool      Kind = "pool"
 )
 
-// LimitUsage is one limit on one node.
+// LimitUsage is one limit on one node: how much it allows, how much is in use, and how much a pod would add.
 type LimitUsage struct {
 	Kind Kind
 	// Driver is set for Slots, Bytes and Driver; Resource for Resources; Class for Pool.
 	Driver   string
 	Resource v1.ResourceName
 	Class    string
-	// Limit is the VolumeLimit behind Most, or "".
+	// Limit is the name of the VolumeLimit that sets Most, or "" if none does.
 	Limit string
-	// Used is what the node has, Needs what the pod would add, and Most what fits.
+	// Used is what is in use, Needs is what the pod would add, and Most is what the limit allows.
 	Used, Needs, Most int64
 
 	// forbidden is set when the pod has a disk that cannot attach at all.
 	forbidden bool
-	// plain is set when the volumes would exceed the CSINode's count even at one slot each.
+	// plain is set if the volumes exceed the CSINode's count even at one slot each, which is how stock
+	// NodeVolumeLimits counts.
 	plain bool
 }
 
@@ -42,7 +43,7 @@ func (g *LimitUsage) exceeded() bool {
 	return g.forbidden || g.Needs > 0 && g.Used+g.Needs > g.Most
 }
 
-// IsFinal reports whether the refusal would stand on the same node with no pods.
+// IsFinal reports whether the node would reject the pod even if it had no other pods, so that preemption cannot help.
 func (g *LimitUsage) IsFinal() bool {
 	return g.Kind == Driver || g.Kind == Pool || g.forbidden || g.Kind != Resources && g.Needs > g.Most
 }
@@ -50,10 +51,10 @@ func (g *LimitUsage) IsFinal() bool {
 // IsStock reports whether stock Kubernetes, and so an autoscaler that counts slots, would refuse the node too.
 func (g *LimitUsage) IsStock() bool { return g.plain }
 
-// Left returns what the node has to give.
+// Left returns how much of the limit is still free.
 func (g *LimitUsage) Left() int64 { return max(0, g.Most-g.Used) }
 
-// CloserThan reports whether this refusal came nearer to passing than the other.
+// CloserThan reports whether the pod came closer to fitting this limit than the other one.
 func (g *LimitUsage) CloserThan(other *LimitUsage) bool {
 	if g.IsFinal() != other.IsFinal() {
 		return other.IsFinal()
@@ -61,7 +62,8 @@ func (g *LimitUsage) CloserThan(other *LimitUsage) bool {
 	return float64(g.Left())*float64(other.Needs) > float64(other.Left())*float64(g.Needs)
 }
 
-// Reason says what kind of refusal it is. It has no numbers, because the scheduler tallies nodes by it.
+// Reason returns the reason for a Filter status. It has no numbers, because the scheduler's message counts the nodes
+// that have the same reason.
 func (g *LimitUsage) Reason() string {
 	switch {
 	case g.forbidden:
@@ -79,7 +81,8 @@ func (g *LimitUsage) Reason() string {
 	}
 }
 
-// Sentence gives the refusal's numbers, with the pod as its subject. Holder names the node, as in "the best node".
+// Sentence describes the exceeded limit with its numbers, in words that can follow "The pod". holder is what to call
+// the node, such as "the best node".
 func (g *LimitUsage) Sentence(holder string) string {
 	source := g.source()
 	switch {
@@ -102,7 +105,7 @@ func (g *LimitUsage) Sentence(holder string) string {
 	}
 }
 
-// Reading gives the numbers of a slot, byte or resource limitUsage on its node, with no pod in view.
+// Reading describes how much of a slot, byte or resource limit is in use, without reference to a pod.
 func (g *LimitUsage) Reading() string {
 	source := g.source()
 	switch g.Kind {

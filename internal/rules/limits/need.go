@@ -13,17 +13,18 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// Need is what one pod's volumes ask of a node, resolved once so that a check is only look-ups.
+// Need is what one pod's volumes require of a node. It is resolved once per pod, so that checking each node is cheap.
 type Need struct {
-	// Problem says why a class or limit holds the pod everywhere, with the cure.
+	// Problem, if set, says which invalid StorageClass or VolumeLimit keeps the pod off every node, and how to fix it.
 	Problem *problem.Problem
-	// Requests are the pod's own.
+	// Requests are the pod's own resource requests, without the costs of its volumes.
 	Requests resources.Amounts
 
 	rules  *Rules
 	disks  []volumes.Disk
 	totals []total
-	// drivers are those of the disks. awaited are the drivers that must have registered.
+	// drivers are the CSI drivers of the disks. awaited are the drivers that a node's CSINode must list, which are
+	// those of the pod's that have a CSIDriver object.
 	drivers, awaited []string
 }
 
@@ -65,7 +66,7 @@ func (n *Need) await(view *cluster.View, driver string) {
 // Awaited returns the drivers that must have registered on a node.
 func (n *Need) Awaited() []string { return n.awaited }
 
-// IsNothing reports whether every node passes.
+// IsNothing reports whether no limit applies to the pod, so that every node passes.
 func (n *Need) IsNothing() bool {
 	return len(n.disks) == 0 && len(n.awaited) == 0 && !n.rules.TakeResources()
 }
@@ -86,7 +87,8 @@ func (n *Need) SizeOn(usage *Usage) resources.Amounts {
 	return size
 }
 
-// Bulk returns Size, with the pod's slots and bytes where those could be why a new node did not take it.
+// Bulk returns Size, plus the pod's attachment slots if it needs more than one, and its disks' bytes if a VolumeLimit
+// caps those. It is the size that a zone's failure records, since either could be why no new node took the pod.
 func (n *Need) Bulk() resources.Amounts {
 	bulk := n.Size()
 	var slots, bytes int64
@@ -105,7 +107,8 @@ func (n *Need) Bulk() resources.Amounts {
 	return bulk
 }
 
-// Shape is equal for needs that get the same answer from every node which has none of their disks.
+// Shape returns a cache key. Two needs with the same Shape and Requests get the same answer from any node that has
+// none of their disks.
 func (n *Need) Shape() string {
 	var b strings.Builder
 	for _, t := range n.totals {

@@ -15,10 +15,12 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// PoolID names a pool by what it is, so that a hold outlives a CSIStorageCapacity object that is made anew.
+// PoolID identifies a storage pool by its StorageClass and topology. It does not use the name of the
+// CSIStorageCapacity object, so that holds on the pool survive if that object is recreated.
 type PoolID struct {
 	Class, Topology string
-	// volume is set, in place of Topology, for a PV that exists. It is a pool with room for one claim.
+	// volume is set, in place of Topology, for an available PV. Such a PV is treated as a pool with room for one
+	// claim.
 	volume string
 }
 
@@ -48,10 +50,11 @@ func newPool(object *storagev1.CSIStorageCapacity) *pool {
 	return p
 }
 
-// PoolClaims is what one pod's new claims would take from pools.
+// PoolClaims are the unbound claims of one pod that need room in a storage pool.
 type PoolClaims struct {
 	ledger *Ledger
-	// claims are smallest first, and equal ones in the pod's order, as the binder has them.
+	// claims are in the order in which the volume binder handles them: smallest first, and equal ones as the pod lists
+	// them.
 	claims []poolClaim
 }
 
@@ -62,16 +65,17 @@ type poolClaim struct {
 	candidates []*v1.PersistentVolume
 }
 
-// Take is one claim's share of a pool.
+// Take is the room that one claim takes from one pool.
 type Take struct {
 	Pool  PoolID
 	Bytes int64
 	claim string
-	// published is what the pool stated at the time.
+	// published is the free capacity that the pool reported when it was chosen.
 	published int64
 }
 
-// PoolClaimsOf returns the pod's claims that are yet to be taken from a pool, or nil if there are none.
+// PoolClaimsOf returns those of the claims that need room in a pool and have no hold yet. It returns nil if there are
+// none.
 func (l *Ledger) PoolClaimsOf(list volumes.List) *PoolClaims {
 	var claims []poolClaim
 	for i := range list {
@@ -90,10 +94,12 @@ func (l *Ledger) PoolClaimsOf(list volumes.List) *PoolClaims {
 	return &PoolClaims{ledger: l, claims: claims}
 }
 
-// On gives each claim, largest first, the roomiest pool that the node reaches, or returns
-// the refusal. Planned is taken on top of the ledger's holds, and may be nil.
+// On chooses a pool for each claim if the pod were to run on a node with these labels, or returns the limit that is
+// exceeded. The largest claim goes first, and gets the pool with the most room. planned is what a simulation has
+// already taken from each pool, on top of the ledger's holds. It may be nil.
 //
-// A node that is yet to come may bring a pool of its own, so for such a node a claim that reaches no pool passes.
+// Set toCome for a node that is planned or still booting. Such a node may bring a pool of its own, so a claim passes
+// if the node has no pool yet.
 func (d *PoolClaims) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *LimitUsage) {
 	spared := d.existing(node, planned)
 	takes := spared
@@ -132,8 +138,9 @@ func (d *PoolClaims) On(node labels.Set, planned map[PoolID]int64, toCome bool) 
 	return takes, nil
 }
 
-// existing gives claims the PVs that the binder would. The view shows a PV as available for a moment
-// after the binder has given it away, so it is held like a pool's room: else all the claims of a burst would count on it.
+// existing matches claims to available PVs, as the volume binder would. The view still shows a PV as available for a
+// moment after the binder has chosen it. So the PV gets a hold like a pool, or all the claims of a burst would count
+// on the same one.
 func (d *PoolClaims) existing(node labels.Set, planned map[PoolID]int64) (takes []Take) {
 	for _, claim := range d.claims {
 		for _, pv := range claim.candidates {
@@ -147,7 +154,8 @@ func (d *PoolClaims) existing(node labels.Set, planned map[PoolID]int64) (takes 
 	return takes
 }
 
-// inBindersOrder puts first a PV that is promised to the claim, and then the smallest.
+// inBindersOrder sorts PVs as the volume binder prefers them: first one whose claimRef names the claim, and then the
+// smallest.
 func inBindersOrder(candidates []*v1.PersistentVolume) []*v1.PersistentVolume {
 	rank := func(pv *v1.PersistentVolume) int64 {
 		if pv.Spec.ClaimRef != nil {
@@ -158,7 +166,8 @@ func inBindersOrder(candidates []*v1.PersistentVolume) []*v1.PersistentVolume {
 	return slices.SortedFunc(slices.Values(candidates), func(a, b *v1.PersistentVolume) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
-// IsShared reports whether some pool of the claims serves more than one node, so that a new node would bring no new room.
+// IsShared reports whether one of the claims' pools serves more than one node, as a zone's pool does. A new node adds
+// no room to such a pool.
 func (d *PoolClaims) IsShared() bool {
 	return slices.ContainsFunc(d.claims, func(claim poolClaim) bool {
 		return slices.ContainsFunc(claim.pools.Keys, func(key string) bool { return !volumes.IsHostKey(key) })

@@ -22,7 +22,7 @@ type Rules struct {
 	limits map[string][]*limit
 	// broken has, by driver, why one of its VolumeLimits cannot be read.
 	broken map[string]*problem.Problem
-	// costed are the resources that some class takes.
+	// costed are the node resources that appear in the node-resources annotation of some StorageClass.
 	costed []v1.ResourceName
 }
 
@@ -36,7 +36,8 @@ type limit struct {
 	nodes labels.Selector
 	// classes are those whose volumes count. Nil means all the driver's volumes.
 	classes sets.Set[string]
-	// slots and bytes are net of what is reserved, or resources.Unlimited.
+	// slots and bytes are the maximums less what is reserved. Each is resources.Unlimited if the VolumeLimit sets
+	// none.
 	slots, bytes int64
 	reserved     int64
 }
@@ -100,7 +101,8 @@ func newLimit(vl *v1alpha1.VolumeLimit, classes []*storagev1.StorageClass) (*lim
 	return l, nil
 }
 
-// hasParameters ignores case, as the clouds' drivers do.
+// hasParameters reports whether the class has one of the wanted values for each key. It ignores case, as the clouds'
+// drivers do.
 func hasParameters(sc *storagev1.StorageClass, wanted map[string]v1alpha1.ParameterValues) bool {
 	for key, values := range wanted {
 		value := ""
@@ -116,7 +118,8 @@ func hasParameters(sc *storagev1.StorageClass, wanted map[string]v1alpha1.Parame
 	return true
 }
 
-// TakeResources reports whether some class takes cpu, memory or the like, so that a pod without volumes must be checked too.
+// TakeResources reports whether the volumes of some StorageClass cost cpu, memory or another node resource. If so,
+// even a pod without volumes must be checked, because other pods' volumes reduce what a node has left.
 func (r *Rules) TakeResources() bool { return len(r.costed) > 0 }
 
 func (r *Rules) costsOf(className string) *Costs {

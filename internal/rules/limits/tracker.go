@@ -11,20 +11,21 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// Stamp tells one set of a node's pods from another.
+// Stamp identifies one version of a node's list of pods. A Tracker counts the node again when it changes.
 type Stamp struct {
 	Generation int64
-	// Pods and Last catch a scheduler that adds a pod and keeps the generation, as pod-group cycles do.
+	// Pods and Last are the length of the list and its last pod. They detect a pod that the scheduler adds without
+	// changing the NodeInfo's generation, as it does while it schedules a PodGroup.
 	Pods int
 	Last *v1.Pod
 }
 
-// Tracker keeps each node's Usage and Drivers, and reads a node again only after
-// its CSINode or one of its pods, claims, volumes or attachments has changed.
+// Tracker caches each node's Usage and Drivers. It reads a node again only after its CSINode, or one of its pods,
+// claims, PVs or VolumeAttachments, has changed.
 //
-// It belongs to one loop. That loop calls Refresh at the start of a cycle, and
-// may then call Read from many goroutines. Were Refresh to run beside Read,
-// it could drain a change that a count in progress has missed.
+// Only one loop may use a Tracker. That loop calls Refresh at the start of a cycle, and may then call Read from many
+// goroutines. Refresh must not run at the same time as Read: it could consume a change that the Read has missed, and
+// the stale result would then stay in the cache.
 type Tracker struct {
 	view    *cluster.View
 	journal *cluster.Journal
@@ -65,10 +66,10 @@ func (t *Tracker) Refresh() *Rules {
 		case cluster.Attachment:
 			t.forget(object.(*storagev1.VolumeAttachment).Spec.NodeName)
 		case cluster.CSINode:
-			// It goes with its node, and so also keeps the entries of deleted nodes from piling up.
+			// A CSINode is deleted with its node, so this also removes the entries of deleted nodes.
 			t.forget(object.GetName())
 		case cluster.Class:
-			// A class names the driver of its unbound claims.
+			// An unbound claim's driver is its class's provisioner, so any node's usage may have changed.
 			complete, rulesChanged = false, true
 		default:
 			rulesChanged = true

@@ -13,7 +13,8 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// Usage is the disks on one node, each once. It is immutable. A nil Usage is an empty node's.
+// Usage is the set of disks on one node. A disk that several pods share counts once. A Usage is immutable, and nil
+// stands for a node with no disks.
 type Usage struct {
 	disks map[volumes.DiskID]volumes.Disk
 	// totals has one entry per driver and class, so a check's cost does not grow with the disks.
@@ -75,10 +76,11 @@ func (u *Usage) Disks() []volumes.Disk {
 	return slices.Collect(maps.Values(u.disks))
 }
 
-// Lingers reports whether the node has an attachment that none of its pods uses.
+// Lingers reports whether the node has a VolumeAttachment that none of its pods uses, as it does while a deleted pod's
+// disk detaches.
 func (u *Usage) Lingers() bool { return u != nil && u.settled != nil }
 
-// Settled returns the usage once those attachments have gone.
+// Settled returns the usage as it will be once the attachments that no pod uses have gone.
 func (u *Usage) Settled() *Usage {
 	if u.Lingers() {
 		return u.settled
@@ -101,8 +103,8 @@ func (u *Usage) With(need *Need) *Usage {
 	return next
 }
 
-// Count works out a node's usage from nothing. The attachments of the
-// leaving disks are left out, unless one of the pods uses them.
+// Count computes a node's usage from its pods and VolumeAttachments, with no cache. It leaves out the attachments of
+// the leaving disks, such as those of preemption victims, unless one of the pods uses them too.
 func Count(view *cluster.View, node string, pods iter.Seq[*v1.Pod], leaving sets.Set[volumes.DiskID]) *Usage {
 	return count(view, node, pods, leaving, func(source) {})
 }

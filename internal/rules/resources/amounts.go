@@ -1,5 +1,5 @@
-// Package resources adds up cpu, memory and the like as integers that cannot
-// overflow. It imports nothing from this module.
+// Package resources does arithmetic on amounts of cpu, memory and other resources. Amounts are integers that stop at
+// Unlimited, so that a huge quantity in a user's object cannot cause an overflow.
 package resources
 
 import (
@@ -8,7 +8,8 @@ import (
 	helpers "k8s.io/component-helpers/resource"
 )
 
-// Unlimited is more than any node has. Sums stop there, and two of it still fit an int64.
+// Unlimited is more than any node has. Sum and Times never exceed it, and adding it to itself does not overflow an
+// int64.
 const Unlimited int64 = 1<<62 - 1
 
 // Amounts are quantities by resource: cpu in thousandths, all others in units.

@@ -2,7 +2,7 @@ package resources
 
 import v1 "k8s.io/api/core/v1"
 
-// HostPorts returns the ports that the pod takes of its node.
+// HostPorts returns the host ports of the pod's containers and sidecars.
 func HostPorts(pod *v1.Pod) []v1.ContainerPort {
 	var ports []v1.ContainerPort
 	add := func(c *v1.Container) {

@@ -13,7 +13,8 @@ import (
 // maxSelectorLength bounds the replica-claims annotation.
 const maxSelectorLength = 1024
 
-// policyOf reads when-zone-unavailable, in any case and with or without a dash.
+// policyOf parses the pod's when-zone-unavailable annotation. It ignores case and dashes, so "fair-share" is
+// FairShare, which is also the default.
 func policyOf(pod *v1.Pod) (v1alpha1.UnavailablePolicy, error) {
 	text := pod.Annotations[v1alpha1.AnnotationWhenZoneUnavailable]
 	word := strings.ReplaceAll(strings.TrimSpace(text), "-", "")
@@ -25,7 +26,7 @@ func policyOf(pod *v1.Pod) (v1alpha1.UnavailablePolicy, error) {
 	return "", problem.New("annotation %s has the unknown value %.64q", v1alpha1.AnnotationWhenZoneUnavailable, text).WithCure("use FairShare, Wait or Ignore")
 }
 
-// replicaClaimsOf returns nil if the pod does not have the annotation.
+// replicaClaimsOf parses the pod's replica-claims annotation. It returns nil if the pod has none.
 func replicaClaimsOf(pod *v1.Pod) (labels.Selector, error) {
 	text := strings.TrimSpace(pod.Annotations[v1alpha1.AnnotationReplicaClaims])
 	if text == "" {

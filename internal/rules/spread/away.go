@@ -35,7 +35,8 @@ func (c *Counter) countClaims(t *tally) {
 	if !unsettled {
 		return
 	}
-	// Such a claim counts where its pod is. That pod may not match the constraint: CloudNativePG's join Job does not.
+	// A claim whose zone is not fixed yet counts in the zone of the pod that mounts it. All pods are searched, because
+	// that one may not match the constraint's selector. The pod of CloudNativePG's join Job, for example, does not.
 	for _, pod := range c.view.PodsMatching(t.namespace, labels.Everything()) {
 		if _, byClaim := t.idOf(pod); byClaim && pod.DeletionTimestamp == nil {
 			if node := c.nodeOf(pod); node != nil {
@@ -45,8 +46,8 @@ func (c *Counter) countClaims(t *tally) {
 	}
 }
 
-// countOrdinals counts the StatefulSets' current ordinals whose pod is absent or terminating.
-// It starts from the claims, so a set that asks for a billion replicas costs nothing.
+// countOrdinals counts the StatefulSet replicas whose pod is absent or terminating, each in the zone of its disks. It
+// iterates over existing claims and not over ordinals, so a huge spec.replicas costs nothing.
 func (c *Counter) countOrdinals(t *tally) {
 	for _, set := range c.view.StatefulSetsFor(t.namespace, t.selector) {
 		if set.DeletionTimestamp != nil {
@@ -76,8 +77,8 @@ func (c *Counter) countOrdinals(t *tally) {
 	}
 }
 
-// ReplicasWithClaims returns the names of the set's pods that have claims, with those claims. It leaves out
-// what a scale-down left behind, unless the set is at zero: then it is asleep, and all may be used again.
+// ReplicasWithClaims returns the names of the StatefulSet's existing claims, by pod name. It leaves out the claims of
+// ordinals that were scaled away. If the set is scaled to zero it returns all claims, since any may be used again.
 func ReplicasWithClaims(view *cluster.View, set *appsv1.StatefulSet) map[string][]string {
 	if ptr.Deref(set.Spec.Replicas, 1) == 0 {
 		awake := *set
@@ -97,7 +98,7 @@ func ReplicasWithClaims(view *cluster.View, set *appsv1.StatefulSet) map[string]
 	return replicas
 }
 
-// returns reports whether an evicted pod comes back under its name, to its disk.
+// returns reports whether a StatefulSet would recreate the pod after an eviction, with the same name and claims.
 func returns(view *cluster.View, pod *v1.Pod) bool {
 	set := statefulSetOf(view, pod)
 	if set == nil {

@@ -19,12 +19,14 @@ type Constraint struct {
 	MaxSkew, MinDomains int
 
 	tally *tally
-	// self is the pod's own replica, which it never counts. weight is 1 if the pod would count once placed.
+	// self is the pod's own replica, which Count leaves out. weight is 1 if the pod would count once placed, and
+	// otherwise 0.
 	self   replicaID
 	weight int
 
-	// within are the zones that the pod's volumes allow for good. A zone with no node must also be orderable:
-	// the pod could get its disks there now. Otherwise it would wait for a node that nobody orders.
+	// within are the zones that the pod's disks and StorageClasses allow. orderable are those where it could get its
+	// disks right now. A zone with no node is a domain only if it is in both, or the pod would wait for a node that
+	// nobody orders.
 	within, orderable    zones.Set
 	offered, unavailable []string
 	policy               v1alpha1.UnavailablePolicy
@@ -40,7 +42,8 @@ func (c *Constraint) Count(domain string) int {
 	return c.tally.counts[domain]
 }
 
-// KnownDomains returns the zones that have a node or an eligible group, sorted, before the volumes cut them down.
+// KnownDomains returns the zones that have a node or an eligible group, sorted, whether or not the pod's volumes allow
+// them.
 func (c *Constraint) KnownDomains() []string {
 	if len(c.offered) == 0 {
 		return sets.List(c.tally.withNodes)
@@ -48,19 +51,20 @@ func (c *Constraint) KnownDomains() []string {
 	return sets.List(c.tally.withNodes.Clone().Insert(c.offered...))
 }
 
-// Skew is a constraint judged at one moment.
+// Skew says which domains a constraint allows, given the counts at one moment.
 type Skew struct {
 	c       *Constraint
 	domains []string
-	// floor is what a domain's count is measured against.
+	// floor is the count that skew is measured from. Kubernetes calls it the global minimum.
 	floor int
-	// Where FairShare applies, a domain may be measured against liveFloor instead, if the
-	// remaining replicas could fill up the shared domains.
+	// These are set under FairShare while a zone is Unavailable. Skew may then be measured from liveFloor, the minimum
+	// over the other zones. The condition is that the workload's remaining replicas, which are not placed yet, are
+	// enough to bring all the shared domains back within maxSkew later.
 	liveFloor, remaining int
 	shared               []string
 }
 
-// Skew judges the constraint on the counts as they are now.
+// Skew evaluates the constraint on the current counts.
 func (c *Constraint) Skew() *Skew {
 	if !c.tally.zonal {
 		return &Skew{c: c, floor: c.lowest(c.tally.withNodes.UnsortedList(), len(c.tally.withNodes))}
@@ -84,6 +88,8 @@ func (c *Constraint) Skew() *Skew {
 
 	shared := v.domains
 	if c.diskless {
+		// A pod that creates no permanent disk is not tied to the zone that it gets. It does not wait for an
+		// Unavailable zone with no node, which stock PodTopologySpread would not count either.
 		isVoid := func(zone string) bool { return slices.Contains(c.unavailable, zone) && !c.tally.withNodes.Has(zone) }
 		if stock := slices.DeleteFunc(slices.Clone(all), isVoid); len(stock) >= c.MinDomains {
 			shared = slices.DeleteFunc(slices.Clone(v.domains), isVoid)
@@ -140,8 +146,8 @@ func (c *Constraint) Shortfall(domains []string, highest int) int {
 	return missing
 }
 
-// Zones returns the zones in which a node would pass. That is any zone if all
-// domains pass, those that pass if some do, and else the zones that are no domain yet.
+// Zones returns the zones in which the constraint allows a new node for the pod. If only some domains pass, it returns
+// those. If all pass or none does, it returns Anywhere, which includes zones that are not domains yet.
 func (c *Constraint) Zones() zones.Set {
 	if !c.tally.zonal {
 		return zones.Any()
@@ -154,7 +160,7 @@ func (c *Constraint) Zones() zones.Set {
 	return v.anywhere()
 }
 
-// Anywhere is Zones with all the zones that are no domain yet, and that would pass once they had a node.
+// Anywhere returns the domains that pass, and also every other zone that would pass once it had a node.
 func (c *Constraint) Anywhere() zones.Set {
 	if !c.tally.zonal {
 		return zones.Any()
@@ -171,7 +177,8 @@ func (v *Skew) anywhere() zones.Set {
 		if slices.Contains(v.domains, zone) {
 			return v.Allows(zone)
 		}
-		// A zone that is no domain may still hold replicas that are away. A node there makes it one.
+		// A zone that is not a domain may still have replicas that are away. A node would make it a domain, so
+		// evaluate it as one.
 		joined := *c
 		joined.offered = append(slices.Clip(c.offered), zone)
 		return joined.Skew().Allows(zone)
@@ -190,7 +197,8 @@ func (c *Constraint) IsZonal() bool { return c.tally.zonal }
 // Selects returns the selector of the pods that the constraint counts, as kubectl's -l spells it.
 func (c *Constraint) Selects() string { return c.tally.selector.String() }
 
-// IsStock reports whether an autoscaler that knows the empty zones would count as we do: no replica is away, and no zone Unavailable.
+// IsStock reports whether an autoscaler that knows about zones with no node, as Karpenter does, would count as
+// zonewise does. It would if no replica is away and no zone is Unavailable.
 func (c *Constraint) IsStock() bool {
 	return len(c.unavailable) == 0 && c.tally.away == 0
 }

@@ -1,6 +1,8 @@
-// Package spread decides which zones a pod's topology spread constraints allow,
-// counting zones that have no node yet and replicas that are away from their
-// disks. It imports the API, cluster, volumes and zones.
+// Package spread decides which zones a pod's topology spread constraints allow. It counts two things that stock
+// PodTopologySpread does not:
+//
+//   - a zone that has no node, if a NodeGroup could add one there for the pod;
+//   - a replica that is "away": it has no pod on a node, but its disk will bring it back to a known zone.
 package spread
 
 import (
@@ -10,18 +12,17 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// Counter evaluates constraints against one moment of a cluster. Pods with
-// equal constraints share their counts, and a plan can move pods about in them.
-// It is not safe for concurrent use.
+// Counter evaluates constraints against one moment of a cluster. Pods with equal constraints share their counts, and a
+// simulation can change the counts with Move. It is not safe for concurrent use.
 type Counter struct {
 	view    *cluster.View
 	layout  *cluster.Layout
 	tallies map[string]map[string]*tally // by namespace, then by scope
-	// moved has the pods that a plan has placed, and nil for those it has taken off their node.
+	// moved has the simulated node of each pod that was passed to Move. It is nil for a pod that was removed.
 	moved map[types.UID]*v1.Node
 }
 
-// NewCounter returns a Counter that reads the view as constraints are asked of it.
+// NewCounter returns a Counter of the view. It counts the replicas for a constraint only when that is first evaluated.
 func NewCounter(view *cluster.View) *Counter {
 	return &Counter{view: view, layout: view.Layout(), tallies: map[string]map[string]*tally{}, moved: map[types.UID]*v1.Node{}}
 }

@@ -6,11 +6,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// Includes reports whether the node makes its zone a domain, by the constraint's inclusion policies.
+// Includes reports whether the node passes the constraint's nodeAffinityPolicy and nodeTaintsPolicy, and so makes its
+// zone a domain.
 func (c *Constraint) Includes(node *v1.Node) bool { return c.tally.includes(node) }
 
-// NeedsEveryZone reports whether stock would come to allow more if a zone lost its last node. It would not if all
-// the replicas may share one zone anyway, or if minDomains makes it notice that a zone is missing.
+// NeedsEveryZone reports whether stock PodTopologySpread would allow more skew once a zone lost its last node, since
+// it would then forget that zone. It would not if all the replicas may share one zone anyway, or if minDomains makes
+// up for the missing zone.
 func (c *Constraint) NeedsEveryZone() bool {
 	domains, replicas := c.KnownDomains(), c.weight
 	for _, zone := range domains {
@@ -19,8 +21,9 @@ func (c *Constraint) NeedsEveryZone() bool {
 	return c.tally.zonal && replicas > c.MaxSkew && len(domains) > c.MinDomains
 }
 
-// StockAllowsMore reports whether stock would let the pod into a zone that has nodes, and that the constraint refuses.
-// Stock counts no replica that is away, and does not know the given zones unless the pod is to go there.
+// StockAllowsMore reports whether the constraint refuses a zone with nodes that stock PodTopologySpread would allow.
+// That can happen because stock does not count replicas that are away. It also does not see the unknown zones as
+// domains, except the one that it is trying the pod in.
 func (c *Constraint) StockAllowsMore(unknown []string) bool {
 	if !c.tally.zonal || len(unknown) == 0 && c.tally.away == 0 {
 		return false

@@ -16,16 +16,18 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// scope is all that decides what a constraint counts.
+// scope is everything that decides which pods and nodes a constraint counts. Constraints with equal scopes share a
+// tally.
 type scope struct {
 	namespace, key string
-	// zonal is set for a zone key. Only then do replicas count that are away.
+	// zonal is set if key is a zone key. Only then are replicas that are away counted.
 	zonal    bool
 	selector labels.Selector
 	// claims is the pod's replica-claims selector, or nil.
 	claims labels.Selector
 
-	// A node counts if it has all these keys, and passes the policies that are honoured.
+	// A node counts if it has all these label keys, and passes nodeAffinityPolicy and nodeTaintsPolicy where those are
+	// Honor.
 	keys        []string
 	pod         *v1.Pod
 	affinity    *nodeaffinity.RequiredNodeAffinity
@@ -76,12 +78,12 @@ func (s *scope) id() string {
 	return id
 }
 
-// matches is false for all pods if the selector is empty, as in stock.
+// matches reports whether a pod with these labels counts. As in PodTopologySpread, an empty selector counts no pod.
 func (s *scope) matches(podLabels labels.Set) bool {
 	return !s.selector.Empty() && s.selector.Matches(podLabels)
 }
 
-// includes applies stock's inclusion policies.
+// includes reports whether the node counts for the constraint, by the same rules as in PodTopologySpread.
 func (s *scope) includes(node *v1.Node) bool {
 	if node.UID == Planned {
 		return true
@@ -101,5 +103,6 @@ func (s *scope) includes(node *v1.Node) bool {
 	return true
 }
 
-// Planned is the UID of a node that a plan has made up. Not all its labels are known, so it passes every inclusion policy.
+// Planned is the UID of a simulated node that does not exist yet. Not all its labels are known, so it counts for every
+// constraint.
 const Planned = "planned"

@@ -13,20 +13,23 @@ import (
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
-// Question is a pod and what else its spread depends on.
+// Question is the input to Counter.Evaluate: a pod, and everything else that its topology spread depends on.
 type Question struct {
 	Pod *v1.Pod
 	// Constraints are all the pod's own, or the defaults that apply to it.
 	Constraints []v1.TopologySpreadConstraint
-	// Action picks the constraints to evaluate.
+	// Action selects the constraints to evaluate, by their whenUnsatisfiable.
 	Action v1.UnsatisfiableConstraintAction
-	// OtherKeys asks for those on other keys than zones too. The scheduler leaves them to stock; a plan cannot.
+	// OtherKeys includes the constraints on keys that are not zone keys, such as the hostname. The plugin leaves those
+	// to stock PodTopologySpread, but the simulator has to evaluate them here.
 	OtherKeys bool
-	// Stock takes zone keys for any other key, so that only nodes and the pods on them count. It needs OtherKeys.
+	// Stock counts as stock PodTopologySpread does: only zones that have a node, and only pods that are on a node. It
+	// requires OtherKeys.
 	Stock bool
 
 	Volumes volumes.List
-	// Offered are the zones with an eligible NodeGroup, and Unavailable those of them that have failed the pod.
+	// Offered are the zones that have a NodeGroup which is eligible for the pod. Unavailable are those of them that
+	// are Unavailable for it.
 	Offered, Unavailable []string
 }
 
@@ -46,7 +49,8 @@ func IsExempt(view *cluster.View, list volumes.List, key string) bool {
 	return confined
 }
 
-// Evaluate counts for the pod's constraints, but for those that it is exempt from. Its error is about the pod, and names the cure.
+// Evaluate counts the replicas for each of the pod's constraints, except those that it is exempt from. An error means
+// that the pod has an invalid selector or annotation, and is worded for the pod's owner.
 func (c *Counter) Evaluate(q Question) (*Spread, error) {
 	s := &Spread{view: c.view}
 	for i := range q.Constraints {
@@ -99,7 +103,8 @@ func (c *Constraint) readPod(q Question, scope *scope) (err error) {
 // readVolumes finds the zones that the pod's volumes leave as domains.
 func (c *Constraint) readVolumes(view *cluster.View, list volumes.List) {
 	c.within, c.orderable = list.Confined(view, c.Key), list.Zones()
-	// A class may narrow the domains, but not to a single one: that would exempt a pod that has no disk yet.
+	// allowedTopologies may narrow the domains, but not to a single zone. With one domain the skew is always zero, so
+	// a pod would escape its constraint before it even has a disk.
 	if byClass := list.Provisionable(view, c.Key); !byClass.IsAny() && len(c.within.Intersect(byClass).Among(c.KnownDomains())) > 1 {
 		c.within = c.within.Intersect(byClass)
 	}
@@ -119,7 +124,8 @@ func (s *Spread) OnZones() bool {
 	return slices.ContainsFunc(s.Constraints, func(c *Constraint) bool { return c.tally.zonal })
 }
 
-// Couples reports whether more pods have been evaluated against one of the constraints on zones than one zone could take.
+// Couples reports whether the pods evaluated so far cannot all go to one zone, because more than maxSkew of them share
+// one of this pod's constraints on zones.
 func (s *Spread) Couples() bool {
 	return slices.ContainsFunc(s.Constraints, func(c *Constraint) bool {
 		return c.tally.zonal && c.weight > 0 && c.tally.askers > c.MaxSkew && len(c.KnownDomains()) > 1
@@ -146,7 +152,8 @@ func (s *Spread) Add(pod *v1.Pod, node *v1.Node) {
 	}
 }
 
-// Evict stops counting a victim, unless its disk will bring it back to the same zone.
+// Evict stops counting a preemption victim. A StatefulSet's pod still counts if its disk will bring it back to the
+// same zone.
 func (s *Spread) Evict(pod *v1.Pod) {
 	for _, c := range s.Constraints {
 		t := c.tally

@@ -15,35 +15,37 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// replicaID names a replica once, whether it is seen as a pod, an ordinal or a
-// claim. It is the pod's name, or a slash and the name of the claim that stands for it.
+// replicaID identifies a replica, so that it counts once whether it is found as a pod, a StatefulSet ordinal or a
+// claim. It is the pod's name. If the replica-claims annotation selects one of its claims, it is "/" and that claim's
+// name.
 type replicaID string
 
 type replica struct {
 	// domain is where it counts, if counted is set.
 	domain  string
 	counted bool
-	// away is set when it counts by its disk, not by a pod on a node.
+	// away is set if the replica has no pod on a node, and counts in the zone of its disk.
 	away bool
 	// labels is nil for a claim that stands for a replica.
 	labels labels.Set
 }
 
-// tally is the replicas of one scope.
+// tally counts the replicas of one scope, per domain.
 type tally struct {
 	*scope
 	// withNodes are the domains that have an included node.
 	withNodes sets.Set[string]
 	counts    map[string]int
-	// away is how many of those count by their disks.
+	// away is how many of the counted replicas are away.
 	away int
-	// replicas shadows base, which a clone shares with its original.
+	// A clone shares base with its original, and keeps its own changes in replicas. An entry in replicas overrides one
+	// in base.
 	replicas, base map[replicaID]replica
-	// picked are the claims that stand for replicas.
+	// picked are the names of the claims that the replica-claims annotation selects.
 	picked sets.Set[string]
-	// shares are how many of the replicas belong to each workload that was asked about.
+	// shares count the replicas of each workload that was passed to track, for FairShare.
 	shares map[types.UID]*share
-	// lowest is at most the priority of any pod that counts on a node.
+	// lowest is a lower bound on the priorities of the counted pods that are on a node.
 	lowest int32
 	// askers counts the pods that were evaluated against this tally.
 	askers int
@@ -54,7 +56,8 @@ type share struct {
 	count    int
 }
 
-// has takes a claim for the workload's, since it is the workload's own annotation that picks it.
+// has reports whether the replica belongs to the workload. A replica that is only a claim always does, since the
+// workload's own annotation selected it.
 func (s *share) has(r replica) bool { return r.labels == nil || s.selector.Matches(r.labels) }
 
 func (c *Counter) count(s *scope) *tally {
@@ -90,7 +93,8 @@ func (t *tally) addDomain(node *v1.Node) {
 	}
 }
 
-// move counts the pod on the node. With no node, it counts where its disk will bring it back to, if anywhere.
+// move counts the pod on the node. If node is nil, the pod counts in the zone of its disks, or nowhere if they fix no
+// zone.
 func (t *tally) move(view *cluster.View, pod *v1.Pod, node *v1.Node) {
 	t.addDomain(node)
 	id, byClaim := t.idOf(pod)

@@ -16,11 +16,11 @@ import (
 type workload struct {
 	uid      types.UID
 	selector labels.Selector
-	// size is how many pods it may have at once.
+	// size is the most pods that it may have at once: its replicas, plus maxSurge for a Deployment.
 	size int
 }
 
-// workloadOf returns nil if the size is not known.
+// workloadOf returns the pod's StatefulSet or Deployment, or nil if it has neither.
 func workloadOf(view *cluster.View, pod *v1.Pod) *workload {
 	if set := statefulSetOf(view, pod); set != nil {
 		return newWorkload(set.UID, set.Spec.Selector, int(ptr.Deref(set.Spec.Replicas, 1)))

@@ -1,6 +1,5 @@
-// Package volumes follows a pod's volumes to their claims, PVs and classes. It
-// decides which disk each one is, and in which zones it lets the pod run. It
-// imports cluster, resources and zones.
+// Package volumes follows a pod's volumes to their claims, PVs and StorageClasses. It works out which disk each volume
+// is, and in which zones that disk lets the pod run.
 package volumes
 
 import (
@@ -19,11 +18,12 @@ import (
 type DiskID struct {
 	// Driver is the CSI driver, also for a migrated in-tree disk.
 	Driver string
-	// Handle is the driver's name for the disk. Without a PV to read that from, it is the PV's or the claim's name, behind a space.
+	// Handle is the driver's volume handle. If there is none yet, it is a space followed by the name of the PV or the
+	// claim. The space keeps it apart from real handles.
 	Handle string
 }
 
-// Disk is a volume as a node's limits see it.
+// Disk is what the volume limits need to know about a volume.
 type Disk struct {
 	DiskID
 	// Class is the StorageClass's name, or "".
@@ -49,7 +49,8 @@ func RequestOf(claim *v1.PersistentVolumeClaim) int64 {
 	return resources.Value(v1.ResourceStorage, claim.Spec.Resources.Requests[v1.ResourceStorage])
 }
 
-// Any reports whether the pod has a volume that a zone or a limit could hold.
+// Any reports whether the pod has a claim, an inline CSI volume or an inline in-tree disk. Other volumes, such as
+// ConfigMaps, have no zone and count against no limit.
 func Any(pod *v1.Pod) bool {
 	for i := range pod.Spec.Volumes {
 		vol := &pod.Spec.Volumes[i]
@@ -138,5 +139,5 @@ func diskOfPV(pv *v1.PersistentVolume) Disk {
 	return disk
 }
 
-// IsNative reports whether the PV is read as it stands, and not through CSI migration.
+// IsNative reports whether the PV is used as it is, and not translated by CSI migration.
 func IsNative(pv *v1.PersistentVolume) bool { return !translation.New().IsPVMigratable(pv) }

@@ -9,7 +9,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// Confined returns the values of a zone key to which the pod's existing or committed disks confine it.
+// Confined returns the values of a zone key that all the pod's disks allow. See Volume.Confined for which disks count.
 func (l List) Confined(view *cluster.View, key string) zones.Set {
 	set := zones.Any()
 	for i := range l {
@@ -30,8 +30,9 @@ func (l List) Provisionable(view *cluster.View, key string) zones.Set {
 	return set
 }
 
-// Confined returns the values of a zone key that the nodes which reach the claim's disk can have. A disk counts once it is
-// bound, is being provisioned for a node, or names the claim in its claimRef. Until then, the claim confines nothing.
+// Confined returns the values that a node can have for a zone key, if it is to attach the claim's disk. A disk counts
+// once it is bound, is being provisioned for a node, or names the claim in its claimRef. Until then, every value is
+// allowed.
 func (v *Volume) Confined(view *cluster.View, key string) zones.Set {
 	if v.PV != nil {
 		return valuesInTerms(view, key, v.Terms).Intersect(translate(view, v1.LabelTopologyZone, key, labelledZones(v.PV)))
@@ -83,8 +84,9 @@ func valuesInTerm(view *cluster.View, key string, term v1.NodeSelectorTerm) zone
 	return set
 }
 
-// translate turns values of one zone key into those of another, by the nodes that have both labels. On OpenStack, for
-// example, the storage zone "nova" can span all compute zones. A value that no node shows is taken to be the same under both keys.
+// translate turns values of one zone key into those of another, by looking at the nodes that have both labels. On
+// OpenStack, for example, the storage zone "nova" can span all compute zones. A value that no node has is taken to be
+// the same under both keys.
 func translate(view *cluster.View, from, to string, set zones.Set) zones.Set {
 	names, finite := set.Names()
 	if from == to || !finite {
@@ -102,7 +104,8 @@ func translate(view *cluster.View, from, to string, set zones.Set) zones.Set {
 	return zones.Only(values...)
 }
 
-// withoutNonZonal drops "", which on Azure means non-zonal. It is no zone to order a node in, or to count a replica in.
+// withoutNonZonal removes "" from the set. Azure uses that value for "not in a zone", so no node can be ordered there,
+// and no replica counts there. A set that has nothing else allows every zone.
 func withoutNonZonal(set zones.Set) zones.Set {
 	if names, finite := set.Names(); !finite || !slices.Contains(names, "") {
 		return set

@@ -14,7 +14,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// locate sets the volume's zones from terms, of which a node must match one.
+// locate sets Terms, Zones, Enforced and Pin from node selector terms, of which a node must match one.
 func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 	if v.Terms = terms; len(terms) == 0 {
 		return
@@ -58,8 +58,9 @@ func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 	}
 }
 
-// enforced drops a NotIn on any key but the standard one: a node that lacks that key passes it, in whatever zone.
-// On an in-tree PV it drops that one too, since migration turns it into the driver's key.
+// enforced returns the zones that stock kube-scheduler allows for the term. It ignores NotIn on any key but the
+// standard zone label, because a node that lacks the key passes NotIn whatever its zone. For an in-tree PV it ignores
+// NotIn on the standard label too, because CSI migration rewrites that to the driver's own key.
 func (v *Volume) enforced(keys zones.Keys, term v1.NodeSelectorTerm) zones.Set {
 	loose := func(r v1.NodeSelectorRequirement) bool {
 		return r.Operator == v1.NodeSelectorOpNotIn && (r.Key != v1.LabelTopologyZone || v.PV != nil && !IsNative(v.PV))
@@ -91,8 +92,8 @@ func hostRequirement(view *cluster.View, term v1.NodeSelectorTerm) *v1.NodeSelec
 	return nil
 }
 
-// IsHostKey reports whether a label names a single node, as drivers of local disks spell that:
-// kubernetes.io/hostname, topology.topolvm.io/node, openebs.io/nodename.
+// IsHostKey reports whether a label key identifies a single node. It goes by the names that drivers of local disks
+// use, such as kubernetes.io/hostname, topology.topolvm.io/node and openebs.io/nodename.
 func IsHostKey(key string) bool {
 	switch strings.ToLower(strings.ReplaceAll(path.Base(key), "-", "")) {
 	case "hostname", "host", "node", "nodename", "nodeid":
@@ -124,7 +125,8 @@ func someNodes(names []string) string {
 	}
 }
 
-// labelledZones reads a PV's zone labels, where a__b means either zone. Like stock, it ignores one that does not parse.
+// labelledZones returns the zones in a PV's zone labels, where "a__b" means zone a or zone b. Like the stock
+// VolumeZone plugin, it ignores a label that does not parse.
 func labelledZones(pv *v1.PersistentVolume) zones.Set {
 	set := zones.Any()
 	for _, key := range []string{v1.LabelTopologyZone, v1.LabelFailureDomainBetaZone} {

@@ -29,14 +29,15 @@ type Volume struct {
 
 	// Zones is where the disk is or could be.
 	Zones zones.Set
-	// Enforced is the part of that which stock VolumeBinding and VolumeZone enforce too. It holds for nodes whose zone labels agree.
+	// Enforced are the zones that the stock VolumeBinding and VolumeZone plugins allow. It can be wider than Zones,
+	// and applies only to nodes whose zone labels agree with each other.
 	Enforced zones.Set
-	// Terms are the nodes that reach the disk. No terms means all.
+	// Terms select the nodes that can attach the disk. An empty list means every node.
 	Terms []v1.NodeSelectorTerm
 
-	// Problem says why the pod cannot run anywhere yet, with the cure.
+	// Problem, if set, says why the claim keeps the pod from running anywhere, and how to fix that.
 	Problem *problem.Problem
-	// Pin says why only a node that exists, or existed, could serve.
+	// Pin, if set, says why the claim is tied to particular nodes, as a local disk is. A new node would then not help.
 	Pin *problem.Problem
 }
 
@@ -83,7 +84,7 @@ func Of(view *cluster.View, pod *v1.Pod) List {
 	return list
 }
 
-// OfClaim resolves a claim whose pod is absent.
+// OfClaim resolves a claim by itself, for example that of a StatefulSet replica whose pod does not exist now.
 func OfClaim(view *cluster.View, claim *v1.PersistentVolumeClaim) Volume {
 	return resolve(view, claim, true)
 }
@@ -97,7 +98,7 @@ func (l List) Zones() zones.Set {
 	return set
 }
 
-// Enforced returns the zones outside of which stock would refuse a node too.
+// Enforced returns the zones that stock kube-scheduler allows for all the volumes. See Volume.Enforced.
 func (l List) Enforced() zones.Set {
 	set := zones.Any()
 	for i := range l {
@@ -106,17 +107,18 @@ func (l List) Enforced() zones.Set {
 	return set
 }
 
-// CreatesDisk reports whether placing the pod settles the zone of a disk.
+// CreatesDisk reports whether one of the claims has no PV yet, so that the pod's node decides where that disk will be.
 func (l List) CreatesDisk() bool {
 	return slices.ContainsFunc(l, func(v Volume) bool { return v.PV == nil })
 }
 
-// CreatesPermanentDisk reports whether such a disk will outlive the pod.
+// CreatesPermanentDisk is like CreatesDisk, but ignores generic ephemeral volumes, which are deleted with the pod.
 func (l List) CreatesPermanentDisk() bool {
 	return slices.ContainsFunc(l, func(v Volume) bool { return v.PV == nil && !v.Ephemeral })
 }
 
-// resolve takes whether stock reads zone labels on this claim's PV. It does not for a generic ephemeral volume.
+// resolve finds out where the claim lets a pod run. labelsEnforced says whether the stock VolumeZone plugin checks the
+// zone labels of the claim's PV, which it does not for a generic ephemeral volume.
 func resolve(view *cluster.View, claim *v1.PersistentVolumeClaim, labelsEnforced bool) Volume {
 	v := Volume{ClaimName: claim.Name, Claim: claim, Class: view.Classes.Get(volume.GetPersistentVolumeClaimClass(claim))}
 	if claim.Spec.VolumeName != "" {
@@ -221,7 +223,7 @@ func ZonesOfClass(keys zones.Keys, class *storagev1.StorageClass) zones.Set {
 	return keys.InTerms(allowedTerms(class))
 }
 
-// TracksCapacity reports whether the class's driver publishes its pools.
+// TracksCapacity reports whether the class's CSI driver publishes CSIStorageCapacity objects. The class may be nil.
 func TracksCapacity(view *cluster.View, class *storagev1.StorageClass) bool {
 	if class == nil {
 		return false

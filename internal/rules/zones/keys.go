@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// Keys are the node labels that mean "zone", in order of trust.
+// Keys are the node labels that name a zone. If a node has several of them, the first in this list decides.
 type Keys []string
 
 // DefaultKeys returns the standard and beta keys, and those of the big clouds' disk drivers.
@@ -46,9 +46,9 @@ func (k Keys) Of(node *v1.Node) string {
 	return ""
 }
 
-// Certain returns the node's zone if it has the standard label and no zone key
-// that disagrees. Only such a node can be refused by its zone alone: on Azure,
-// for one, a non-zonal node has "0" under one key and "" under another.
+// Certain returns the node's zone if it has topology.kubernetes.io/zone, and no other zone label disagrees with that.
+// Only such a node can safely be rejected by its zone alone. On Azure, for example, a non-zonal node has "0" under one
+// key and "" under another.
 func (k Keys) Certain(node *v1.Node) (string, bool) {
 	zone, ok := node.Labels[v1.LabelTopologyZone]
 	if !ok {
@@ -82,7 +82,7 @@ func (k Keys) InTerm(term v1.NodeSelectorTerm) Set {
 	return set
 }
 
-// InTerms returns the zones in which a node could match one of the terms. No terms restrict nothing.
+// InTerms returns the zones in which a node could match one of the terms. An empty list allows every zone.
 func (k Keys) InTerms(terms []v1.NodeSelectorTerm) Set {
 	if len(terms) == 0 {
 		return Any()

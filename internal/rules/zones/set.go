@@ -1,5 +1,5 @@
-// Package zones holds the vocabulary of all other rules: sets of zones, and the
-// label keys that mean "zone". It imports nothing from this module.
+// Package zones has what all the other rules use to talk about zones: sets of zones, the node labels that name a zone,
+// and the zones that a node selector allows.
 package zones
 
 import (
@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// Set is any zone, these zones, or all but these. The zero value is any zone. A Set is immutable.
+// Set is an immutable set of zones. It either lists its members, or has every zone except those that it lists, so it
+// can include zones that nobody has named yet. The zero value has every zone.
 type Set struct {
 	// names is sorted, and lists the members if finite is set, else the exceptions.
 	names  []string
@@ -49,7 +50,7 @@ func (s Set) Single() (string, bool) {
 	return "", false
 }
 
-// Names returns the members, sorted, or false if they cannot be listed.
+// Names returns the members, sorted. It returns false for a set from Any or AllBut, whose members cannot be listed.
 func (s Set) Names() ([]string, bool) {
 	if !s.finite {
 		return nil, false

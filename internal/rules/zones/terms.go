@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// PodTerms returns the pod's node selector and required node affinity as one
-// list of terms, of which a node must match one. No terms restrict nothing.
+// PodTerms returns the pod's node selector and required node affinity as one list of terms, of which a node must match
+// one. An empty list allows every node.
 func PodTerms(pod *v1.Pod) []v1.NodeSelectorTerm {
 	var terms []v1.NodeSelectorTerm
 	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
@@ -42,8 +42,8 @@ func In(key string, values ...string) v1.NodeSelectorRequirement {
 	return v1.NodeSelectorRequirement{Key: key, Operator: v1.NodeSelectorOpIn, Values: values}
 }
 
-// Matches evaluates one requirement of a node selector against labels. Unlike
-// component-helpers, it needs no parsing, and no node that exists.
+// Matches evaluates one requirement of a node selector against labels. Unlike the matcher in k8s.io/component-helpers,
+// it needs no parsing step and no Node object.
 func Matches(r v1.NodeSelectorRequirement, have labels.Labels) bool {
 	value, present := have.Lookup(r.Key)
 	switch r.Operator {
@@ -64,7 +64,7 @@ func Matches(r v1.NodeSelectorRequirement, have labels.Labels) bool {
 	return err == nil && boundErr == nil && (r.Operator == v1.NodeSelectorOpGt && number > bound || r.Operator == v1.NodeSelectorOpLt && number < bound)
 }
 
-// MatchesAny reports whether the node matches one of the terms. No terms match every node.
+// MatchesAny reports whether the node matches one of the terms. An empty list matches every node.
 func MatchesAny(terms []v1.NodeSelectorTerm, node *v1.Node) bool {
 	return len(terms) == 0 || slices.ContainsFunc(terms, func(term v1.NodeSelectorTerm) bool {
 		for _, r := range term.MatchExpressions {

@@ -1,5 +1,5 @@
-// Package demand decides what a waiting pod needs: the zones in which a new
-// node would let it run, or why none would. It imports fit and the rules below that.
+// Package demand works out what a waiting pod needs: the zones in which a new node would let it run, or why no new
+// node would help. It also works out whether an autoscaler would come to the same answer by itself.
 package demand
 
 import (
@@ -17,30 +17,34 @@ import (
 
 // Demand is what one waiting pod needs.
 type Demand struct {
-	// Obstacle says why no new node would help, with the cure. Zones and Needed are then empty.
+	// Obstacle, if set, says why no new node would help, and what to do instead. Zones and Needed are then empty.
 	Obstacle *problem.Problem
 
 	// Zones is where a new node would let the pod run.
 	Zones zones.Set
-	// Needed lists them, cut down to those that have a node or a group. It is empty if nothing restricts the zone.
+	// Needed lists those of Zones that have a node or a group, or all of them if none has. It is empty if nothing
+	// restricts the zone.
 	Needed []string
-	// Reason and Cause say what restricts it most. Cause is a clause that names the claim or constraint.
+	// Reason and Cause say what restricts the zone most. Cause is a clause that names the claim or constraint.
 	Reason v1alpha1.NeededReason
 	Cause  string
 
-	// FitsNow is set if, by zonewise's rules, a node that exists takes the pod. The scheduler has yet to try again.
+	// FitsNow is set if the pod fits an existing node by zonewise's rules, and is only waiting for the scheduler to
+	// try it again.
 	FitsNow bool
-	// Limit is the nearest miss among the nodes that refuse the pod for nothing but a volume limit, or nil.
+	// Limit is set if some nodes reject the pod only for a volume limit. It is the limit on the node that comes
+	// closest to fitting.
 	Limit *limits.LimitUsage
-	// Awaited are the zones that the pod waits for: Zones, and those that its spread wants filled though it cannot run there.
+	// Awaited are the zones that the pod waits for. They are Zones, plus any that its spread needs more replicas in,
+	// even if this pod cannot run there.
 	Awaited zones.Set
 	// Setting is a clause that names the setting which makes the pod wait for Unavailable zones, or "".
 	Setting string
-	// Stock is what an autoscaler makes of the pod.
+	// Stock is how an autoscaler sees the pod.
 	Stock Stock
 }
 
-// Of works out the pod's demand. It must be asked before anything is seated in the model.
+// Of works out the pod's demand. Call it before any pod is simulated in the model.
 func Of(m *simulator.Model, p *simulator.Pod) Demand {
 	d := Demand{Zones: zones.Only(), Awaited: zones.Only()}
 	if p.Problem != nil {
@@ -104,7 +108,8 @@ func settingOf(m *simulator.Model, p *simulator.Pod, bySpread zones.Set) string 
 	}
 }
 
-// IsConcerned reports whether any rule of zonewise's own bears on the pod.
+// IsConcerned reports whether any of zonewise's own rules applies to the pod: it has a claim or a zone spread, or
+// volume limits affect it.
 func IsConcerned(p *simulator.Pod) bool {
 	return len(p.Volumes) > 0 || p.Spread.OnZones() || !p.Need.IsNothing()
 }
@@ -127,13 +132,14 @@ func (d *Demand) tryNodes(m *simulator.Model, p *simulator.Pod) {
 	}
 }
 
-// Sentence is the demand as an event's message says it.
+// Sentence is the reason and message of one event on the pod.
 type Sentence struct {
 	Reason  v1alpha1.EventReason
 	Message string
 }
 
-// Sentences says the demand in words. They name nothing of another namespace.
+// Sentences returns the events that describe the demand. They name no object in another namespace, which may be
+// another tenant's.
 func (d *Demand) Sentences() []Sentence {
 	var all []Sentence
 	if d.IsHeldByLimit() {

@@ -22,13 +22,14 @@ type source struct {
 	zones  zones.Set
 	reason v1alpha1.NeededReason
 	cause  string
-	// demands is false if the plugin behind it is not in the pod's profile.
-	// Stock plugins still enforce it, so it narrows a need, but makes none.
+	// demands is false if the plugin for this restriction is not in the pod's profile. Stock plugins still enforce it,
+	// so it narrows the zones, but it is never itself the reason that the pod needs a zone.
 	demands bool
 }
 
-// sources keeps a spread to its domains. Only if that leaves no zone does it
-// turn to those that the pod's claims or affinity name, and that no node or group has.
+// sources returns everything that restricts the pod's zone. A spread constraint is normally limited to its current
+// domains. If that leaves no zone, it may also use a zone that has no node or group, provided that the pod's claims or
+// affinity name that zone.
 func sources(m *simulator.Model, p *simulator.Pod) []source {
 	all := sourcesWith(m, p, (*spread.Constraint).Zones)
 	if intersect(all).IsEmpty() {
@@ -82,8 +83,8 @@ func whereIs(v *volumes.Volume) string {
 	}
 }
 
-// poolZones leaves out the zones whose shared pool has no room, which a new node would not change.
-// It looks at the known zones, and at those that the other sources name.
+// poolZones rules out the zones whose shared storage pool is too full for the pod's claims, since a new node would not
+// add room. It checks the known zones, and those that the other sources name.
 func poolZones(m *simulator.Model, p *simulator.Pod, others zones.Set) (zones.Set, *limits.LimitUsage) {
 	if p.PoolClaims == nil || !p.PoolClaims.IsShared() {
 		return zones.Any(), nil
@@ -104,7 +105,7 @@ func poolZones(m *simulator.Model, p *simulator.Pod, others zones.Set) (zones.Se
 	return zones.AllBut(full...), refusal
 }
 
-// conflict names the sources that leave no zone, or is nil.
+// conflict explains which sources contradict each other, so that no zone is left. It returns nil if some zone is left.
 func conflict(all []source) *problem.Problem {
 	left := zones.Any()
 	for i, s := range all {
@@ -114,7 +115,7 @@ func conflict(all []source) *problem.Problem {
 		if s.zones.IsEmpty() {
 			return &problem.Problem{Cause: s.cause}
 		}
-		// Name the one that it contradicts by itself, or else the last to narrow the set.
+		// Name an earlier source that contradicts s on its own. If there is none, name the one just before s.
 		other := all[i-1]
 		if j := slices.IndexFunc(all[:i], func(o source) bool { return o.zones.Intersect(s.zones).IsEmpty() }); j >= 0 {
 			other = all[j]

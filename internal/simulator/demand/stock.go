@@ -10,22 +10,25 @@ import (
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
-// Stock is what an autoscaler makes of a waiting pod. An autoscaler simulates the stock scheduler.
+// Stock is how an autoscaler sees a waiting pod. Autoscalers simulate the stock kube-scheduler, so they do not know
+// zonewise's rules.
 type Stock struct {
 	// Zones are the known zones in which stock rules would take a new node.
 	Zones zones.Set
 	// Fits are some of the usable nodes that take the pod by stock rules. An autoscaler adds no node while one of them has room.
 	Fits []*simulator.Node
-	// NeedsPool is set if a new claim needs a storage pool that comes with the node. Cluster Autoscaler's templates have none.
+	// NeedsPool is set if a new claim needs a node-local storage pool. The template nodes that Cluster Autoscaler
+	// simulates have none.
 	NeedsPool bool
 	// Misses says what each kind of autoscaler would get wrong.
 	Misses Misses
 }
 
-// Misses has a clause with the autoscaler as its subject, or "" for one that sees the need as zonewise does.
+// Misses says what each autoscaler gets wrong about the pod, in words that can follow the autoscaler's name. A field
+// is "" if that autoscaler sees the pod's need as zonewise does.
 type Misses struct{ ClusterAutoscaler, Karpenter string }
 
-// mostFits bounds Stock.Fits, and so the work for each of a thousand pods.
+// mostFits bounds Stock.Fits, to keep the work per pod small when thousands of pods wait.
 const mostFits = 16
 
 func stockOf(m *simulator.Model, p *simulator.Pod, d *Demand) Stock {
@@ -67,7 +70,8 @@ func when(holds bool, clause string) string {
 	return ""
 }
 
-// stockZones is for a pod that has stock's spread.
+// stockZones returns the known zones in which stock rules allow a new node for the pod. The pod must come from
+// WithStockSpread.
 func stockZones(m *simulator.Model, stock *simulator.Pod, known []string) zones.Set {
 	byPods, _ := stock.AffinityTerms.Zones()
 	allowed := stock.Volumes.Enforced().Intersect(m.View.Keys.InTerms(stock.Terms)).Intersect(byPods).Among(known)
@@ -80,7 +84,7 @@ func stockZones(m *simulator.Model, stock *simulator.Pod, known []string) zones.
 	return zones.Only(allowed...)
 }
 
-// tryNodes finds Fits, and reports whether one of them refuses the pod by a limit that only zonewise knows.
+// tryNodes fills in Fits. It reports whether one of those nodes rejects the pod by a limit that only zonewise knows.
 func (s *Stock) tryNodes(m *simulator.Model, stock *simulator.Pod) (hiddenLimit bool) {
 	allowed := m.TopologyFilter(stock)
 	for survey := range m.Surveys(stock, s.Zones) {

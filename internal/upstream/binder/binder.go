@@ -1,7 +1,6 @@
-// Package binder makes stock VolumeBinding cheap without changing an answer.
-// It shows the stock binder only the PVs and capacities that could match, and
-// asks it once per distinct topology. It imports cluster and volumes, and uses
-// only what VolumeBinding exports.
+// Package binder makes the stock VolumeBinding plugin faster without changing its results. It shows the stock binder
+// only the PVs and CSIStorageCapacity objects that could match. It also calls that binder once for all the nodes that
+// have the same topology labels, instead of once per node.
 package binder
 
 import (
@@ -32,7 +31,8 @@ type Binder struct {
 	cycle *cycle
 
 	mu sync.Mutex
-	// assumed has, by claim, the assumptions that give it a selected-node which the view may not show yet.
+	// assumed has, by claim, the provisioning decisions that the stock binder has assumed and not yet bound. Such a
+	// claim is tied to one node, though the view may not show its selected-node annotation yet.
 	assumed map[string][]*volumebinding.PodVolumes
 }
 
@@ -41,7 +41,8 @@ type cycle struct {
 	pod *v1.Pod
 	// pools is not empty if a new claim's driver publishes its capacity.
 	pools []cluster.CapacityFinder
-	// keys are all the node labels that the answer depends on. They hold only if answers is not nil.
+	// keys are all the node labels that FindPodVolumes' result depends on. answers caches that result by their values,
+	// and is nil if the result depends on more than labels.
 	keys    []string
 	mu      sync.RWMutex
 	answers map[string]answer
@@ -67,13 +68,14 @@ func New(logger klog.Logger, client kubernetes.Interface, features feature.Featu
 	return &Binder{SchedulerVolumeBinder: stock, view: view, focus: f, assumed: map[string][]*volumebinding.PodVolumes{}}, err
 }
 
-// GetPodVolumeClaims starts a cycle.
+// GetPodVolumeClaims is called in PreFilter, and so starts a new cycle.
 func (b *Binder) GetPodVolumeClaims(logger klog.Logger, pod *v1.Pod) (*volumebinding.PodVolumeClaims, error) {
 	before, wasAssumed := b.claimsOf(pod), b.isAssumed(pod)
 	b.focus.pod, b.focus.shown = pod, nil
 	claims, err := b.SchedulerVolumeBinder.GetPodVolumeClaims(logger, pod)
 	c := &cycle{pod: pod}
-	// The stock binder has read the claims for itself. If they are still the same, it read what we did.
+	// The stock binder reads the claims itself. Cache its results only if the claims did not change meanwhile, so that
+	// it saw the versions that study did.
 	if b.study(c, before) && !wasAssumed && slices.Equal(before, b.claimsOf(pod)) {
 		c.answers = map[string]answer{}
 	}
@@ -91,7 +93,8 @@ func (b *Binder) claimsOf(pod *v1.Pod) []*v1.PersistentVolumeClaim {
 	return claims
 }
 
-// study finds what the answer for these claims depends on, and reports whether that is only some labels of the node.
+// study fills in the cycle's keys and pools from the claims. It reports whether FindPodVolumes' result depends only on
+// labels that nodes can share, so that it is worth caching.
 func (b *Binder) study(c *cycle, claims []*v1.PersistentVolumeClaim) bool {
 	byLabels := true
 	for _, claim := range claims {
@@ -99,7 +102,8 @@ func (b *Binder) study(c *cycle, claims []*v1.PersistentVolumeClaim) bool {
 		case claim == nil:
 			byLabels = false
 		case claim.Spec.VolumeName != "":
-			// An in-tree PV is read by what the node's CSINode says of migration.
+			// How an in-tree PV is matched depends on the CSI migration annotation of the node's CSINode, which is not
+			// a label.
 			pv := b.view.Volumes.Get(claim.Spec.VolumeName)
 			byLabels = byLabels && pv != nil && volumes.IsNative(pv)
 			c.dependOn(pv)
@@ -150,7 +154,8 @@ func (c *cycle) addKey(key string) {
 	}
 }
 
-// topologyOf tells a label that is empty from one that is absent.
+// topologyOf returns the node's cache key, which is its values for the cycle's keys. An absent label gives another key
+// than an empty one.
 func (c *cycle) topologyOf(node *v1.Node) string {
 	var b strings.Builder
 	for _, key := range c.keys {
@@ -166,7 +171,8 @@ func (c *cycle) topologyOf(node *v1.Node) string {
 	return b.String()
 }
 
-// FindPodVolumes gives nodes of one topology the same PodVolumes. That is safe, since only the chosen node's are ever changed.
+// FindPodVolumes returns the same PodVolumes for all nodes with the same topology. Sharing it is safe, because it is
+// changed only for the one node that is chosen.
 func (b *Binder) FindPodVolumes(logger klog.Logger, pod *v1.Pod, claims *volumebinding.PodVolumeClaims, node *v1.Node) (*volumebinding.PodVolumes, volumebinding.ConflictReasons, error) {
 	c := b.cycle
 	if c == nil || c.pod != pod {
@@ -196,7 +202,7 @@ func (b *Binder) FindPodVolumes(logger klog.Logger, pod *v1.Pod, claims *volumeb
 	return found, reasons, err
 }
 
-// AssumePodVolumes notes the claims that now fit one node only.
+// AssumePodVolumes also records the claims that are now to be provisioned for the node. See Binder.assumed.
 func (b *Binder) AssumePodVolumes(logger klog.Logger, pod *v1.Pod, node string, found *volumebinding.PodVolumes) (bool, error) {
 	allBound, err := b.SchedulerVolumeBinder.AssumePodVolumes(logger, pod, node, found)
 	if err == nil && !allBound {
@@ -205,13 +211,14 @@ func (b *Binder) AssumePodVolumes(logger klog.Logger, pod *v1.Pod, node string, 
 	return allBound, err
 }
 
-// RevertAssumedPodVolumes forgets them.
+// RevertAssumedPodVolumes also drops what AssumePodVolumes recorded.
 func (b *Binder) RevertAssumedPodVolumes(found *volumebinding.PodVolumes) {
 	b.SchedulerVolumeBinder.RevertAssumedPodVolumes(found)
 	b.note(found, false)
 }
 
-// BindPodVolumes forgets them once they are bound. After a failure, the plugin reverts them.
+// BindPodVolumes also drops what AssumePodVolumes recorded, if it succeeds. After a failure, the plugin calls
+// RevertAssumedPodVolumes.
 func (b *Binder) BindPodVolumes(ctx context.Context, pod *v1.Pod, found *volumebinding.PodVolumes) error {
 	err := b.SchedulerVolumeBinder.BindPodVolumes(ctx, pod, found)
 	if err == nil {

@@ -20,22 +20,26 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// focus is what the stock binder is working on. Its listers take no such argument, so they read it from here.
+// focus is the pod and node that the stock binder is working on. The wrapped listers in this file use it to narrow
+// their results, since the stock binder does not pass them either.
 type focus struct {
 	view *cluster.View
-	// classIndex is set while the stock binder is made.
+	// classIndex is the name of the stock binder's index of PVs by class. AddIndexers sets it while that binder is
+	// constructed.
 	classIndex string
 
-	// pod and shown belong to PreFilter. shown are the PVs that the stock binder got to see.
+	// pod and shown are used only during PreFilter. shown are the PVs that were returned to the stock binder for the
+	// pod.
 	pod   *v1.Pod
 	shown []*v1.PersistentVolume
 
-	// mu lets one node at a time be the one whose capacities are near.
+	// near are the CSIStorageCapacity objects for the node that is being filtered. Nodes are filtered in parallel, so
+	// mu makes them take turns.
 	mu   sync.Mutex
 	near atomic.Pointer[[]*storagev1.CSIStorageCapacity]
 }
 
-// on shows only the capacities near the node, until the returned function is called.
+// on makes the capacity lister return only the objects that may match the node, until the returned function is called.
 func (f *focus) on(node *v1.Node, pools []cluster.CapacityFinder) (off func()) {
 	var near []*storagev1.CSIStorageCapacity
 	for _, finder := range pools {
@@ -53,7 +57,8 @@ func (f *focus) on(node *v1.Node, pools []cluster.CapacityFinder) (off func()) {
 
 var everyNode = &metav1.LabelSelector{}
 
-// matched spares the stock binder the parsing of a selector that plainly matches the node, which is most of its work on a pool.
+// matched returns a copy of the pool with an empty selector if its matchLabels match the node, and otherwise the pool
+// itself. That saves the stock binder from parsing the selector, which is most of its work on a pool.
 func matched(pool *storagev1.CSIStorageCapacity, node *v1.Node) *storagev1.CSIStorageCapacity {
 	topology := pool.NodeTopology
 	if topology == nil || len(topology.MatchExpressions) > 0 || !labels.ValidatedSetSelector(topology.MatchLabels).Matches(labels.Set(node.Labels)) {
@@ -119,11 +124,13 @@ func (x volumeIndexer) AddIndexers(indexers cache.Indexers) error {
 	return x.Indexer.AddIndexers(indexers)
 }
 
-// ByIndex leaves out the PVs whose claimRef names another claim than the pod's. Stock skips those, bound and released alike.
+// ByIndex returns the class's PVs, except those whose claimRef names a claim that is not the pod's. The stock binder
+// would skip those anyway, whether they are Bound or Released.
 func (x volumeIndexer) ByIndex(index, class string) ([]any, error) {
 	f := x.focus
 	if index != f.classIndex {
-		// The cached answers depend on the PVs that stock has read, and these would go uncounted.
+		// Fail, because PVs that are read through another index would be missing from shown, and cached results could
+		// then be wrong.
 		return nil, fmt.Errorf("the stock volume binder reads PVs by the index %q, which zonewise does not know; see docs/upgrading-kubernetes.md", index)
 	}
 	offered, seen := f.view.UnclaimedVolumes(class), map[string]bool{"": true}

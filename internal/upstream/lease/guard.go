@@ -1,7 +1,8 @@
-// Package lease keeps a replica from writing once its leader lease may have passed to another.
+// Package lease keeps a replica from writing once its leader lease may have passed to another replica.
 //
-// client-go's leader election only notices that by failing to renew for a whole renew deadline. A process
-// that was paused starts counting when it resumes, and would write beside its successor for that long.
+// client-go's leader election notices a lost lease only after it has failed to renew for a whole renew deadline. A
+// process that was paused starts that countdown when it resumes, and until it ends would write alongside the new
+// leader.
 package lease
 
 import (
@@ -15,7 +16,7 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// ErrNotLeading is the reason for each refusal.
+// ErrNotLeading is returned, or wrapped, whenever a Guard blocks a write.
 var ErrNotLeading = errors.New("this replica does not hold the leader lease")
 
 // Guard is a lock for leader election that also knows how long its replica may write. Check is safe for concurrent use.
@@ -25,8 +26,8 @@ type Guard struct {
 	renewDeadline time.Duration
 
 	mu sync.Mutex
-	// renewed is when the last successful renewal was begun. No other replica can have seen it earlier, so
-	// none takes over until a lease duration later, which is longer than the renew deadline.
+	// renewed is when the last successful renewal was sent. No other replica can have seen that renewal earlier, so
+	// none takes over until a lease duration after this time. Writes stop sooner, at the renew deadline.
 	renewed time.Time
 	// lost is set for good once the replica has seen that the lease it held has another holder, or none.
 	lost bool
@@ -80,8 +81,8 @@ func (g *Guard) write(ctx context.Context, record resourcelock.LeaderElectionRec
 	lost, begun := g.lost, g.clock.Now()
 	g.released = g.released || record.HolderIdentity != g.Identity()
 	g.mu.Unlock()
-	// A replica that has lost the lease must not win it back, because it may still have bindings to send that
-	// it chose before its successor's. It fails to renew instead, exits, and starts afresh.
+	// A replica that has lost the lease must not win it back. It may still have bindings to send that it chose before
+	// another leader placed pods. So it fails to renew, exits, and restarts with fresh state.
 	if lost {
 		return ErrNotLeading
 	}

@@ -7,8 +7,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 )
 
-// Transport wraps a client's transport, so that it sends no write while Check fails. Give it to rest.Config.Wrap.
-// It is below the client's rate limiter and its retries, so a write is checked just before each time that it is sent.
+// Transport wraps a client's transport, so that it sends no write while Check fails. Pass it to rest.Config.Wrap. It
+// runs after the client's rate limiter and on every retry, so a write is checked just before it is sent.
 func (g *Guard) Transport(next http.RoundTripper) http.RoundTripper {
 	return &transport{guard: g, next: next}
 }

@@ -10,22 +10,25 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
 
-// A Selective plugin can tell from some events alone which pods they concern. Its hints are then asked about no others.
+// Selective is implemented by a plugin that can tell which pods an event concerns without looking at every pod. For
+// example, a change to a claim concerns only the pods that mount it. The filter then runs the plugin's hints for those
+// pods only.
 type Selective interface {
-	// Subjects names the objects that the pod depends on. It goes by the pod alone.
+	// Subjects names the objects that the pod depends on. The result must depend on nothing but the pod.
 	Subjects(pod *v1.Pod) []types.NamespacedName
-	// Subject names what an event is about, if the hints would skip every pod that does not depend on that.
+	// Subject names the object that an event is about. It may return ok only if the plugin's hints would skip every
+	// pod that does not have that object among its Subjects.
 	Subject(before, after any) (subject types.NamespacedName, ok bool)
 }
 
 // pluginHints are one plugin's queueing hints.
 type pluginHints struct {
 	hints []fwk.ClusterEventWithHint
-	// selective is nil for a plugin that is not.
+	// selective is nil if the plugin does not implement Selective.
 	selective Selective
 }
 
-// A change is an event with its objects, whose type is the stock queue's.
+// A change is a cluster event with its old and new object, as the stock queue receives them.
 type change struct {
 	event         fwk.ClusterEvent
 	before, after any
@@ -41,7 +44,8 @@ func (v pluginHints) hintsAt(event fwk.ClusterEvent) []fwk.QueueingHintFn {
 	return hints
 }
 
-// wakes reads the hints as the stock queue does: one that is nil, or fails, says yes.
+// wakes reports whether one of the hints wants the pod to be tried again. As in the stock queue, a hint that is nil or
+// returns an error does.
 func (c change) wakes(logger klog.Logger, pod *v1.Pod, hints []fwk.QueueingHintFn) bool {
 	return slices.ContainsFunc(hints, func(hint fwk.QueueingHintFn) bool {
 		if hint == nil {

@@ -1,9 +1,9 @@
-// Package queuefilter keeps thousands of waiting pods from slowing the others down.
+// Package queuefilter keeps thousands of unschedulable pods from slowing down the scheduling of others.
 //
-// At each event, such as another pod's binding, the stock queue visits every refused pod, works out
-// which hints apply to it, and holds its lock meanwhile. The filter keeps together the pods that the
-// same plugins refused, and passes an event on only if it would wake one. It decides nothing by
-// itself, and imports nothing from this module.
+// At each cluster event, such as another pod's binding, the stock scheduling queue visits every unschedulable pod and
+// works out which queueing hints apply to it, all under its lock. The filter groups the pods by the plugins that
+// rejected them, and passes an event on only if it would wake one of them, that is, have it tried again. The plugins'
+// own hints still make that decision.
 //
 // Upstream's PreQueueingHintFn has the same aim, but is alpha, and off by default.
 package queuefilter
@@ -22,20 +22,23 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
 
-// Queue is a stock queue behind the filter. It is not for pod groups, whose members wake together.
+// Queue wraps the stock scheduling queue with the filter. It does not support PodGroups, whose pods are requeued
+// together.
 type Queue struct {
 	queue.SchedulingQueue
 	profiles map[string]*profile
-	// gateEvents always pass. They are those of the PreEnqueue plugins, which hold a pod with no attempt, so that the filter never learns of it.
+	// gateEvents are the events of the PreEnqueue plugins, and are always passed on. Those plugins block a pod before
+	// any scheduling attempt, so the filter does not know which pods wait for them.
 	gateEvents []fwk.ClusterEvent
 
 	// mu is taken before the stock queue's lock.
 	mu sync.Mutex
-	// refused has the rejectorGroup of each pod whose last attempt some plugins refused.
-	// It goes by name, as the stock queue does: there a pod replaces an earlier one of its name, with no Delete.
+	// refused has the rejectorGroup of each pod that was rejected in its last attempt. Like the stock queue it is
+	// keyed by name and not by UID, because a recreated pod can replace the old one there without a call of Delete.
 	refused map[types.NamespacedName]*rejectorGroup
-	// last ends the list of the events that did not pass. inFlight has, for each pod in an attempt,
-	// where the list ended when that began. What no attempt can reach is garbage.
+	// last is the tail of a linked list of the events that were not passed on. inFlight has, for each pod in a
+	// scheduling attempt, the tail as it was when the attempt began, so that catchUp can find the events since.
+	// Nothing points to the head, so entries that no attempt needs are garbage collected.
 	last     *withheld
 	inFlight map[types.UID]*withheld
 }
@@ -66,7 +69,7 @@ func New[P Profile](ctx context.Context, stock queue.SchedulingQueue, profiles m
 	return q, nil
 }
 
-// Add forgets an earlier pod of the same name.
+// Add adds a pod to the stock queue, and forgets any earlier pod of the same name.
 func (q *Queue) Add(ctx context.Context, pod *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -74,7 +77,7 @@ func (q *Queue) Add(ctx context.Context, pod *v1.Pod) {
 	q.SchedulingQueue.Add(ctx, pod)
 }
 
-// Pop begins an attempt.
+// Pop returns the next pod to schedule, and notes that its attempt has begun.
 func (q *Queue) Pop(logger klog.Logger) (framework.QueuedEntityInfo, error) {
 	entity, err := q.SchedulingQueue.Pop(logger)
 	if info, ok := entity.(*framework.QueuedPodInfo); ok && info != nil {
@@ -86,7 +89,7 @@ func (q *Queue) Pop(logger klog.Logger) (framework.QueuedEntityInfo, error) {
 	return entity, err
 }
 
-// Done ends an attempt.
+// Done notes that the pod's scheduling attempt is over.
 func (q *Queue) Done(pod types.UID) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -94,7 +97,8 @@ func (q *Queue) Done(pod types.UID) {
 	q.SchedulingQueue.Done(pod)
 }
 
-// AddUnschedulablePodIfNotPresent ends an attempt that failed, and notes who refused the pod. After an error no plugin did, and the pod waits only for its backoff.
+// AddUnschedulablePodIfNotPresent requeues a pod after a failed attempt, and notes which plugins rejected it. If the
+// attempt ended in an error there are none, and the pod waits only for its backoff.
 func (q *Queue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framework.QueuedPodInfo, cycle int64) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -114,7 +118,8 @@ func (q *Queue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framew
 	return err
 }
 
-// catchUp passes on the first event of the pod's attempt that wakes it. The stock queue keeps that for the pods in flight.
+// catchUp looks among the events that were withheld during the pod's attempt for one that would wake it, and passes
+// that on. The stock queue records it for the pods in flight, and applies it when this one is requeued.
 func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, c *rejectorGroup) {
 	for w := q.inFlight[pod.UID]; w != nil && w.next != nil; w = w.next {
 		if missed := w.next.change; c.wakes(logger, missed, pod) {
@@ -124,7 +129,7 @@ func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, c *rejectorGroup) {
 	}
 }
 
-// Update keeps a refused pod current.
+// Update passes a pod's update on, and refreshes the filter's copy if the pod was rejected.
 func (q *Queue) Update(ctx context.Context, before, after *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -134,7 +139,7 @@ func (q *Queue) Update(ctx context.Context, before, after *v1.Pod) {
 	q.SchedulingQueue.Update(ctx, before, after)
 }
 
-// Delete forgets a pod that has gone, or got a node.
+// Delete removes a pod that was deleted or bound.
 func (q *Queue) Delete(logger klog.Logger, pod *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -153,7 +158,8 @@ func nameOf(pod *v1.Pod) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
 
-// MoveAllToActiveOrBackoffQueue passes the event on, for the pods that it may wake. The objects' type is the stock queue's.
+// MoveAllToActiveOrBackoffQueue passes the event to the stock queue, for only those pods that it may wake. If there
+// are none, it withholds the event.
 func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, before, after any, check queue.PreEnqueueCheck) {
 	if framework.ClusterEventIsWildCard(event) {
 		q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, before, after, check)

@@ -12,7 +12,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// Profile is the part of a scheduling profile that the queue goes by.
+// Profile is the part of a scheduling profile that the filter needs.
 type Profile interface {
 	EnqueueExtensions() []fwk.EnqueueExtensions
 	PreEnqueuePlugins() []fwk.PreEnqueuePlugin
@@ -22,7 +22,7 @@ type profile struct {
 	plugins map[string]pluginHints
 	// gates are the names of the PreEnqueue plugins.
 	gates sets.Set[string]
-	// rejectorGroups are by their plugins' names.
+	// rejectorGroups are keyed by the names of their plugins, sorted and joined.
 	rejectorGroups map[string]*rejectorGroup
 }
 
@@ -44,12 +44,12 @@ func newProfile(ctx context.Context, plugins Profile) (*profile, error) {
 
 type podsByName map[types.NamespacedName]*v1.Pod
 
-// A rejectorGroup is the pods that the same plugins rejected. It uses the queueing hints of those plugins,
-// and of all PreEnqueue plugins, since these may come to hold any pod.
+// A rejectorGroup holds the pods that were rejected by the same set of plugins. It uses the queueing hints of those
+// plugins, and of all PreEnqueue plugins, since one of these may start to block any pod.
 type rejectorGroup struct {
 	plugins []pluginHints
 	pods    podsByName
-	// dependents are by the subjects that any of the plugins names for them.
+	// dependents indexes the pods by the Subjects that the Selective plugins name for them.
 	dependents map[types.NamespacedName]podsByName
 }
 
@@ -101,7 +101,7 @@ func (c *rejectorGroup) subjectsOf(pod *v1.Pod) (subjects []types.NamespacedName
 	return subjects
 }
 
-// wakes reports whether the change would wake the pod, were it in the rejectorGroup.
+// wakes reports whether the change would wake the pod if it were in this group.
 func (c *rejectorGroup) wakes(logger klog.Logger, by change, pod *v1.Pod) bool {
 	return slices.ContainsFunc(c.plugins, func(v pluginHints) bool { return by.wakes(logger, pod, v.hintsAt(by.event)) })
 }

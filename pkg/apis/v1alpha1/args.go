@@ -32,7 +32,8 @@ type ZoneSpreadArgs struct {
 // AttachLimitArgs configures the AttachLimit plugin.
 // +kubebuilder:object:generate=false
 type AttachLimitArgs struct {
-	// HeadroomFromPercent is how full a limit must be before the score starts to fall. The default is 50.
+	// HeadroomFromPercent is how full a node's volume limit must be, in percent, before the node's score starts to
+	// fall. The default is 50.
 	HeadroomFromPercent *int32 `json:"headroomFromPercent,omitempty"`
 }
 
@@ -40,12 +41,14 @@ type AttachLimitArgs struct {
 // controller, so those that state a value must agree on it.
 // +kubebuilder:object:generate=false
 type ZoneDemandArgs struct {
-	// MaxRequests caps the outstanding requests in the cluster. The default is 100.
+	// MaxRequests caps the outstanding requests for nodes in the cluster. The default is 100.
 	MaxRequests *int32 `json:"maxRequests,omitempty"`
-	// MaxRequestsPerNamespace caps those that one namespace's pods opened. The default is 25.
+	// MaxRequestsPerNamespace caps the outstanding requests for the pods of one namespace. The default is 25.
 	MaxRequestsPerNamespace *int32 `json:"maxRequestsPerNamespace,omitempty"`
-	// PriorityCutoff is the autoscaler's: pods of a lower priority order no node, and placeholders have at least this one. The default is -10.
+	// PriorityCutoff should equal Cluster Autoscaler's --expendable-pods-priority-cutoff. No node is ordered for a pod
+	// of lower priority, and placeholder pods get at least this priority. The default is -10.
 	PriorityCutoff *int32 `json:"priorityCutoff,omitempty"`
-	// PlaceholderImage is the image that placeholders name, for clusters that admit only some. It is never pulled.
+	// PlaceholderImage is the image of the placeholder pods. Set it if an admission policy allows only certain images.
+	// It is never pulled.
 	PlaceholderImage *string `json:"placeholderImage,omitempty"`
 }

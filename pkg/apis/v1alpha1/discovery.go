@@ -2,9 +2,11 @@ package v1alpha1
 
 // Keys that discovery sets on the NodeGroups that it owns.
 const (
-	// LabelDiscoveredBy names the source that keeps a NodeGroup in step. Removing it makes the group hand-written.
+	// LabelDiscoveredBy names the source from which discovery keeps a NodeGroup up to date. Remove it to manage the
+	// group by hand.
 	LabelDiscoveredBy = "zonewise.dev/discovered-by"
-	// AnnotationDiscovered records, as JSON, what the source said last. A field of the spec that differs from it is an override.
+	// AnnotationDiscovered records, as JSON, what the source last reported. A field of the spec that differs from it
+	// counts as the user's override.
 	AnnotationDiscovered = "zonewise.dev/discovered"
 )
 

@@ -1,6 +1,5 @@
-// Package v1alpha1 is zonewise's public API: the NodeGroup and VolumeLimit
-// resources, the keys of labels and annotations, and the plugins' arguments.
-// It imports nothing else from this module.
+// Package v1alpha1 is zonewise's public API: the NodeGroup and VolumeLimit resources, the keys of labels and
+// annotations, and the plugins' arguments.
 //
 // +kubebuilder:object:generate=true
 // +groupName=zonewise.dev

@@ -2,13 +2,14 @@ package v1alpha1
 
 // Names that an installation relies on.
 const (
-	// SchedulerName is the default profile, and the default lease.
+	// SchedulerName is the name of the default profile, and of the default leader lease.
 	SchedulerName = "zonewise"
 	// SystemNamespace holds the lease, unless $POD_NAMESPACE names another.
 	SystemNamespace = "zonewise-system"
 	// PlaceholderNamespace holds the placeholder pods.
 	PlaceholderNamespace = "zonewise-placeholders"
-	// PlaceholderSchedulerName is served by nobody, so a placeholder is never bound.
+	// PlaceholderSchedulerName is the schedulerName of placeholder pods. No scheduler has that name, so they are never
+	// bound.
 	PlaceholderSchedulerName = "zonewise-placeholder"
 )
 
@@ -30,18 +31,22 @@ const (
 	AnnotationNeededZones = "zonewise.dev/needed-zones"
 	// AnnotationNeededReason holds the NeededReason for AnnotationNeededZones.
 	AnnotationNeededReason = "zonewise.dev/needed-reason"
-	// LabelPlaceholder marks a placeholder pod. Its value is the ID of the request.
+	// LabelPlaceholder identifies a placeholder: a pod that exists only to make an autoscaler add a node. Its value is
+	// the ID of the request.
 	LabelPlaceholder = "zonewise.dev/placeholder"
-	// AnnotationShape, on a placeholder, is a digest of all that it asks for, but for the hostnames that it excludes.
+	// AnnotationShape, on a placeholder, is a digest of what it requires of a node, except for the hostnames that it
+	// excludes.
 	AnnotationShape = "zonewise.dev/shape"
-	// LabelRefused marks a node that Karpenter must not take as the answer to a placeholder.
+	// LabelRefused is set on a node that Karpenter must not count as room for a placeholder. Placeholders require
+	// nodes without it.
 	LabelRefused = "zonewise.dev/refused"
-	// AnnotationScaleDownMark, on a node, names the annotation that zonewise set there against scale-down.
+	// AnnotationScaleDownMark, on a node, names the annotation that zonewise set there to keep the autoscaler from
+	// removing the node.
 	AnnotationScaleDownMark = "zonewise.dev/scale-down-mark"
 )
 
-// PodReasonWaitingForNode replaces Unschedulable as the reason of the
-// PodScheduled condition while a request covers the pod. Autoscalers ignore such a pod.
+// PodReasonWaitingForNode replaces Unschedulable as the reason of the PodScheduled condition while a node is on its
+// way for the pod. Autoscalers ignore such a pod, so they do not add a second node for it.
 const PodReasonWaitingForNode = "WaitingForNode"
 
 // NeededReason says which rule makes a pod need its zones.
@@ -62,9 +67,9 @@ type UnavailablePolicy string
 const (
 	// FairShare lets the pod into another zone while the workload could still end within maxSkew.
 	FairShare UnavailablePolicy = "FairShare"
-	// Wait keeps the constraint strictly.
+	// Wait keeps the constraint strictly, so the pod waits for the zone to recover.
 	Wait UnavailablePolicy = "Wait"
-	// Ignore leaves the zone out.
+	// Ignore computes the skew without the Unavailable zone.
 	Ignore UnavailablePolicy = "Ignore"
 )
 
@@ -75,11 +80,11 @@ type EventReason string
 const (
 	// EventNeedsZone names the zones that the pod needs, and the claim or constraint behind them.
 	EventNeedsZone EventReason = "NeedsZone"
-	// EventVolumeLimit gives the numbers of the limit that holds the pod.
+	// EventVolumeLimit gives the numbers of the limit that keeps the pod from running.
 	EventVolumeLimit EventReason = "VolumeLimit"
 	// EventNoNodeWouldHelp names a cause that no new node can remove.
 	EventNoNodeWouldHelp EventReason = "NoNodeWouldHelp"
-	// EventWaitingForNode names the request or booting node that covers the pod.
+	// EventWaitingForNode names the request or booting node that the pod waits for.
 	EventWaitingForNode EventReason = "WaitingForNode"
 	// EventWaitingForZone names the setting that makes the pod wait for a zone which is Unavailable.
 	EventWaitingForZone EventReason = "WaitingForZone"

@@ -6,7 +6,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// NodeGroup describes nodes that could exist: an autoscaler's group, also while it is at zero.
+// NodeGroup describes a group of nodes that an autoscaler can grow, so that zonewise knows of it even while it has no
+// nodes.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=ng,categories=zonewise
@@ -70,13 +71,15 @@ type NodeGroupSpec struct {
 	// +kubebuilder:validation:items:MaxLength=317
 	StartupTaints []string `json:"startupTaints,omitempty"`
 
-	// Allocatable is the size of a node. A pod is assumed to fit a resource that is not stated,
-	// but for an extended resource when others are. An attachable-volumes-* entry states a node's slots.
+	// Allocatable is the size of a node. A pod is taken to fit any resource that is not listed. The exception is an
+	// extended resource, such as a GPU: if other resources are listed, the node has none of it. An
+	// attachable-volumes-* entry states how many volumes a node can attach.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=32
 	Allocatable map[v1.ResourceName]Quantity `json:"allocatable,omitempty"`
 
-	// MaxNodes is the size at which zonewise stops asking the group for nodes. It does not bind the autoscaler.
+	// MaxNodes is the size at which zonewise stops asking the group for nodes. It does not limit the autoscaler
+	// itself.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MaxNodes *int32 `json:"maxNodes,omitempty"`
@@ -145,7 +148,7 @@ const (
 	MethodAWSLaunch Method = "AWSLaunch"
 	// MethodKarpenter is for a Karpenter NodePool.
 	MethodKarpenter Method = "Karpenter"
-	// MethodNone leaves it to automation that reads the needed-zones annotation.
+	// MethodNone orders no node. Use it if your own automation acts on the needed-zones annotation.
 	MethodNone Method = "None"
 )
 

@@ -6,11 +6,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// NodeGroupStatus is what zonewise knows of a group. It is also the controller's memory across restarts.
+// NodeGroupStatus is what zonewise knows about a group. The controller also restores its state from it after a
+// restart.
 type NodeGroupStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Nodes counts the group's members.
+	// Nodes is the number of nodes that are members of the group.
 	// +optional
 	Nodes int32 `json:"nodes"`
 	// WaitingPods counts the pods that wait for a node of the group.
@@ -27,15 +28,16 @@ type NodeGroupStatus struct {
 	// Scale-down marks then keep the zones within one node of each other.
 	// +optional
 	Rebalanced bool `json:"rebalanced,omitempty"`
-	// Drift says where the group's members differ from its spec.
+	// Drift describes how the group's nodes differ from its spec.
 	// +optional
 	// +listType=atomic
 	Drift []string `json:"drift,omitempty"`
-	// Requests are the outstanding requests, and the others of the last hour.
+	// Requests are the outstanding requests for nodes, and the finished ones of the last hour.
 	// +optional
 	// +listType=atomic
 	Requests []Request `json:"requests,omitempty"`
-	// Refusals count the delivered nodes that did not help. They last an hour, or until a NodeGroup with their zone is edited.
+	// Refusals count the nodes that were delivered and did not help the pods that they were ordered for. An entry
+	// lasts an hour, or until a NodeGroup with its zone is edited.
 	// +optional
 	// +listType=atomic
 	Refusals []Refusal `json:"refusals,omitempty"`
@@ -55,8 +57,9 @@ const (
 	ReasonCannotAsk   = "CannotAsk"
 )
 
-// ConditionFullSpeed, for the method AWSLaunch, is False while launches must be paced or replaced
-// by a walk, so that nothing terminates an instance because of them. It is as of the last request.
+// ConditionFullSpeed is set for the method AWSLaunch. It is False if launches have to be spaced out, or replaced by
+// the method Walk, because the Auto Scaling group could otherwise lose an instance to scale-in or rebalancing. It is
+// as of the last request.
 const ConditionFullSpeed = "FullSpeed"
 
 // The reasons of ConditionFullSpeed.
@@ -75,23 +78,24 @@ const (
 	ZoneUnavailable ZoneState = "Unavailable"
 )
 
-// ZoneStatus is a group in one zone.
+// ZoneStatus is the status of a group in one of its zones.
 type ZoneStatus struct {
 	Name  string    `json:"name"`
 	State ZoneState `json:"state"`
-	// Nodes counts the members in the zone.
+	// Nodes is the number of the group's nodes in the zone.
 	Nodes int32 `json:"nodes"`
-	// UsableNodes counts those that can take pods.
+	// UsableNodes is how many of them can take pods.
 	UsableNodes int32 `json:"usableNodes"`
 	WaitingPods int32 `json:"waitingPods"`
-	// WaitingSince is when the zone's oldest running clock started.
+	// WaitingSince is when the longest current wait for a node in this zone began. The group's timeout is measured
+	// from it.
 	// +optional
 	WaitingSince *metav1.Time `json:"waitingSince,omitempty"`
 	// Failures are why the zone is Unavailable, and for which pods.
 	// +optional
 	// +listType=atomic
 	Failures []Failure `json:"failures,omitempty"`
-	// Walk is the walk towards this zone, while there is one.
+	// Walk is the progress of the method Walk towards this zone, while that is under way.
 	// +optional
 	Walk *Walk `json:"walk,omitempty"`
 }
@@ -101,32 +105,35 @@ type FailureReason string
 
 // The reasons of a Failure.
 const (
-	// FailureTimeout is a zone that was asked for a node, and has delivered none within the timeout.
+	// FailureTimeout means that the zone was asked for a node, and delivered none within the timeout.
 	FailureTimeout FailureReason = "Timeout"
-	// FailureDeadlinePassed is a zone that one namespace's pods have needed for the timeout, whatever the obstacle was.
-	// Their spread stops waiting for it. It says nothing against the zone, so a request there is still counted on.
+	// FailureDeadlinePassed means that one namespace's pods have needed the zone for the whole timeout, whatever the
+	// obstacle was. Their spread stops waiting for it. The zone itself may be healthy, so a request there is still
+	// expected to deliver.
 	FailureDeadlinePassed FailureReason = "DeadlinePassed"
-	// FailureDeclined is a request that Cluster Autoscaler has answered with NotTriggerScaleUp.
+	// FailureDeclined means that Cluster Autoscaler answered a placeholder with the event NotTriggerScaleUp.
 	FailureDeclined FailureReason = "Declined"
-	// FailureNodesUnreachable is a zone that has nodes, all of them unreachable. It lasts as long as that does.
+	// FailureNodesUnreachable means that the zone has nodes, and all of them are unreachable. It ends when that is no
+	// longer so.
 	FailureNodesUnreachable FailureReason = "NodesUnreachable"
-	// FailureCloudRefused is a launch that the cloud has turned down.
+	// FailureCloudRefused means that the cloud refused to launch an instance.
 	FailureCloudRefused FailureReason = "CloudRefused"
-	// FailureWalkGaveUp is a walk that the cloud's balancing did not bring to its zone.
+	// FailureWalkGaveUp means that the method Walk stopped, because the cloud kept putting the new nodes in other
+	// zones.
 	FailureWalkGaveUp FailureReason = "WalkGaveUp"
 )
 
-// Failure marks a zone Unavailable for pods at least as large and as narrow as the one that failed.
-// With no size, choices or namespace, it holds for all pods.
+// Failure makes a zone Unavailable for the pods that request at least its size and have all its choices. With no size,
+// choices or namespace, it applies to all pods.
 type Failure struct {
 	At     metav1.Time   `json:"at"`
 	Reason FailureReason `json:"reason"`
 	// +optional
 	Message string `json:"message,omitempty"`
-	// Size is what the pod requested, with its volumes' costs.
+	// Size is what the pod that got no node requested, including the costs of its volumes.
 	// +optional
 	Size v1.ResourceList `json:"size,omitempty"`
-	// Choices are what the pod required of a node beyond what the group states.
+	// Choices are what that pod required of a node beyond what the group's spec states, such as an instance type.
 	// +optional
 	// +listType=atomic
 	Choices []string `json:"choices,omitempty"`
@@ -135,13 +142,14 @@ type Failure struct {
 	Namespace string `json:"namespace,omitempty"`
 }
 
-// Walk is the progress of the Walk method towards one zone.
+// Walk is the progress of the method Walk, which grows a multi-zone group until the cloud puts a node in the needed
+// zone.
 type Walk struct {
 	StartedAt metav1.Time `json:"startedAt"`
-	// From is the group's nodes per zone at the start.
+	// From is the number of the group's nodes in each zone when the walk started.
 	// +optional
 	From map[string]int32 `json:"from,omitempty"`
-	// Steps counts the nodes that have landed in other zones since.
+	// Steps is the number of nodes that have been added in other zones since then.
 	Steps int32 `json:"steps"`
 }
 
@@ -152,21 +160,24 @@ type RequestState string
 const (
 	// RequestOpen is a request that is being made.
 	RequestOpen RequestState = "Open"
-	// RequestLaunched is one that the cloud has accepted, and that cannot be taken back.
+	// RequestLaunched is a request that the cloud has accepted. It cannot be withdrawn.
 	RequestLaunched RequestState = "Launched"
-	// RequestDelivered is one that a node has answered.
+	// RequestDelivered is a request whose node has registered.
 	RequestDelivered RequestState = "Delivered"
-	// RequestWithdrawn is one that no pod needs any more.
+	// RequestWithdrawn is a request that no pod needs any more.
 	RequestWithdrawn RequestState = "Withdrawn"
-	// RequestAbandoned is one that was withdrawn from a zone that had failed. It counts against the caps only if its node still comes.
+	// RequestAbandoned is a request that was withdrawn because its zone had failed. It counts against the caps only if
+	// its node still comes.
 	RequestAbandoned RequestState = "Abandoned"
-	// RequestLost is a launched one whose machine was terminated, or never joined.
+	// RequestLost is a launched request whose instance was terminated, or never joined the cluster.
 	RequestLost RequestState = "Lost"
 )
 
-// Request is the order of one node. It is written here before it is made, so that a crash cannot repeat it.
+// Request is an order for one node. It is recorded here before it is made, so that the controller cannot repeat it
+// after a crash.
 type Request struct {
-	// ID is the label of the placeholder, or the cloud's idempotency token.
+	// ID is the value of the placeholder pod's zonewise.dev/placeholder label, or the idempotency token of the call to
+	// the cloud.
 	ID    string       `json:"id"`
 	Zone  string       `json:"zone"`
 	State RequestState `json:"state"`
@@ -174,24 +185,28 @@ type Request struct {
 	Namespace string `json:"namespace"`
 	// OrderedAt is when the request was made, launched or abandoned, or when its node came if that took over 15 minutes.
 	OrderedAt metav1.Time `json:"orderedAt"`
-	// Alternatives are the other NodeGroups that the placeholder admits. While it is outstanding, the request counts against their caps too.
+	// Alternatives are the other NodeGroups whose nodes the placeholder pod accepts. While the request is outstanding,
+	// it counts against their caps too.
 	// +optional
 	// +listType=atomic
 	Alternatives []string `json:"alternatives,omitempty"`
-	// NodeGroup is the alternative that answered. The request then counts against that group's caps only.
+	// NodeGroup is set if one of the alternatives delivered the node. The request then counts against that group's
+	// caps only.
 	// +optional
 	NodeGroup string `json:"nodeGroup,omitempty"`
-	// Needs are those that the node is for. Each is removed once it is known whether the node helped.
+	// Needs identify the kinds of pod that the node was ordered for. Each is removed once it is known whether the node
+	// helped.
 	// +optional
 	// +listType=atomic
 	Needs []Need `json:"needs,omitempty"`
-	// Walks is set if the method is AWSLaunch, and a launch was not safe. The request is then made as the method Walk makes it.
+	// Walks is set if the group's method is AWSLaunch, but a direct launch was not safe. The request is then made by
+	// the method Walk.
 	// +optional
 	Walks bool `json:"walks,omitempty"`
-	// Instance is the cloud's name for what it launched.
+	// Instance is the cloud's ID of the instance that it launched.
 	// +optional
 	Instance string `json:"instance,omitempty"`
-	// Node is the node that answered.
+	// Node is the name of the node that was delivered.
 	// +optional
 	Node string `json:"node,omitempty"`
 	// +optional
@@ -203,10 +218,11 @@ func (r *Request) Outstanding() bool {
 	return r.State == RequestOpen || r.State == RequestLaunched
 }
 
-// Need is a digest of what a pod asks of a node, and of its namespace. A recreated pod has the same.
+// Need is a digest of a pod's namespace and of what it requires of a node. It stays the same if the pod is recreated.
 type Need string
 
-// Refusal counts the delivered nodes that did not help with a need.
+// Refusal counts the nodes that were delivered for a need and did not help, for example because they never became
+// Ready.
 type Refusal struct {
 	// +optional
 	Need Need `json:"need,omitempty"`
@@ -219,7 +235,8 @@ type Refusal struct {
 	At *metav1.Time `json:"at,omitempty"`
 	// +optional
 	Last string `json:"last,omitempty"`
-	// Pod stands in place of Need in a status from an earlier release. The controller replaces it with that pod's need.
+	// Pod appears in place of Need in a status that an earlier release wrote. The controller replaces it with that
+	// pod's need.
 	// +optional
 	Pod types.UID `json:"pod,omitempty"`
 }

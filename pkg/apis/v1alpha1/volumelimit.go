@@ -49,7 +49,8 @@ type VolumeLimitSpec struct {
 	// +kubebuilder:validation:MaxProperties=16
 	Parameters map[string]ParameterValues `json:"parameters,omitempty"`
 
-	// MaxVolumes is the number of slots. Zero means that such a disk cannot attach here.
+	// MaxVolumes is the number of attachment slots. A volume takes one, unless its StorageClass says otherwise. Zero
+	// means that these volumes cannot attach to these nodes.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MaxVolumes *int32 `json:"maxVolumes,omitempty"`
@@ -58,12 +59,12 @@ type VolumeLimitSpec struct {
 	// +optional
 	MaxBytes *Quantity `json:"maxBytes,omitempty"`
 
-	// ReservedVolumes is taken off MaxVolumes, and also off the CSINode count.
+	// ReservedVolumes is subtracted from MaxVolumes, and also from the count in the node's CSINode.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	ReservedVolumes int32 `json:"reservedVolumes,omitempty"`
 
-	// ReservedBytes is taken off MaxBytes, for the boot disk.
+	// ReservedBytes is subtracted from MaxBytes, for example to allow for the boot disk.
 	// +optional
 	ReservedBytes *Quantity `json:"reservedBytes,omitempty"`
 }

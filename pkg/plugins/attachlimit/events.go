@@ -11,8 +11,9 @@ import (
 	"zonewise.dev/zonewise/pkg/plugins/internal/hints"
 )
 
-// EventsToRegister lists what can free a pod. The queue has no events for
-// VolumeLimits, nor for a hold that expires: WakeOnChange and the controller wake pods for those.
+// EventsToRegister lists the events after which a rejected pod may fit. Two causes have no event here:
+// shared.State.WakeOnChange retries pods when a VolumeLimit changes, and the controller does when a hold on a pool
+// expires.
 func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		// A pod that leaves, shrinks or is unreserved frees slots, bytes, resources or a pool.
@@ -22,7 +23,7 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 		hints.Always(fwk.Node, fwk.Add|fwk.UpdateNodeAllocatable|fwk.UpdateNodeLabel),
 		// A driver can register, or raise its count.
 		hints.Always(fwk.CSINode, fwk.Add|fwk.Update),
-		// Without its CSIDriver object, a driver is not waited for and has no pools.
+		// Once its CSIDriver object is gone, a driver need not be registered, and its pools are not checked.
 		hints.Always(fwk.CSIDriver, fwk.Update|fwk.Delete),
 		// A disk has detached.
 		hints.Always(fwk.VolumeAttachment, fwk.Delete),
@@ -30,7 +31,8 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update|fwk.Delete),
 		// A pool is new, or republished, which also ends holds.
 		hints.Always(fwk.CSIStorageCapacity, fwk.Add|fwk.Update),
-		// The pod's own claim can change in any way. Another can go, take back an expansion, or give back its hold.
+		// Any change to the pod's own claim may help. Another claim helps if it is deleted, requests less, or loses
+		// its selected-node annotation, which ends its hold.
 		hints.When(fwk.PersistentVolumeClaim, fwk.Add|fwk.Update|fwk.Delete, func(pod *v1.Pod, before, after *v1.PersistentVolumeClaim) bool {
 			if claim := cmp.Or(after, before); after == nil || hints.Mounts(pod, claim.Namespace, claim.Name) {
 				return true
@@ -38,7 +40,8 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 			return before != nil && (after.Spec.Resources.Requests.Storage().Cmp(*before.Spec.Resources.Requests.Storage()) < 0 ||
 				before.Annotations[volume.AnnSelectedNode] != "" && after.Annotations[volume.AnnSelectedNode] == "")
 		}),
-		// A PV can go or shrink, and an available one spares a claim the pool.
+		// A PV that is deleted or shrinks frees bytes. One that becomes available can serve a claim in place of a full
+		// pool.
 		hints.When(fwk.PersistentVolume, fwk.Add|fwk.Update|fwk.Delete, func(_ *v1.Pod, before, after *v1.PersistentVolume) bool {
 			return after == nil || after.Spec.ClaimRef == nil || before != nil && after.Spec.Capacity.Storage().Cmp(*before.Spec.Capacity.Storage()) < 0
 		}),

@@ -20,16 +20,19 @@ const stateKey fwk.StateKey = Name
 
 type state struct {
 	need *limits.Need
-	// poolClaims is nil unless the pod has new claims on pools. takes is what Reserve holds of them.
+	// poolClaims is nil unless the pod has new claims that need room in a storage pool. takes is what Reserve held for
+	// them.
 	poolClaims *limits.PoolClaims
 	takes      []limits.Take
 
-	// victims are the pods that preemption thinks of evicting. Their attachments would go with them.
-	// It is not nil on a node that the framework has copied and changed, whose usage is not worth keeping.
+	// victims are the pods that preemption is trying the node without. Their attachments would go with them. The map
+	// is not nil once AddPod or RemovePod has been called. The NodeInfo is then a changed copy, so its usage must not
+	// be cached.
 	victims map[types.UID]*v1.Pod
-	// settled asks about the node as it will be once its unused attachments have gone.
+	// settled makes Filter check the node as it will be once its unused attachments have gone.
 	settled bool
-	// waits are the pod's waits for a detach, as of now. PostFilter sets both, for the preemption that follows it.
+	// waits are the pod's waits for a detach, and now is when they were updated. PostFilter sets both, for the
+	// preemption that follows it.
 	waits waits
 	now   time.Time
 
@@ -40,9 +43,9 @@ type state struct {
 type findings struct {
 	mu    sync.Mutex
 	kinds sets.Set[limits.Kind]
-	// lingering are the refusing nodes that have an unused attachment.
+	// lingering are the rejected nodes that have an attachment which no pod uses.
 	lingering sets.Set[string]
-	// fullness has the nodes that pass, and are past the knee.
+	// fullness has the nodes that passed, and would be fuller than headroomFrom.
 	fullness map[string]float64
 }
 
@@ -116,7 +119,8 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, inf
 	return fwk.NewStatus(fwk.Unschedulable, limit.Reason())
 }
 
-// limitsOf reads the NodeInfo, which has the assumed pods, and the framework's changes for preemption and nominated pods.
+// limitsOf builds the limits' view of a node. It takes the pods from the NodeInfo, because that includes the assumed
+// pods, and the framework's changes for preemption and nominated pods.
 func (pl *plugin) limitsOf(s *state, info fwk.NodeInfo) *limits.Node {
 	node, infos := info.Node(), info.GetPods()
 	pods := func(yield func(*v1.Pod) bool) {

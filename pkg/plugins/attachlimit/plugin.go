@@ -1,6 +1,6 @@
-// Package attachlimit is the AttachLimit plugin, which takes NodeVolumeLimits'
-// place. It keeps a pod off a node that cannot carry its volumes. It is a thin
-// adapter of internal/rules/limits.
+// Package attachlimit is the AttachLimit plugin, which replaces NodeVolumeLimits. It keeps a pod off a node that
+// cannot take its volumes, and prefers nodes that are not close to a volume limit. The rules are in
+// internal/rules/limits.
 package attachlimit
 
 import (
@@ -24,9 +24,11 @@ const Name = v1alpha1.PluginAttachLimit
 type plugin struct {
 	shared *shared.State
 	handle fwk.Handle
-	// knee is the fullness, from 0 to 1, above which the score falls.
+	// headroomFrom is the argument headroomFromPercent as a fraction. A node that would be fuller than this gets a
+	// lower score.
 	knee float64
-	// waits has the waits for a detach, by the pod's UID. An entry expires, so a pod that is bound or deleted needs no clean-up.
+	// waits has each pod's waits for disks to detach, by the pod's UID. Entries expire, so a pod that is bound or
+	// deleted needs no clean-up.
 	waits *cache.Expiring
 }
 
@@ -59,7 +61,8 @@ func Factory(common *shared.State) frameworkruntime.PluginFactory {
 
 func (*plugin) Name() string { return Name }
 
-// SignPod signs by all that the plugin reads of a pod. Its requests are in NodeResourcesFit's fragment.
+// SignPod returns the pod's volumes as its signature. The plugin also reads the pod's requests, but NodeResourcesFit
+// signs those.
 func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	return []fwk.SignFragment{{Key: fwk.VolumesSignerName, Value: fwk.VolumesSigner(pod)}}, nil
 }

@@ -21,11 +21,11 @@ const rememberWaitsFor = 15 * time.Minute
 
 func (pl *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return pl }
 
-// AddPod gives a victim back, or adds a nominated pod.
+// AddPod is called when preemption reprieves a victim, and when the framework adds a nominated pod to a node.
 //
-// A nominated pod is bound only after its victims' disks have detached, so
-// counting both would make the next preemptor evict twice. The framework also
-// filters without nominated pods, and the attachments count then.
+// With a nominated pod added, the node's unused attachments are left out. That pod is bound only after its victims'
+// disks have detached, so counting both would make the next preemptor evict more pods than it needs to. The framework
+// also filters the node without its nominated pods, and the attachments count in that pass.
 func (*plugin) AddPod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, other fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
 	s, status := readChanged(cycle)
 	if status != nil {
@@ -39,8 +39,9 @@ func (*plugin) AddPod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, other 
 	return nil
 }
 
-// RemovePod takes a victim off a node. The node's unused attachments are taken to go too, unless they are
-// known to be stuck. So a pod that needs two slots, of which one is coming free, evicts one pod and not two.
+// RemovePod is called when preemption tries a node without a victim. The node's unused attachments are expected to go
+// too, unless they are known to be stuck. So if a pod needs two slots and one is already being freed, it evicts one
+// pod and not two.
 func (pl *plugin) RemovePod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, victim fwk.PodInfo, info fwk.NodeInfo) *fwk.Status {
 	s, status := readChanged(cycle)
 	if status != nil {
@@ -61,8 +62,8 @@ func readChanged(cycle fwk.CycleState) (*state, *fwk.Status) {
 	return s, status
 }
 
-// PostFilter stops preemption for a pod that will fit on some node once a disk has detached from it, whether
-// that is its victim's disk or any other. After detachTimeout the pod is tried again, and preemption runs.
+// PostFilter prevents preemption for a pod that will fit on some node once a disk has detached from it, whether that
+// is its victim's disk or any other. After detachTimeout the pod is tried again, and preemption may run.
 func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	s, status := readState(cycle)
 	if status != nil {
@@ -74,7 +75,8 @@ func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.
 	s.now = time.Now()
 	s.waits = pl.updateWaits(ctx, cycle, s, pod)
 
-	// With no result, the nomination stays. Without its nomination, the pod may get a new node.
+	// A nil result keeps the pod's nomination. Clear it if the victims' disks did not detach in time, so that the pod
+	// can get a new node instead.
 	var result *fwk.PostFilterResult
 	if s.waits.evictedInVain(pod.Status.NominatedNodeName, s.now) {
 		result = framework.NewPostFilterResultWithNominatedNode("")
@@ -85,7 +87,8 @@ func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.
 	return result, fwk.NewStatus(fwk.Unschedulable)
 }
 
-// updateWaits starts a wait for each node that only a detach keeps the pod from, and drops the waits whose cause has gone.
+// updateWaits starts a wait for each node that the pod will fit once its unused attachments have gone. It drops the
+// waits that no longer have a reason.
 func (pl *plugin) updateWaits(ctx context.Context, cycle fwk.CycleState, s *state, pod *v1.Pod) waits {
 	remembered, _ := pl.waits.Get(pod.UID)
 	before, _ := remembered.(waits)
@@ -106,7 +109,8 @@ func (pl *plugin) updateWaits(ctx context.Context, cycle fwk.CycleState, s *stat
 		}
 	}
 	if started {
-		// A detach that is stuck causes no event. Activating a pod that has been bound or deleted meanwhile does nothing.
+		// A stuck detach causes no event, so a timer has the pod tried again. That does nothing if the pod has been
+		// bound or deleted by then.
 		logger := klog.FromContext(ctx)
 		time.AfterFunc(detachTimeout, func() { pl.handle.Activate(logger, map[string]*v1.Pod{pod.Name: pod}) })
 	}

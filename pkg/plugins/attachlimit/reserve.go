@@ -7,8 +7,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// Reserve holds the pod's new claims against their pools. Slots and bytes need
-// no hold: the pod is already assumed on its node, and is counted there.
+// Reserve starts a hold on a storage pool for each of the pod's new claims. Slots and bytes need no hold, because the
+// pod is already assumed on its node and is counted there.
 func (pl *plugin) Reserve(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
 	s, status := readState(cycle)
 	if status != nil || s.poolClaims == nil {

@@ -7,7 +7,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// PreScore skips when no node is past the knee. Far from any limit, the profile's other scores decide alone.
+// PreScore skips scoring if no node is fuller than headroomFrom. Far from any limit, the profile's other plugins
+// decide alone.
 func (*plugin) PreScore(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, _ []fwk.NodeInfo) *fwk.Status {
 	if s, status := readState(cycle); status != nil || len(s.found.fullness) == 0 {
 		return fwk.NewStatus(fwk.Skip)
@@ -15,7 +16,8 @@ func (*plugin) PreScore(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, _ []
 	return nil
 }
 
-// Score is full below the knee, and falls from there to nothing at the limit. Filter has done the measuring.
+// Score is the maximum up to a fullness of headroomFrom, and falls linearly from there to zero at the limit. Filter
+// has already measured each node's fullness.
 func (pl *plugin) Score(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) (int64, *fwk.Status) {
 	s, status := readState(cycle)
 	if status != nil {

@@ -36,7 +36,8 @@ func (w waits) timedOut(node string, now time.Time) bool {
 	return ok && !now.Before(old.until)
 }
 
-// evictedInVain reports whether the disks of the pod's victims did not leave the node in time. Further victims' disks would hardly do better.
+// evictedInVain reports whether the pod preempted others on the node, and their disks did not detach in time. Evicting
+// more pods there is then unlikely to help.
 func (w waits) evictedInVain(node string, now time.Time) bool {
 	return w.timedOut(node, now) && w[node].nominated
 }

@@ -18,7 +18,7 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 		hints.When(fwk.Node, fwk.Add|fwk.UpdateNodeLabel, func(pod *v1.Pod, _, node *v1.Node) bool {
 			return pl.admits(volumes.Of(pl.shared.View, pod).Enforced(), node)
 		}),
-		// The pod's claim may be bound, or made anew.
+		// The pod's claim may be bound or recreated.
 		hints.When(fwk.PersistentVolumeClaim, fwk.Add|fwk.Update, func(pod *v1.Pod, _, claim *v1.PersistentVolumeClaim) bool {
 			return hints.Mounts(pod, claim.Namespace, claim.Name)
 		}),
@@ -33,13 +33,13 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 			}
 			return pv.Spec.ClaimRef == nil && volumes.Of(pl.shared.View, pod).CreatesDisk()
 		}),
-		// A class may be made anew with other allowedTopologies.
+		// A StorageClass may be recreated with other allowedTopologies.
 		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update),
 	}, pl.shared.ProfileBuilt(pl.profileName)
 }
 
-// Subjects returns the pod's claims. With Subject it implements queuefilter.Selective,
-// so that other pods' claims cost nothing while a whole zone's pods wait.
+// Subjects returns the pod's claims. With Subject it implements queuefilter.Selective, so that a change to one claim
+// does not run the hints for every waiting pod. During a zone's outage there can be thousands.
 func (*plugin) Subjects(pod *v1.Pod) (claims []types.NamespacedName) {
 	for i := range pod.Spec.Volumes {
 		if name := volumes.ClaimName(pod, &pod.Spec.Volumes[i]); name != "" {

@@ -1,6 +1,5 @@
-// Package volumezone is the VolumeTopology plugin. It keeps a pod out of the
-// zones that its volumes rule out, before any node is looked at. It is a thin
-// adapter of internal/rules/volumes.
+// Package volumezone is the VolumeTopology plugin. In PreFilter it drops the nodes of the zones that a pod's volumes
+// rule out, so that no Filter plugin has to look at them. The rules are in internal/rules/volumes.
 package volumezone
 
 import (
@@ -75,7 +74,8 @@ func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod
 
 func (*plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
-// Filter repeats PreFilter's rule, since a nominated node bypasses its result.
+// Filter repeats PreFilter's check, because the scheduler tries a pod's nominated node without regard to the
+// PreFilterResult.
 func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
 	data, err := cycle.Read(stateKey)
 	if err != nil {
@@ -95,7 +95,7 @@ func (pl *plugin) admits(allowed zones.Set, node *v1.Node) bool {
 	return !certain
 }
 
-// SignPod can sign any pod: those with equal volumes have equal zones.
+// SignPod returns the pod's volumes as its signature, since pods with the same volumes are allowed the same zones.
 func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	return []fwk.SignFragment{{Key: fwk.VolumesSignerName, Value: fwk.VolumesSigner(pod)}}, nil
 }

@@ -1,8 +1,9 @@
-// Package zonedemand is the ZoneDemand plugin. A profile that has it gets the
-// needed-zones annotations, their events and scale-up for its pods.
+// Package zonedemand is the ZoneDemand plugin. In a profile that has it, waiting pods get the needed-zones annotation
+// and events, and zonewise orders nodes for them.
 //
-// That work is done off the scheduling loop, by a controller. In zonewise's own scheduler that learns of waiting pods from
-// the failure handler, which also runs when there are no nodes and when Reserve refuses. In any other it learns of them from PostFilter.
+// A controller does that work, outside the scheduling loop. In zonewise's own scheduler the controller learns of
+// waiting pods from the failure handler, which unlike PostFilter also runs when there are no nodes and when Reserve
+// fails. In any other scheduler it learns of them from this plugin's PostFilter.
 package zonedemand
 
 import (
@@ -70,7 +71,8 @@ func merge[T comparable](field string, merged **T, stated *T) error {
 
 func (*plugin) Name() string { return Name }
 
-// PostFilter passes the pod on where no failure handler of zonewise's does. It never ends the chain, so preemption runs whatever the order.
+// PostFilter reports the rejected pod if the plugin runs in another project's scheduler. It returns Unschedulable, so
+// that later PostFilter plugins, such as DefaultPreemption, still run.
 func (pl *plugin) PostFilter(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)

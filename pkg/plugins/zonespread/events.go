@@ -15,12 +15,13 @@ import (
 	"zonewise.dev/zonewise/pkg/plugins/internal/hints"
 )
 
-// EventsToRegister adds to stock's events those that move a disk or a domain.
-// The queue has no events for NodeGroups and workloads, for which WakeOnChange wakes pods, nor for other pending pods, for which the controller does.
+// EventsToRegister returns the stock plugin's events, plus those that change a disk's zone or the set of domains.
+// Other causes have no event here: shared.State.WakeOnChange retries pods when a NodeGroup or a workload changes, and
+// the controller does when another pending pod changes.
 func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
 	events, err := pl.stock.EventsToRegister(ctx)
 	return append(events,
-		// A node can make a zone a domain, end it as one, or end a zone's being empty.
+		// A change to a node can add a domain, remove one, or give an empty zone its first node.
 		hints.When(fwk.Node, fwk.Add|fwk.Delete|fwk.UpdateNodeLabel|fwk.UpdateNodeTaint, func(pod *v1.Pod, _, _ *v1.Node) bool {
 			return pl.spreadsOverZones(pod)
 		}),
@@ -28,14 +29,14 @@ func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithH
 		hints.When(fwk.PersistentVolumeClaim, fwk.Add|fwk.Update|fwk.Delete, func(pod *v1.Pod, before, after *v1.PersistentVolumeClaim) bool {
 			return cmp.Or(after, before).Namespace == pod.Namespace && !samePlace(before, after) && pl.spreadsOverZones(pod)
 		}),
-		// The PV can be seen after its claim.
+		// A claim's zone is known only from its PV, whose event can arrive after the claim's.
 		hints.When(fwk.PersistentVolume, fwk.Add|fwk.Delete, func(pod *v1.Pod, before, after *v1.PersistentVolume) bool {
 			ref := cmp.Or(after, before).Spec.ClaimRef
 			return ref != nil && ref.Namespace == pod.Namespace && pl.spreadsOverZones(pod)
 		}),
 		// A class decides the zones of an unbound claim, and by its costs which groups are eligible.
 		hints.Always(fwk.StorageClass, fwk.Add|fwk.Update),
-		// The user can correct or change the pod's annotations. Those that zonewise writes change nothing.
+		// The user can correct or change these annotations. The ones that zonewise writes do not affect the spread.
 		hints.When(fwk.TargetPod, fwk.Update, func(_, before, after *v1.Pod) bool {
 			return before == nil || slices.ContainsFunc([]string{v1alpha1.AnnotationWhenZoneUnavailable, v1alpha1.AnnotationReplicaClaims}, func(key string) bool {
 				return before.Annotations[key] != after.Annotations[key]

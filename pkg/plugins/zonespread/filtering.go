@@ -75,12 +75,13 @@ func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.P
 	return pl.shortlist(s, pod), nil
 }
 
-// leastShortlist is the number of nodes that the framework looks for in any case.
-// A shorter list saves little, and would cost a waiting pod's message its reason for the other nodes.
+// leastShortlist is the fewest nodes that shortlist narrows the search to. The scheduler looks for this many feasible
+// nodes in any case, so a shorter list would save little. It would also hide, in a rejected pod's message, why the
+// other nodes failed.
 const leastShortlist = 100
 
-// shortlist skips the nodes of the zones that a constraint refuses. Preemption
-// skips them too, so it goes only by a constraint that no eviction could satisfy.
+// shortlist narrows the search to the nodes of the zones that one constraint allows, or returns nil. Preemption is
+// limited to the same nodes, so it uses only a constraint whose counts the pod cannot lower by evicting others.
 func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
 	layout := pl.shared.View.Layout()
 	for i, c := range s.spread.Constraints {

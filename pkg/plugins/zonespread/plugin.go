@@ -1,6 +1,5 @@
-// Package zonespread is the ZoneSpread plugin, which takes PodTopologySpread's
-// place. Constraints on zones go to internal/rules/spread. All others go to a stock
-// PodTopologySpread inside it.
+// Package zonespread is the ZoneSpread plugin, which replaces PodTopologySpread. It evaluates constraints on zone keys
+// with internal/rules/spread, and passes all others to an instance of the stock plugin, which the code calls "stock".
 package zonespread
 
 import (
@@ -92,17 +91,18 @@ func constraintsFor(defaults []v1.TopologySpreadConstraint, handle fwk.Handle) f
 	}
 }
 
-// split is a pod's constraints of one action, divided between us and stock.
+// split divides a pod's constraints with one whenUnsatisfiable value between this plugin and the stock one.
 type split struct {
 	all []v1.TopologySpreadConstraint
-	// onZones is set if there are any for us.
+	// onZones is set if one of them is on a zone key.
 	onZones bool
 	// forStock is the pod to show to stock, or nil if stock has nothing to do.
 	forStock *v1.Pod
 }
 
-// split shows stock the constraints on zones too, but made to count nothing.
-// Stock thus still ignores the nodes that lack their keys, and applies no defaults.
+// split divides the pod's constraints. The pod that the stock plugin sees keeps its constraints on zones, but with an
+// empty selector, which counts no pods. That way the stock plugin still ignores the nodes that lack those keys, and
+// does not apply its default constraints.
 func (pl *plugin) split(pod *v1.Pod, action v1.UnsatisfiableConstraintAction) split {
 	s := split{all: pl.profile.Constraints(pod)}
 	others := false
@@ -132,7 +132,7 @@ func (pl *plugin) split(pod *v1.Pod, action v1.UnsatisfiableConstraintAction) sp
 	return s
 }
 
-// SignPod signs the pods that stock would: those that no constraint applies to.
+// SignPod leaves signing to the stock plugin, which signs only pods that no constraint applies to.
 func (pl *plugin) SignPod(ctx context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	return pl.stock.SignPod(ctx, pod)
 }

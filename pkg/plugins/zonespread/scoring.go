@@ -14,8 +14,8 @@ import (
 
 const scoreKey fwk.StateKey = "PreScore" + Name
 
-// scoreState scores on stock's scale, so that our constraints and stock's add up:
-// a node's cost is the replicas in its domain, weighted by how many domains there are.
+// scoreState has the costs of the constraints on zones. They use the stock plugin's scale, so that the two can be
+// added: a node's cost is the number of replicas in its domain, weighted by how many domains there are.
 type scoreState struct {
 	forStock *v1.Pod
 	// costs has, for each constraint on zones, the cost of each zone.
@@ -47,7 +47,8 @@ func (pl *plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Po
 	s := &scoreState{forStock: split.forStock}
 	if split.onZones {
 		view := pl.shared.View
-		// An error is a selector that does not parse. ScheduleAnyway never holds a pod, so it then scores nothing.
+		// An error means that a selector does not parse. A ScheduleAnyway constraint must never block a pod, so the
+		// zones are then not scored.
 		if counted, err := spread.NewCounter(view).Evaluate(spread.Question{
 			Pod: pod, Constraints: split.all, Action: v1.ScheduleAnyway, Volumes: volumes.Of(view, pod),
 		}); err == nil && len(counted.Constraints) > 0 {
@@ -113,7 +114,8 @@ func (pl *plugin) Score(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, in
 
 func (pl *plugin) ScoreExtensions() fwk.ScoreExtensions { return pl }
 
-// NormalizeScore gives the cheapest node full marks, and the others less by their extra cost.
+// NormalizeScore gives the node with the lowest cost the maximum score, and the others less in proportion to their
+// extra cost.
 func (pl *plugin) NormalizeScore(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, scores fwk.NodeScoreList) *fwk.Status {
 	s, status := readScoreState(cycle)
 	if status != nil {

@@ -1,5 +1,4 @@
-// Package hints helps the plugins write queueing hints. It imports the
-// scheduler framework's interfaces, and package volumes.
+// Package hints has helpers for writing the plugins' queueing hints.
 package hints
 
 import (
@@ -12,12 +11,13 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// Always wakes a refused pod at each such event.
+// Always returns a hint that has a rejected pod tried again after every such event.
 func Always(resource fwk.EventResource, action fwk.ActionType) fwk.ClusterEventWithHint {
 	return fwk.ClusterEventWithHint{Event: fwk.ClusterEvent{Resource: resource, ActionType: action}}
 }
 
-// When wakes a refused pod if helps says so. For an addition before is nil, and for a deletion after is.
+// When returns a hint that has a rejected pod tried again if helps returns true. For an addition before is nil, and
+// for a deletion after is nil.
 func When[T any](resource fwk.EventResource, action fwk.ActionType, helps func(pod *v1.Pod, before, after *T) bool) fwk.ClusterEventWithHint {
 	event := Always(resource, action)
 	event.QueueingHintFn = func(_ klog.Logger, pod *v1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {

@@ -25,12 +25,12 @@ type Layout struct {
 
 	keys zones.Keys
 
-	mu       sync.Mutex
-	domains  map[string]map[string][]*v1.Node
-	spans    map[[2]string]map[string][]string
-	names    map[choice]sets.Set[string]
-	certain  map[string][]string
-	doubtful []string
+	mu        sync.Mutex
+	domains   map[string]map[string][]*v1.Node
+	spans     map[[2]string]map[string][]string
+	names     map[choice]sets.Set[string]
+	certain   map[string][]string
+	uncertain []string
 }
 
 // Layout returns the current layout. It is the same value for as long as no node's labels or taints change.
@@ -126,12 +126,12 @@ func (l *Layout) NamesWithin(allowed zones.Set) sets.Set[string] {
 			if zone, ok := l.keys.Certain(node); ok {
 				l.certain[zone] = append(l.certain[zone], node.Name)
 			} else {
-				l.doubtful = append(l.doubtful, node.Name)
+				l.uncertain = append(l.uncertain, node.Name)
 			}
 		}
 	}
 	return l.remember(choice{zones: allowed.String()}, func(names sets.Set[string]) {
-		names.Insert(l.doubtful...)
+		names.Insert(l.uncertain...)
 		for zone, members := range l.certain {
 			if allowed.Has(zone) {
 				names.Insert(members...)

@@ -47,7 +47,7 @@ type Model struct {
 
 	eligibility map[eligibilityKey]*groups.Eligibility
 	surveys     map[surveyKey]*Survey
-	examples    map[string]*Node
+	templates   map[string]*Node
 	claimUsers  map[string]map[string]string
 }
 
@@ -56,7 +56,7 @@ func (m *Model) Fresh() *Model {
 	fresh := *m
 	fresh.counter, fresh.census = spread.NewCounter(m.View), affinity.NewCensus(m.View)
 	fresh.taken, fresh.nodes = map[limits.PoolID]int64{}, map[string]*Node{}
-	fresh.surveys, fresh.examples = map[surveyKey]*Survey{}, map[string]*Node{}
+	fresh.surveys, fresh.templates = map[surveyKey]*Survey{}, map[string]*Node{}
 	fresh.shapes = map[string]map[string]bool{}
 	if m.eligibility == nil {
 		fresh.eligibility, fresh.claimUsers = map[eligibilityKey]*groups.Eligibility{}, map[string]map[string]string{}

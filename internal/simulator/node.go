@@ -117,27 +117,27 @@ func (m *Model) Booted(n *Node) *Node {
 	if n.Phase == groups.Unusable || !m.Now.Before(n.Group.BootDeadline(n.Node)) {
 		return nil
 	}
-	twin := *n
-	twin.Phase = groups.Booting
-	twin.Node = &v1.Node{ObjectMeta: n.ObjectMeta, Spec: n.Spec}
-	twin.Labels = m.View.Keys.Labels(n.Zone)
-	maps.Copy(twin.Labels, n.Labels)
-	twin.Spec.Taints = slices.DeleteFunc(slices.Clone(n.Spec.Taints), n.Group.IsStartupTaint)
+	booted := *n
+	booted.Phase = groups.Booting
+	booted.Node = &v1.Node{ObjectMeta: n.ObjectMeta, Spec: n.Spec}
+	booted.Labels = m.View.Keys.Labels(n.Zone)
+	maps.Copy(booted.Labels, n.Labels)
+	booted.Spec.Taints = slices.DeleteFunc(slices.Clone(n.Spec.Taints), n.Group.IsStartupTaint)
 
 	expected := func(string) (int64, bool) { return resources.Unlimited, true }
 	if g := n.Group; g != nil {
 		if n.Phase == groups.Booting {
-			twin.Spec.Taints = g.Taints
+			booted.Spec.Taints = g.Taints
 		}
-		example := m.example(g)
-		expected = driversOf(g, example)
-		twin.room = func(name v1.ResourceName) int64 {
+		template := m.templateOf(g)
+		expected = driversOf(g, template)
+		booted.room = func(name v1.ResourceName) int64 {
 			_, stated := g.Allocatable[name]
 			switch has := n.room(name); {
 			case has > 0:
 				return has
-			case example != nil && !stated:
-				return example.room(name)
+			case template != nil && !stated:
+				return template.room(name)
 			case stated || n.Phase == groups.Booting:
 				return g.Room(name)
 			default:
@@ -145,13 +145,13 @@ func (m *Model) Booted(n *Node) *Node {
 			}
 		}
 	}
-	twin.drivers = func(driver string) (int64, bool) {
+	booted.drivers = func(driver string) (int64, bool) {
 		if slots, registered := n.drivers(driver); registered {
 			return slots, true
 		}
 		return expected(driver)
 	}
-	return &twin
+	return &booted
 }
 
 // Without returns the node as it would be without some of its pods, and their attachments.

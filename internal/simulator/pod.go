@@ -89,9 +89,9 @@ func (m *Model) WithStockSpread(p *Pod) *Pod {
 	if err != nil {
 		return p // The error is its Problem already.
 	}
-	twin := *p
-	twin.Spread = stock
-	return &twin
+	withStock := *p
+	withStock.Spread = stock
+	return &withStock
 }
 
 func (m *Model) admits(p *Pod) bool {

@@ -67,8 +67,8 @@ func (m *Model) survey(p *Pod, zone string) *Survey {
 				continue
 			}
 		}
-		if twin := m.Booted(n); twin != nil && !m.filter(p, twin, &n.actual, nil).Refuses() {
-			s.Coming = append(s.Coming, twin)
+		if booted := m.Booted(n); booted != nil && !m.filter(p, booted, &n.actual, nil).Refuses() {
+			s.Coming = append(s.Coming, booted)
 		}
 	}
 	slices.SortStableFunc(s.Limited, func(a, b Limited) int {

@@ -18,10 +18,10 @@ import (
 // templateOf returns the usable member of the group that a new node is expected to resemble, or nil. It picks the one
 // with the most CPU. Overestimating a new node only delays some pods until another round, while underestimating it
 // orders a node too many.
-func (m *Model) example(g *groups.Group) *Node {
-	example, known := m.examples[g.Name]
+func (m *Model) templateOf(g *groups.Group) *Node {
+	template, known := m.templates[g.Name]
 	if known {
-		return example
+		return template
 	}
 	var best *v1.Node
 	var bestRank int64
@@ -38,18 +38,18 @@ func (m *Model) example(g *groups.Group) *Node {
 		}
 	}
 	if best != nil {
-		example = m.Node(best.Name)
+		template = m.Node(best.Name)
 	}
-	m.examples[g.Name] = example
-	return example
+	m.templates[g.Name] = template
+	return template
 }
 
-func driversOf(g *groups.Group, example *Node) limits.Drivers {
+func driversOf(g *groups.Group, template *Node) limits.Drivers {
 	return func(driver string) (int64, bool) {
-		if g.Slots < resources.Unlimited || example == nil {
+		if g.Slots < resources.Unlimited || template == nil {
 			return g.Slots, true
 		}
-		slots, _ := example.drivers(driver)
+		slots, _ := template.drivers(driver)
 		return slots, true
 	}
 }
@@ -61,7 +61,7 @@ func (m *Model) Variety(p *Pod, offer *groups.Offer, zone string) string {
 	if len(offer.Choices) == 0 {
 		return ""
 	}
-	if example := m.example(offer.Group); example != nil && zones.MatchesAny(offer.Group.TermsIn(p.Terms, zone), example.Node) {
+	if template := m.templateOf(offer.Group); template != nil && zones.MatchesAny(offer.Group.TermsIn(p.Terms, zone), template.Node) {
 		return ""
 	}
 	return strings.Join(offer.Choices, "\n")
@@ -77,30 +77,30 @@ func (m *Model) Planned(g *groups.Group, zone, variety string, unsized bool) (no
 		Node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: spread.Planned, Labels: map[string]string{}}},
 		Zone: zone, Group: g, Phase: groups.Booting, room: g.Room, unknown: g.IsUnknown,
 	}
-	example := m.example(g)
+	template := m.templateOf(g)
 	if variety != "" {
-		example = nil
+		template = nil
 	}
-	if example != nil {
-		maps.Copy(n.Labels, example.Labels)
-		maps.DeleteFunc(n.Labels, func(_, value string) bool { return value == example.Name })
-		n.unknown, n.actual = nil, m.Without(example, func(pod *v1.Pod) bool { return !IsDaemon(pod) }).actual
+	if template != nil {
+		maps.Copy(n.Labels, template.Labels)
+		maps.DeleteFunc(n.Labels, func(_, value string) bool { return value == template.Name })
+		n.unknown, n.actual = nil, m.Without(template, func(pod *v1.Pod) bool { return !IsDaemon(pod) }).actual
 		n.room = func(name v1.ResourceName) int64 {
 			if value, stated := g.Allocatable[name]; stated {
 				return value
 			}
-			return example.room(name)
+			return template.room(name)
 		}
 	}
 	maps.Copy(n.Labels, g.NodeLabels)
 	maps.Copy(n.Labels, m.View.Keys.Labels(zone))
 	n.Labels[v1.LabelHostname] = name
-	n.drivers, n.simulated = driversOf(g, example), new(n.actual)
+	n.drivers, n.simulated = driversOf(g, template), new(n.actual)
 	if unsized {
 		n.room = func(v1.ResourceName) int64 { return resources.Unlimited }
 	}
 	return n, n.room(v1.ResourceCPU) < resources.Unlimited && n.room(v1.ResourceMemory) < resources.Unlimited ||
-		example == nil && !unsized && len(g.Allocatable) > 0
+		template == nil && !unsized && len(g.Allocatable) > 0
 }
 
 // SizeOn returns what the pod would add to the node's requests, its volumes' costs included.

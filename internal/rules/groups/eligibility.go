@@ -45,7 +45,7 @@ type Eligibility struct {
 }
 
 // resolvedPod has what is computed once for a pod, before it is checked against each group.
-type applicant struct {
+type resolvedPod struct {
 	pod   *v1.Pod
 	need  *limits.Need
 	terms []v1.NodeSelectorTerm
@@ -53,9 +53,9 @@ type applicant struct {
 	names []v1.ResourceName
 }
 
-func newApplicant(pod *v1.Pod, need *limits.Need) *applicant {
+func resolvePod(pod *v1.Pod, need *limits.Need) *resolvedPod {
 	size := need.Size()
-	return &applicant{pod: pod, need: need, terms: zones.PodTerms(pod), size: size, names: slices.Sorted(maps.Keys(size))}
+	return &resolvedPod{pod: pod, need: need, terms: zones.PodTerms(pod), size: size, names: slices.Sorted(maps.Keys(size))}
 }
 
 // Eligible checks the pod against every group.
@@ -64,37 +64,37 @@ func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
 	if len(c.Groups) == 0 {
 		return e
 	}
-	a, bulk, special := newApplicant(pod, need), need.Bulk(), SpecialConstraints(c.keys, pod)
+	p, bulk, special := resolvePod(pod, need), need.Bulk(), SpecialConstraints(c.keys, pod)
 	var drivers []string
 	for _, driver := range need.Awaited() {
 		drivers = append(drivers, "CSI driver "+driver)
 	}
-	hope, refused := map[string]bool{}, sets.New[string]()
+	available, refused := map[string]bool{}, sets.New[string]()
 	for _, g := range c.Groups {
-		byStock, _ := g.judgeByStock(a)
+		byStock, _ := g.judgeByStock(p)
 		if len(byStock) == 0 {
 			continue
 		}
-		in, _ := g.judgeVolumes(a, byStock)
+		in, _ := g.judgeVolumes(p, byStock)
 		if len(in) < len(byStock) {
 			refused.Insert(zones.AllBut(in...).Among(byStock)...)
 		}
 		if len(in) == 0 {
 			continue
 		}
-		choices := g.choices(a.terms)
+		choices := g.choices(p.terms)
 		offer := Offer{Group: g, Zones: in, Choices: choices, Scope: newScope(bulk, slices.Concat(choices, special)), Barred: c.bars(g, pod)}
 		offer.Scope.Drivers, offer.Scope.Namespace = drivers, pod.Namespace
 		if e.Offers = append(e.Offers, offer); offer.Barred != "" {
 			continue
 		}
 		for _, zone := range in {
-			hope[zone] = hope[zone] || !g.IsDisabled(zone) && offer.Failure(zone) == nil
+			available[zone] = available[zone] || !g.IsDisabled(zone) && offer.Failure(zone) == nil
 		}
 	}
-	e.Zones = slices.Sorted(maps.Keys(hope))
-	maps.DeleteFunc(hope, func(_ string, alive bool) bool { return alive })
-	e.Unavailable, e.Refused = slices.Sorted(maps.Keys(hope)), sets.List(refused)
+	e.Zones = slices.Sorted(maps.Keys(available))
+	maps.DeleteFunc(available, func(_ string, isAvailable bool) bool { return isAvailable })
+	e.Unavailable, e.Refused = slices.Sorted(maps.Keys(available)), sets.List(refused)
 	return e
 }
 
@@ -114,10 +114,10 @@ func (c *Catalog) bars(g *Group, pod *v1.Pod) string {
 
 // Explain returns the zones in which the group is eligible for the pod. If there are none, it says why.
 func (g *Group) Explain(pod *v1.Pod, need *limits.Need) (eligibleIn []string, whyNot string) {
-	a := newApplicant(pod, need)
-	in, why := g.judgeByStock(a)
+	p := resolvePod(pod, need)
+	in, why := g.judgeByStock(p)
 	if len(in) > 0 {
-		in, why = g.judgeVolumes(a, in)
+		in, why = g.judgeVolumes(p, in)
 	}
 	if len(in) > 0 {
 		return in, ""
@@ -127,14 +127,14 @@ func (g *Group) Explain(pod *v1.Pod, need *limits.Need) (eligibleIn []string, wh
 
 // judgeByStock returns the zones in which a new node suits the pod's tolerations, node affinity and requests.
 // It returns its reason as a function, since most callers never read it.
-func (g *Group) judgeByStock(a *applicant) ([]string, func() string) {
+func (g *Group) judgeByStock(p *resolvedPod) ([]string, func() string) {
 	if g.Problem != "" {
 		return nil, func() string { return g.Problem }
 	}
-	if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), g.Taints, a.pod.Spec.Tolerations, cluster.Repels, true); repelled {
+	if taint, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), g.Taints, p.pod.Spec.Tolerations, cluster.Repels, true); repelled {
 		return nil, func() string { return "the pod does not tolerate its taint " + taint.ToString() }
 	}
-	allowed, obstacle := g.zonesFor(a.terms, g.IsUnknown)
+	allowed, obstacle := g.zonesFor(p.terms, g.IsUnknown)
 	in := allowed.Among(g.Spec.Zones)
 	switch {
 	case len(in) > 0:
@@ -143,17 +143,17 @@ func (g *Group) judgeByStock(a *applicant) ([]string, func() string) {
 	default:
 		return nil, func() string { return fmt.Sprintf("the pod's node affinity allows %.200s", allowed) }
 	}
-	if why := g.lacks(a, a.need.Requests); why != nil {
+	if why := g.lacks(p, p.need.Requests); why != nil {
 		return nil, why
 	}
 	return in, nil
 }
 
-func (g *Group) lacks(a *applicant, amounts resources.Amounts) func() string {
-	for _, name := range a.names {
+func (g *Group) lacks(p *resolvedPod, amounts resources.Amounts) func() string {
+	for _, name := range p.names {
 		if room := g.Room(name); amounts[name] > room {
 			return func() string {
-				return fmt.Sprintf("the pod needs %s of %s, and its spec.allocatable has %s", resources.Quantity(name, a.size[name]), name, resources.Quantity(name, room))
+				return fmt.Sprintf("the pod needs %s of %s, and its spec.allocatable has %s", resources.Quantity(name, p.size[name]), name, resources.Quantity(name, room))
 			}
 		}
 	}
@@ -161,15 +161,15 @@ func (g *Group) lacks(a *applicant, amounts resources.Amounts) func() string {
 }
 
 // judgeVolumes returns those of the zones in which a new node can take the pod's volumes too.
-func (g *Group) judgeVolumes(a *applicant, in []string) ([]string, func() string) {
-	if why := g.lacks(a, a.size); why != nil {
+func (g *Group) judgeVolumes(p *resolvedPod, in []string) ([]string, func() string) {
+	if why := g.lacks(p, p.size); why != nil {
 		return nil, why
 	}
 	var refusal *limits.LimitUsage
 	node := &limits.Node{Unknown: g.IsUnknown, Free: g.Room, Drivers: func(string) (int64, bool) { return g.Slots, true }}
 	in = slices.DeleteFunc(slices.Clone(in), func(zone string) bool {
 		node.Labels = g.LabelsIn(zone)
-		limit := a.need.Check(node)
+		limit := p.need.Check(node)
 		if limit != nil {
 			refusal = limit
 		}
@@ -188,11 +188,11 @@ func (c *Catalog) UnavailableFor(pod *v1.Pod, e *Eligibility, now time.Time) []s
 	if !c.unattended.Load() || !cluster.Says(pod, v1.PodReasonUnschedulable) {
 		return e.Unavailable
 	}
-	waited, hopeful := now.Sub(cluster.Refusal(pod).LastTransitionTime.Time), []string(nil)
+	waited, stillAwaited := now.Sub(cluster.Refusal(pod).LastTransitionTime.Time), []string(nil)
 	for i := range e.Offers {
 		if offer := &e.Offers[i]; offer.Barred == "" && waited < offer.Group.Timeout {
-			hopeful = append(hopeful, zones.AllBut(e.Unavailable...).Among(offer.Zones)...)
+			stillAwaited = append(stillAwaited, zones.AllBut(e.Unavailable...).Among(offer.Zones)...)
 		}
 	}
-	return zones.AllBut(hopeful...).Among(e.Zones)
+	return zones.AllBut(stillAwaited...).Among(e.Zones)
 }

@@ -33,8 +33,8 @@ type FailureScope struct {
 }
 
 // WithDrivers returns the scope of a failure that a missing driver has caused.
-func (p FailureScope) WithDrivers() FailureScope {
-	return FailureScope{Size: p.Size, Choices: slices.Sorted(slices.Values(slices.Concat(p.Choices, p.Drivers))), Namespace: p.Namespace}
+func (s FailureScope) WithDrivers() FailureScope {
+	return FailureScope{Size: s.Size, Choices: slices.Sorted(slices.Values(slices.Concat(s.Choices, s.Drivers))), Namespace: s.Namespace}
 }
 
 // Bounds on a FailureScope. It is derived from a user's pod, and stored in a NodeGroup's status.
@@ -110,14 +110,14 @@ func ScopeOf(failure *v1alpha1.Failure) FailureScope {
 
 // AtLeast reports whether a failure with the other scope applies to a pod with this one. It does if the pod is at
 // least as large, has all the failure's choices, and is in the failure's namespace if that has one.
-func (p FailureScope) AtLeast(other FailureScope) bool {
-	return (other.Namespace == "" || other.Namespace == p.Namespace) && p.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool {
-		return !slices.Contains(p.Choices, choice) && !slices.Contains(p.Drivers, choice)
+func (s FailureScope) AtLeast(other FailureScope) bool {
+	return (other.Namespace == "" || other.Namespace == s.Namespace) && s.Size.Covers(other.Size) && !slices.ContainsFunc(other.Choices, func(choice string) bool {
+		return !slices.Contains(s.Choices, choice) && !slices.Contains(s.Drivers, choice)
 	})
 }
 
 // Equal reports whether the two scopes apply to the same pods.
-func (p FailureScope) Equal(other FailureScope) bool { return p.AtLeast(other) && other.AtLeast(p) }
+func (s FailureScope) Equal(other FailureScope) bool { return s.AtLeast(other) && other.AtLeast(s) }
 
 // Failure returns the failure that makes the group's zone Unavailable for the pod, or nil. If there are several, it
 // prefers one for which BlamesZone is true.

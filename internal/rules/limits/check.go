@@ -78,12 +78,12 @@ func (n *Need) Weigh(node *Node) (refusal *LimitUsage, fullness float64) {
 	}
 	added := n.addedTo(node.Usage)
 	for _, driver := range n.drivers {
-		n.rules.usages(node, driver, added, func(g LimitUsage) {
-			if g.exceeded() && (refusal == nil || g.IsFinal() && !refusal.IsFinal()) {
-				refusal = new(g)
+		n.rules.usages(node, driver, added, func(u LimitUsage) {
+			if u.exceeded() && (refusal == nil || u.IsFinal() && !refusal.IsFinal()) {
+				refusal = new(u)
 			}
-			if g.Needs > 0 {
-				fullness = max(fullness, float64(g.Used+g.Needs)/float64(max(g.Most, 1)))
+			if u.Needs > 0 {
+				fullness = max(fullness, float64(u.Used+u.Needs)/float64(max(u.Most, 1)))
 			}
 		})
 	}
@@ -95,8 +95,8 @@ func (n *Need) Weigh(node *Node) (refusal *LimitUsage, fullness float64) {
 		if used+more == 0 {
 			continue // NodeResourcesFit speaks for the pods' own requests.
 		}
-		if g := (LimitUsage{Kind: Resources, Resource: name, Used: used, Needs: resources.Sum(more, n.Requests[name]), Most: node.Free(name)}); g.exceeded() {
-			return new(g), 1
+		if u := (LimitUsage{Kind: Resources, Resource: name, Used: used, Needs: resources.Sum(more, n.Requests[name]), Most: node.Free(name)}); u.exceeded() {
+			return new(u), 1
 		}
 	}
 	return nil, fullness
@@ -118,7 +118,7 @@ func (r *Rules) Usages(node *Node) []LimitUsage {
 // UsagesOf returns one driver's slot and byte limits on the node, also if it has no disk there.
 func (r *Rules) UsagesOf(node *Node, driver string) []LimitUsage {
 	var all []LimitUsage
-	r.usages(node, driver, nil, func(g LimitUsage) { all = append(all, g) })
+	r.usages(node, driver, nil, func(u LimitUsage) { all = append(all, u) })
 	return all
 }
 
@@ -135,14 +135,14 @@ func (r *Rules) CostUsages(node *Node) []LimitUsage {
 }
 
 // Counts reports whether one of the pod's disks counts against the given slot or byte limit.
-func (r *Rules) Counts(g *LimitUsage, need *Need) bool {
+func (r *Rules) Counts(u *LimitUsage, need *Need) bool {
 	counted := &limit{}
-	for _, l := range r.limits[g.Driver] {
-		if l.name == g.Limit {
+	for _, l := range r.limits[u.Driver] {
+		if l.name == u.Limit {
 			counted = l
 		}
 	}
-	used, _ := r.measure(g.Driver, counted, need.totals, nil)
+	used, _ := r.measure(u.Driver, counted, need.totals, nil)
 	return used.volumes > 0
 }
 
@@ -166,11 +166,11 @@ func (r *Rules) usages(node *Node, driver string, added []total, visit func(Limi
 	}
 	if slots, _ := node.Drivers(driver); slots < resources.Unlimited {
 		used, more := r.measure(driver, &limit{}, node.Usage.sums(), added)
-		g := LimitUsage{Kind: Slots, Driver: driver, Used: used.slots, Needs: more.slots, Most: slots, plain: used.volumes+more.volumes > slots}
+		u := LimitUsage{Kind: Slots, Driver: driver, Used: used.slots, Needs: more.slots, Most: slots, plain: used.volumes+more.volumes > slots}
 		if reserving != nil {
-			g.Limit, g.Most = reserving.name, max(0, slots-reserving.reserved)
+			u.Limit, u.Most = reserving.name, max(0, slots-reserving.reserved)
 		}
-		visit(g)
+		visit(u)
 	}
 }
 

@@ -22,10 +22,10 @@ import (
 // HoldFor is the longest that a hold on a pool lasts.
 const HoldFor = 10 * time.Minute
 
-// doubtFor is how long an adopted hold lasts if the CSIStorageCapacity was written in the same second as the claim's
+// uncertainHoldFor is how long an adopted hold lasts if the CSIStorageCapacity was written in the same second as the claim's
 // PV was created, so that their order is not known. Usually that write already accounts for the PV. If it does not,
 // the external-provisioner's next poll publishes the right figure within this time.
-const doubtFor = time.Minute
+const uncertainHoldFor = time.Minute
 
 // Ledger keeps a burst of pods from overfilling a storage pool. A CSIStorageCapacity shows a new volume only some time
 // after the scheduler has chosen its node. For that time the Ledger keeps a hold, which takes the claim's size off the
@@ -244,8 +244,8 @@ func (l *Ledger) endOf(h *hold, claim *v1.PersistentVolumeClaim) time.Time {
 		return h.until
 	case written.After(made), err == nil && stored > 0, p.free <= h.expect:
 		return time.Time{}
-	case h.expect < 0 && made.Add(doubtFor).Before(h.until):
-		return made.Add(doubtFor)
+	case h.expect < 0 && made.Add(uncertainHoldFor).Before(h.until):
+		return made.Add(uncertainHoldFor)
 	default:
 		return h.until
 	}

@@ -39,43 +39,43 @@ type LimitUsage struct {
 	plain bool
 }
 
-func (g *LimitUsage) exceeded() bool {
-	return g.forbidden || g.Needs > 0 && g.Used+g.Needs > g.Most
+func (u *LimitUsage) exceeded() bool {
+	return u.forbidden || u.Needs > 0 && u.Used+u.Needs > u.Most
 }
 
 // IsFinal reports whether the node would reject the pod even if it had no other pods, so that preemption cannot help.
-func (g *LimitUsage) IsFinal() bool {
-	return g.Kind == Driver || g.Kind == Pool || g.forbidden || g.Kind != Resources && g.Needs > g.Most
+func (u *LimitUsage) IsFinal() bool {
+	return u.Kind == Driver || u.Kind == Pool || u.forbidden || u.Kind != Resources && u.Needs > u.Most
 }
 
 // IsStock reports whether stock Kubernetes, and so an autoscaler that counts slots, would refuse the node too.
-func (g *LimitUsage) IsStock() bool { return g.plain }
+func (u *LimitUsage) IsStock() bool { return u.plain }
 
 // Left returns how much of the limit is still free.
-func (g *LimitUsage) Left() int64 { return max(0, g.Most-g.Used) }
+func (u *LimitUsage) Left() int64 { return max(0, u.Most-u.Used) }
 
 // CloserThan reports whether the pod came closer to fitting this limit than the other one.
-func (g *LimitUsage) CloserThan(other *LimitUsage) bool {
-	if g.IsFinal() != other.IsFinal() {
+func (u *LimitUsage) CloserThan(other *LimitUsage) bool {
+	if u.IsFinal() != other.IsFinal() {
 		return other.IsFinal()
 	}
-	return float64(g.Left())*float64(other.Needs) > float64(other.Left())*float64(g.Needs)
+	return float64(u.Left())*float64(other.Needs) > float64(other.Left())*float64(u.Needs)
 }
 
 // Reason returns the reason for a Filter status. It has no numbers, because the scheduler's message counts the nodes
 // that have the same reason.
-func (g *LimitUsage) Reason() string {
+func (u *LimitUsage) Reason() string {
 	switch {
-	case g.forbidden:
+	case u.forbidden:
 		return "node(s) cannot attach this type of disk"
-	case g.Kind == Slots:
+	case u.Kind == Slots:
 		return "node(s) exceed max volume count"
-	case g.Kind == Bytes:
+	case u.Kind == Bytes:
 		return "node(s) exceed max attached bytes"
-	case g.Kind == Resources:
-		return fmt.Sprintf("node(s) had too little %s once volumes are counted", g.Resource)
-	case g.Kind == Driver:
-		return fmt.Sprintf("node(s) have not registered CSI driver %s", g.Driver)
+	case u.Kind == Resources:
+		return fmt.Sprintf("node(s) had too little %s once volumes are counted", u.Resource)
+	case u.Kind == Driver:
+		return fmt.Sprintf("node(s) have not registered CSI driver %s", u.Driver)
 	default:
 		return "node(s) did not have enough free storage once other claims are counted"
 	}
@@ -83,47 +83,47 @@ func (g *LimitUsage) Reason() string {
 
 // Sentence describes the exceeded limit with its numbers, in words that can follow "The pod". holder is what to call
 // the node, such as "the best node".
-func (g *LimitUsage) Sentence(holder string) string {
-	source := g.source()
+func (u *LimitUsage) Sentence(holder string) string {
+	source := u.source()
 	switch {
-	case g.forbidden:
+	case u.forbidden:
 		return fmt.Sprintf("has a disk that cannot attach to %s (%s)", holder, source)
-	case g.Kind == Slots && g.Needs == 1:
-		return fmt.Sprintf("needs 1 slot, %s has %d (%d in use of %d, by %s)", holder, g.Left(), g.Used, g.Most, source)
-	case g.Kind == Slots:
-		return fmt.Sprintf("needs %d slots, %s has %d (%d in use of %d, by %s)", g.Needs, holder, g.Left(), g.Used, g.Most, source)
-	case g.Kind == Bytes:
-		return fmt.Sprintf("needs %s of attached disk, %s has %s (%s in use of %s, by %s)", bytes(g.Needs), holder, bytes(g.Left()), bytes(g.Used), bytes(g.Most), source)
-	case g.Kind == Resources:
+	case u.Kind == Slots && u.Needs == 1:
+		return fmt.Sprintf("needs 1 slot, %s has %d (%d in use of %d, by %s)", holder, u.Left(), u.Used, u.Most, source)
+	case u.Kind == Slots:
+		return fmt.Sprintf("needs %d slots, %s has %d (%d in use of %d, by %s)", u.Needs, holder, u.Left(), u.Used, u.Most, source)
+	case u.Kind == Bytes:
+		return fmt.Sprintf("needs %s of attached disk, %s has %s (%s in use of %s, by %s)", bytes(u.Needs), holder, bytes(u.Left()), bytes(u.Used), bytes(u.Most), source)
+	case u.Kind == Resources:
 		return fmt.Sprintf("needs %s of %s with its volumes, %s has %s (volumes there take %s)",
-			resources.Quantity(g.Resource, g.Needs), g.Resource, holder, resources.Quantity(g.Resource, g.Left()), resources.Quantity(g.Resource, g.Used))
-	case g.Kind == Driver:
-		return fmt.Sprintf("needs CSI driver %s, which has not registered on %s: see the driver's pod there", g.Driver, holder)
+			resources.Quantity(u.Resource, u.Needs), u.Resource, holder, resources.Quantity(u.Resource, u.Left()), resources.Quantity(u.Resource, u.Used))
+	case u.Kind == Driver:
+		return fmt.Sprintf("needs CSI driver %s, which has not registered on %s: see the driver's pod there", u.Driver, holder)
 	default:
 		return fmt.Sprintf("needs %s of StorageClass %s, the pool of %s has %s (%s published, %s held for other claims)",
-			bytes(g.Needs), g.Class, holder, bytes(g.Left()), bytes(g.Most), bytes(g.Used))
+			bytes(u.Needs), u.Class, holder, bytes(u.Left()), bytes(u.Most), bytes(u.Used))
 	}
 }
 
 // Reading describes how much of a slot, byte or resource limit is in use, without reference to a pod.
-func (g *LimitUsage) Reading() string {
-	source := g.source()
-	switch g.Kind {
+func (u *LimitUsage) Reading() string {
+	source := u.source()
+	switch u.Kind {
 	case Slots:
-		return fmt.Sprintf("%d of %d slots in use, by %s", g.Used, g.Most, source)
+		return fmt.Sprintf("%d of %d slots in use, by %s", u.Used, u.Most, source)
 	case Bytes:
-		return fmt.Sprintf("%s of %s attached, by %s", bytes(g.Used), bytes(g.Most), source)
+		return fmt.Sprintf("%s of %s attached, by %s", bytes(u.Used), bytes(u.Most), source)
 	default:
 		return fmt.Sprintf("volumes that take %s of %s, of the %s that its pods leave",
-			resources.Quantity(g.Resource, g.Used), g.Resource, resources.Quantity(g.Resource, g.Most))
+			resources.Quantity(u.Resource, u.Used), u.Resource, resources.Quantity(u.Resource, u.Most))
 	}
 }
 
-func (g *LimitUsage) source() string {
-	if g.Limit != "" {
-		return "VolumeLimit " + g.Limit
+func (u *LimitUsage) source() string {
+	if u.Limit != "" {
+		return "VolumeLimit " + u.Limit
 	}
-	return "driver " + g.Driver
+	return "driver " + u.Driver
 }
 
 func bytes(value int64) string { return resources.Quantity(v1.ResourceStorage, value).String() }

@@ -100,37 +100,37 @@ func (l *Ledger) PoolClaimsOf(list volumes.List) *PoolClaims {
 //
 // Set toCome for a node that is planned or still booting. Such a node may bring a pool of its own, so a claim passes
 // if the node has no pool yet.
-func (d *PoolClaims) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *LimitUsage) {
-	spared := d.existing(node, planned)
-	takes := spared
-	for _, claim := range slices.Backward(d.claims) {
-		if slices.ContainsFunc(spared, func(t Take) bool { return t.claim == claim.key }) {
+func (c *PoolClaims) On(node labels.Set, planned map[PoolID]int64, toCome bool) ([]Take, *LimitUsage) {
+	fromExisting := c.existing(node, planned)
+	takes := fromExisting
+	for _, claim := range slices.Backward(c.claims) {
+		if slices.ContainsFunc(fromExisting, func(t Take) bool { return t.claim == claim.key }) {
 			continue
 		}
 		var best *pool
-		limitUsage := LimitUsage{Kind: Pool, Class: claim.class, Needs: claim.bytes}
+		bestUsage := LimitUsage{Kind: Pool, Class: claim.class, Needs: claim.bytes}
 		for _, object := range claim.pools.Near(node) {
-			p, held := d.ledger.read(object)
+			p, held := c.ledger.read(object)
 			if !p.nodes.Matches(node) {
 				continue
 			}
-			g := LimitUsage{Kind: Pool, Class: claim.class, Used: resources.Sum(held, planned[p.id]), Needs: claim.bytes, Most: p.free}
+			u := LimitUsage{Kind: Pool, Class: claim.class, Used: resources.Sum(held, planned[p.id]), Needs: claim.bytes, Most: p.free}
 			for _, take := range takes {
 				if take.Pool == p.id {
-					g.Needs = resources.Sum(g.Needs, take.Bytes)
+					u.Needs = resources.Sum(u.Needs, take.Bytes)
 				}
 			}
 			if claim.bytes > p.largest {
-				g.Used, g.Needs, g.Most = 0, claim.bytes, p.largest
+				u.Used, u.Needs, u.Most = 0, claim.bytes, p.largest
 			}
-			if best == nil || g.Left()-g.Needs > limitUsage.Left()-limitUsage.Needs {
-				best, limitUsage = p, g
+			if best == nil || u.Left()-u.Needs > bestUsage.Left()-bestUsage.Needs {
+				best, bestUsage = p, u
 			}
 		}
 		switch {
 		case best == nil && (toCome || claim.bytes == 0):
-		case limitUsage.exceeded():
-			return nil, new(limitUsage)
+		case bestUsage.exceeded():
+			return nil, new(bestUsage)
 		default:
 			takes = append(takes, Take{Pool: best.id, Bytes: claim.bytes, claim: claim.key, published: best.free})
 		}
@@ -141,11 +141,11 @@ func (d *PoolClaims) On(node labels.Set, planned map[PoolID]int64, toCome bool) 
 // existing matches claims to available PVs, as the volume binder would. The view still shows a PV as available for a
 // moment after the binder has chosen it. So the PV gets a hold like a pool, or all the claims of a burst would count
 // on the same one.
-func (d *PoolClaims) existing(node labels.Set, planned map[PoolID]int64) (takes []Take) {
-	for _, claim := range d.claims {
+func (c *PoolClaims) existing(node labels.Set, planned map[PoolID]int64) (takes []Take) {
+	for _, claim := range c.claims {
 		for _, pv := range claim.candidates {
 			id := PoolID{Class: claim.class, volume: pv.Name}
-			if planned[id] == 0 && !slices.ContainsFunc(takes, func(t Take) bool { return t.Pool == id }) && volume.CheckNodeAffinity(pv, node) == nil && !d.ledger.isTaken(id) {
+			if planned[id] == 0 && !slices.ContainsFunc(takes, func(t Take) bool { return t.Pool == id }) && volume.CheckNodeAffinity(pv, node) == nil && !c.ledger.isTaken(id) {
 				takes = append(takes, Take{Pool: id, Bytes: max(claim.bytes, 1), claim: claim.key})
 				break
 			}
@@ -168,8 +168,8 @@ func inBindersOrder(candidates []*v1.PersistentVolume) []*v1.PersistentVolume {
 
 // IsShared reports whether one of the claims' pools serves more than one node, as a zone's pool does. A new node adds
 // no room to such a pool.
-func (d *PoolClaims) IsShared() bool {
-	return slices.ContainsFunc(d.claims, func(claim poolClaim) bool {
+func (c *PoolClaims) IsShared() bool {
+	return slices.ContainsFunc(c.claims, func(claim poolClaim) bool {
 		return slices.ContainsFunc(claim.pools.Keys, func(key string) bool { return !volumes.IsHostKey(key) })
 	})
 }

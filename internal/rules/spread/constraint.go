@@ -70,40 +70,40 @@ func (c *Constraint) Skew() *Skew {
 		return &Skew{c: c, floor: c.lowest(c.tally.withNodes.UnsortedList(), len(c.tally.withNodes))}
 	}
 	all := c.KnownDomains()
-	v := &Skew{c: c, domains: slices.DeleteFunc(c.within.Among(all), func(zone string) bool {
+	s := &Skew{c: c, domains: slices.DeleteFunc(c.within.Among(all), func(zone string) bool {
 		return !c.tally.withNodes.Has(zone) && !c.orderable.Has(zone)
 	})}
-	if len(v.domains) == 0 {
-		v.domains = all
+	if len(s.domains) == 0 {
+		s.domains = all
 	}
-	v.floor = c.lowest(v.domains, len(all))
-	live := zones.AllBut(c.unavailable...).Among(v.domains)
-	if len(live) == len(v.domains) || c.policy == v1alpha1.Wait {
-		return v
+	s.floor = c.lowest(s.domains, len(all))
+	live := zones.AllBut(c.unavailable...).Among(s.domains)
+	if len(live) == len(s.domains) || c.policy == v1alpha1.Wait {
+		return s
 	}
 	if c.policy == v1alpha1.Ignore {
-		v.floor = c.lowest(live, len(all))
-		return v
+		s.floor = c.lowest(live, len(all))
+		return s
 	}
 
-	shared := v.domains
+	shared := s.domains
 	if c.diskless {
 		// A pod that creates no permanent disk is not tied to the zone that it gets. It does not wait for an
 		// Unavailable zone with no node, which stock PodTopologySpread would not count either.
 		isVoid := func(zone string) bool { return slices.Contains(c.unavailable, zone) && !c.tally.withNodes.Has(zone) }
 		if stock := slices.DeleteFunc(slices.Clone(all), isVoid); len(stock) >= c.MinDomains {
-			shared = slices.DeleteFunc(slices.Clone(v.domains), isVoid)
-			v.floor = c.lowest(shared, len(stock))
+			shared = slices.DeleteFunc(slices.Clone(s.domains), isVoid)
+			s.floor = c.lowest(shared, len(stock))
 		}
 	}
 	if c.workload != nil && len(all) >= c.MinDomains {
-		v.shared, v.liveFloor = shared, c.lowest(live, len(all))
-		v.remaining = c.workload.size - c.tally.shares[c.workload.uid].count
+		s.shared, s.liveFloor = shared, c.lowest(live, len(all))
+		s.remaining = c.workload.size - c.tally.shares[c.workload.uid].count
 		if !c.tally.get(c.self).counted {
-			v.remaining--
+			s.remaining--
 		}
 	}
-	return v
+	return s
 }
 
 // lowest returns the least count among the domains, or zero if fewer than minDomains are known.
@@ -119,22 +119,22 @@ func (c *Constraint) lowest(domains []string, known int) int {
 }
 
 // Allows reports whether the pod may enter the domain.
-func (v *Skew) Allows(domain string) bool {
-	c := v.c
+func (s *Skew) Allows(domain string) bool {
+	c := s.c
 	before := c.Count(domain)
 	after := before + c.weight
-	if after-min(v.floor, before) <= c.MaxSkew {
+	if after-min(s.floor, before) <= c.MaxSkew {
 		return true
 	}
-	if v.shared == nil || after-min(v.liveFloor, before) > c.MaxSkew {
+	if s.shared == nil || after-min(s.liveFloor, before) > c.MaxSkew {
 		return false
 	}
 	highest := after
-	for _, other := range v.shared {
+	for _, other := range s.shared {
 		highest = max(highest, c.Count(other))
 	}
-	others := slices.DeleteFunc(slices.Clone(v.shared), func(other string) bool { return other == domain })
-	return max(0, highest-c.MaxSkew-after)+c.Shortfall(others, highest) <= v.remaining
+	others := slices.DeleteFunc(slices.Clone(s.shared), func(other string) bool { return other == domain })
+	return max(0, highest-c.MaxSkew-after)+c.Shortfall(others, highest) <= s.remaining
 }
 
 // Shortfall returns how many replicas the domains lack to be within maxSkew of the highest count.
@@ -152,12 +152,12 @@ func (c *Constraint) Zones() zones.Set {
 	if !c.tally.zonal {
 		return zones.Any()
 	}
-	v := c.Skew()
-	passing := slices.DeleteFunc(slices.Clone(v.domains), func(zone string) bool { return !v.Allows(zone) })
-	if len(passing) > 0 && len(passing) < len(v.domains) {
+	s := c.Skew()
+	passing := slices.DeleteFunc(slices.Clone(s.domains), func(zone string) bool { return !s.Allows(zone) })
+	if len(passing) > 0 && len(passing) < len(s.domains) {
 		return zones.Only(passing...)
 	}
-	return v.anywhere()
+	return s.anywhere()
 }
 
 // Anywhere returns the domains that pass, and also every other zone that would pass once it had a node.
@@ -168,14 +168,14 @@ func (c *Constraint) Anywhere() zones.Set {
 	return c.Skew().anywhere()
 }
 
-func (v *Skew) anywhere() zones.Set {
-	c := v.c
+func (s *Skew) anywhere() zones.Set {
+	c := s.c
 	return zones.AllBut(slices.DeleteFunc(slices.Collect(maps.Keys(c.tally.counts)), func(zone string) bool {
 		if !c.within.Has(zone) {
 			return true
 		}
-		if slices.Contains(v.domains, zone) {
-			return v.Allows(zone)
+		if slices.Contains(s.domains, zone) {
+			return s.Allows(zone)
 		}
 		// A zone that is not a domain may still have replicas that are away. A node would make it a domain, so
 		// evaluate it as one.

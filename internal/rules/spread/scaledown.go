@@ -34,14 +34,14 @@ func (c *Constraint) StockAllowsMore(unknown []string) bool {
 			running[r.domain]++
 		}
 	})
-	verdict := c.Skew()
+	skew := c.Skew()
 	for target := range c.tally.withNodes {
 		domains := slices.DeleteFunc(c.KnownDomains(), func(zone string) bool { return zone != target && slices.Contains(unknown, zone) })
 		floor := 0
 		if len(domains) >= c.MinDomains {
 			floor = running[slices.MinFunc(domains, func(a, b string) int { return running[a] - running[b] })]
 		}
-		if running[target]+c.weight-floor <= c.MaxSkew && !verdict.Allows(target) {
+		if running[target]+c.weight-floor <= c.MaxSkew && !skew.Allows(target) {
 			return true
 		}
 	}

@@ -34,9 +34,9 @@ type change struct {
 	before, after any
 }
 
-func (v pluginHints) hintsAt(event fwk.ClusterEvent) []fwk.QueueingHintFn {
+func (p pluginHints) hintsAt(event fwk.ClusterEvent) []fwk.QueueingHintFn {
 	var hints []fwk.QueueingHintFn
-	for _, hint := range v.hints {
+	for _, hint := range p.hints {
 		if framework.MatchClusterEvents(hint.Event, event) {
 			hints = append(hints, hint.QueueingHintFn)
 		}

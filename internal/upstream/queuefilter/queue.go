@@ -103,26 +103,26 @@ func (q *Queue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framew
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	pod := info.Pod
-	var c *rejectorGroup
+	var g *rejectorGroup
 	if plugins := info.UnschedulablePlugins.Union(info.PendingPlugins); len(plugins) > 0 {
-		c = q.profiles[pod.Spec.SchedulerName].groupOf(plugins)
-		q.catchUp(logger, pod, c)
+		g = q.profiles[pod.Spec.SchedulerName].groupOf(plugins)
+		q.catchUp(logger, pod, g)
 	}
 	delete(q.inFlight, pod.UID)
 	err := q.SchedulingQueue.AddUnschedulablePodIfNotPresent(logger, info, cycle)
-	if err == nil && c != nil {
+	if err == nil && g != nil {
 		q.forget(pod)
-		q.refused[nameOf(pod)] = c
-		c.put(pod)
+		q.refused[nameOf(pod)] = g
+		g.put(pod)
 	}
 	return err
 }
 
 // catchUp looks among the events that were withheld during the pod's attempt for one that would wake it, and passes
 // that on. The stock queue records it for the pods in flight, and applies it when this one is requeued.
-func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, c *rejectorGroup) {
+func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, g *rejectorGroup) {
 	for w := q.inFlight[pod.UID]; w != nil && w.next != nil; w = w.next {
-		if missed := w.next.change; c.wakes(logger, missed, pod) {
+		if missed := w.next.change; g.wakes(logger, missed, pod) {
 			q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, missed.event, missed.before, missed.after, func(*v1.Pod) bool { return false })
 			return
 		}
@@ -133,8 +133,8 @@ func (q *Queue) catchUp(logger klog.Logger, pod *v1.Pod, c *rejectorGroup) {
 func (q *Queue) Update(ctx context.Context, before, after *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if c := q.refused[nameOf(after)]; c != nil {
-		c.put(after)
+	if g := q.refused[nameOf(after)]; g != nil {
+		g.put(after)
 	}
 	q.SchedulingQueue.Update(ctx, before, after)
 }
@@ -148,8 +148,8 @@ func (q *Queue) Delete(logger klog.Logger, pod *v1.Pod) {
 }
 
 func (q *Queue) forget(pod *v1.Pod) {
-	if c := q.refused[nameOf(pod)]; c != nil {
-		c.drop(nameOf(pod))
+	if g := q.refused[nameOf(pod)]; g != nil {
+		g.drop(nameOf(pod))
 		delete(q.refused, nameOf(pod))
 	}
 }
@@ -169,8 +169,8 @@ func (q *Queue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.Clus
 	defer q.mu.Unlock()
 	now, woken := change{event, before, after}, sets.New[types.NamespacedName]()
 	for _, p := range q.profiles {
-		for _, c := range p.rejectorGroups {
-			c.addWoken(logger, now, woken)
+		for _, g := range p.rejectorGroups {
+			g.addWoken(logger, now, woken)
 		}
 	}
 	if len(woken) == 0 && !slices.ContainsFunc(q.gateEvents, func(e fwk.ClusterEvent) bool { return framework.MatchClusterEvents(e, event) }) {

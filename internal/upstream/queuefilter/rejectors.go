@@ -57,62 +57,62 @@ func (p *profile) groupOf(plugins sets.Set[string]) *rejectorGroup {
 	names := sets.List(plugins.Union(p.gates))
 	key := strings.Join(names, " ")
 	if p.rejectorGroups[key] == nil {
-		c := &rejectorGroup{pods: podsByName{}, dependents: map[types.NamespacedName]podsByName{}}
+		g := &rejectorGroup{pods: podsByName{}, dependents: map[types.NamespacedName]podsByName{}}
 		for _, name := range names {
-			c.plugins = append(c.plugins, p.plugins[name])
+			g.plugins = append(g.plugins, p.plugins[name])
 		}
-		p.rejectorGroups[key] = c
+		p.rejectorGroups[key] = g
 	}
 	return p.rejectorGroups[key]
 }
 
 // put replaces any pod of the same name.
-func (c *rejectorGroup) put(pod *v1.Pod) {
+func (g *rejectorGroup) put(pod *v1.Pod) {
 	name := nameOf(pod)
-	c.drop(name)
-	c.pods[name] = pod
-	for _, subject := range c.subjectsOf(pod) {
-		if c.dependents[subject] == nil {
-			c.dependents[subject] = podsByName{}
+	g.drop(name)
+	g.pods[name] = pod
+	for _, subject := range g.subjectsOf(pod) {
+		if g.dependents[subject] == nil {
+			g.dependents[subject] = podsByName{}
 		}
-		c.dependents[subject][name] = pod
+		g.dependents[subject][name] = pod
 	}
 }
 
-func (c *rejectorGroup) drop(name types.NamespacedName) {
-	pod := c.pods[name]
+func (g *rejectorGroup) drop(name types.NamespacedName) {
+	pod := g.pods[name]
 	if pod == nil {
 		return
 	}
-	delete(c.pods, name)
-	for _, subject := range c.subjectsOf(pod) {
-		if delete(c.dependents[subject], name); len(c.dependents[subject]) == 0 {
-			delete(c.dependents, subject)
+	delete(g.pods, name)
+	for _, subject := range g.subjectsOf(pod) {
+		if delete(g.dependents[subject], name); len(g.dependents[subject]) == 0 {
+			delete(g.dependents, subject)
 		}
 	}
 }
 
-func (c *rejectorGroup) subjectsOf(pod *v1.Pod) (subjects []types.NamespacedName) {
-	for _, v := range c.plugins {
-		if v.selective != nil {
-			subjects = append(subjects, v.selective.Subjects(pod)...)
+func (g *rejectorGroup) subjectsOf(pod *v1.Pod) (subjects []types.NamespacedName) {
+	for _, plugin := range g.plugins {
+		if plugin.selective != nil {
+			subjects = append(subjects, plugin.selective.Subjects(pod)...)
 		}
 	}
 	return subjects
 }
 
 // wakes reports whether the change would wake the pod if it were in this group.
-func (c *rejectorGroup) wakes(logger klog.Logger, by change, pod *v1.Pod) bool {
-	return slices.ContainsFunc(c.plugins, func(v pluginHints) bool { return by.wakes(logger, pod, v.hintsAt(by.event)) })
+func (g *rejectorGroup) wakes(logger klog.Logger, by change, pod *v1.Pod) bool {
+	return slices.ContainsFunc(g.plugins, func(plugin pluginHints) bool { return by.wakes(logger, pod, plugin.hintsAt(by.event)) })
 }
 
-func (c *rejectorGroup) addWoken(logger klog.Logger, by change, woken sets.Set[types.NamespacedName]) {
-	for _, v := range c.plugins {
-		hints := v.hintsAt(by.event)
+func (g *rejectorGroup) addWoken(logger klog.Logger, by change, woken sets.Set[types.NamespacedName]) {
+	for _, plugin := range g.plugins {
+		hints := plugin.hintsAt(by.event)
 		if len(hints) == 0 {
 			continue
 		}
-		for name, pod := range c.concerned(v, by) {
+		for name, pod := range g.concerned(plugin, by) {
 			if !woken.Has(name) && by.wakes(logger, pod, hints) {
 				woken.Insert(name)
 			}
@@ -121,11 +121,11 @@ func (c *rejectorGroup) addWoken(logger klog.Logger, by change, woken sets.Set[t
 }
 
 // concerned returns the pods that the plugin must be asked about.
-func (c *rejectorGroup) concerned(v pluginHints, by change) podsByName {
-	if v.selective != nil {
-		if subject, ok := v.selective.Subject(by.before, by.after); ok {
-			return c.dependents[subject]
+func (g *rejectorGroup) concerned(plugin pluginHints, by change) podsByName {
+	if plugin.selective != nil {
+		if subject, ok := plugin.selective.Subject(by.before, by.after); ok {
+			return g.dependents[subject]
 		}
 	}
-	return c.pods
+	return g.pods
 }

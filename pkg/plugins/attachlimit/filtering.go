@@ -98,7 +98,7 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, inf
 			limit = pool
 		}
 	}
-	if limit == nil && fullness <= pl.knee {
+	if limit == nil && fullness <= pl.headroomFrom {
 		return nil
 	}
 

@@ -26,7 +26,7 @@ type plugin struct {
 	handle fwk.Handle
 	// headroomFrom is the argument headroomFromPercent as a fraction. A node that would be fuller than this gets a
 	// lower score.
-	knee float64
+	headroomFrom float64
 	// waits has each pod's waits for disks to detach, by the pod's UID. Entries expire, so a pod that is bound or
 	// deleted needs no clean-up.
 	waits *cache.Expiring
@@ -55,7 +55,7 @@ func Factory(common *shared.State) frameworkruntime.PluginFactory {
 			return nil, fmt.Errorf("args.headroomFromPercent is %d: use 0 to 100", percent)
 		}
 		common.Profile(handle.ProfileName()).AttachLimit = true
-		return &plugin{shared: common, handle: handle, knee: float64(percent) / 100, waits: cache.NewExpiring()}, nil
+		return &plugin{shared: common, handle: handle, headroomFrom: float64(percent) / 100, waits: cache.NewExpiring()}, nil
 	}
 }
 

@@ -23,11 +23,11 @@ func (pl *plugin) Score(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info
 	if status != nil {
 		return 0, status
 	}
-	fullness, pastKnee := s.found.fullness[info.Node().Name]
-	if !pastKnee {
+	fullness, isNearLimit := s.found.fullness[info.Node().Name]
+	if !isNearLimit {
 		return fwk.MaxScore, nil
 	}
-	return int64(float64(fwk.MaxScore) * (1 - fullness) / (1 - pl.knee)), nil
+	return int64(float64(fwk.MaxScore) * (1 - fullness) / (1 - pl.headroomFrom)), nil
 }
 
 func (*plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }

@@ -38,11 +38,11 @@ func TestADiskInAnEmptyZoneIsLeftToTheAutoscaler(t *testing.T) {
 func TestAPodThatTheAutoscalerDeclinesGetsAPlaceholder(t *testing.T) {
 	c := start(t)
 	c.given(rig.Group("all", "a", "b"), node("a1"))
-	c.Create(mounting(rig.Disk("db", "b")))
-	c.Told("db", string(v1alpha1.EventLeftToAutoscaler))
-	c.decline(rig.Get[v1.Pod](c.Case, "db"), "1 node(s) had volume node affinity conflict")
-	c.Eventually(all(c.asked("b"), c.reasonIs("db", waitingForNode)))
-	same(c, "the pod was visible beside its placeholder", false, c.history.wasExposed("db"))
+	c.Create(mounting(rig.Disk("declined", "b")))
+	c.Told("declined", string(v1alpha1.EventLeftToAutoscaler))
+	c.decline(rig.Get[v1.Pod](c.Case, "declined"), "1 node(s) had volume node affinity conflict")
+	c.Eventually(all(c.asked("b"), c.reasonIs("declined", waitingForNode)))
+	same(c, "the pod was visible beside its placeholder", false, c.history.wasExposed("declined"))
 }
 
 func TestTheAutoscalerChoosesTheGroup(t *testing.T) {

@@ -81,10 +81,10 @@ func attached(disk *rig.ClaimBuilder, node string) fixtures {
 	return fixtures{mounting(disk, on(node)), rig.Attachment(disk.Name, node)}
 }
 
-// fullByBytes is a node that a VolumeLimit keeps from taking another disk. By stock rules it has room, so an autoscaler
+// fullByBytes is the node a1, which a VolumeLimit keeps from taking another disk. By stock rules it has room, so an autoscaler
 // adds no node for a pod that waits in its zone. That pod's placeholder therefore stays when the zone turns Unavailable.
-func fullByBytes(name string) fixtures {
-	return fixtures{node(name), rig.Limit("bytes").WithMaxBytes("15Gi"), attached(rig.Disk("resident", name[:1]), name)}
+func fullByBytes() fixtures {
+	return fixtures{node("a1"), rig.Limit("bytes").WithMaxBytes("15Gi"), attached(rig.Disk("resident", "a"), "a1")}
 }
 
 // member is a pod of an app with a hard zone spread.

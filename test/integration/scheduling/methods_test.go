@@ -60,7 +60,7 @@ func TestKarpenterAndNoneAreLeftWhatTheySee(t *testing.T) {
 
 // atByteCap is a node of the group that stock rules would give another disk, and zonewise would not.
 func atByteCap(method v1alpha1.Method) fixtures {
-	return fixtures{rig.Group("all", "a").WithMethod(method), fullByBytes("a1")}
+	return fixtures{rig.Group("all", "a").WithMethod(method), fullByBytes()}
 }
 
 func (c *scene) isLabelledRefused(name string, want bool) rig.Condition {

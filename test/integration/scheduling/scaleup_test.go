@@ -207,7 +207,7 @@ func TestABootingNodeAnswersARequest(t *testing.T) {
 func TestANodeThatNeverFinishesBootingIsReplaced(t *testing.T) {
 	c := start(t)
 	stuck := node("a2").Booting()
-	c.given(rig.Group("all", "a").WithTimeout(time.Second), fullByBytes("a1"), stuck)
+	c.given(rig.Group("all", "a").WithTimeout(time.Second), fullByBytes(), stuck)
 	c.Create(mounting(rig.Disk("db", "a")))
 	c.accepts(c.placeholder("a"), stuck.Node, false)
 }
@@ -264,7 +264,7 @@ func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
 
 func TestNodesThatBootCordonedAndNeverJoinEndTheOrdering(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a").With(bootsCordoned).WithTimeout(time.Second), fullByBytes("a1"))
+	c.given(rig.Group("all", "a").With(bootsCordoned).WithTimeout(time.Second), fullByBytes())
 	c.Create(mounting(rig.Disk("db", "a")))
 	for i, name := range []string{"a2", "a3"} {
 		c.Eventually(all(c.everOrdered(i+1), c.asked("a")))

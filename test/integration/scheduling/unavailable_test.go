@@ -137,7 +137,7 @@ func TestWhenTheClockRuns(t *testing.T) {
 	var checks []rig.Condition
 	for name, group := range groups {
 		c.Create(rig.Group(name, "a", "b").WithLabels(pool(name)).WithTimeout(time.Second).With(group.edit), mounting(rig.CostlyDisk(name, "b"), selecting(pool(name))))
-		checks = append(checks, c.failuresAre(name, "b", group.want...), c.zoneIs(name, "a", zoneUp))
+		checks = append(checks, c.failuresAre(name, "b", group.want...), c.failuresAre(name, "a"), c.zoneIs(name, "a", zoneUp))
 	}
 	c.Stays(all(checks...))
 }

@@ -153,7 +153,7 @@ func (c *scene) die(name string) {
 func TestTwoDeadNodesEndTheOrderingUntilAGroupIsEdited(t *testing.T) {
 	c := start(t)
 	// The first node keeps the zone from being one whose nodes are all unreachable.
-	c.given(rig.Group("all", "a"), fullByBytes("a1"), rig.Disk("db", "a"))
+	c.given(rig.Group("all", "a"), fullByBytes(), rig.Disk("db", "a"))
 	c.Create(rig.Pod("db", "db"))
 	deliverBooting := func(request int, name string) {
 		c.Eventually(all(c.everOrdered(request), c.asked("a")))

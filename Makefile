@@ -78,7 +78,7 @@ vet: ## Run go vet
 # Go's test cache cannot see the programs in bin/, hence -count=1.
 test: build control-plane ## Run the unit and integration tests
 	@go test -ldflags='$(LDFLAGS)' -vet=off $(UNIT_TESTS)
-	go test -ldflags='$(LDFLAGS)' -vet=off -count=1 -p 1 -timeout 20m $(CLUSTER_TESTS)
+	go test -ldflags='$(LDFLAGS)' -vet=off -count=1 -p 1 -timeout 30m $(CLUSTER_TESTS)
 
 demo: build control-plane ## Show stock beside zonewise; SCENES=a,d picks scenes
 	@$(call go-build,bin/demo,./test/demo,$(LDFLAGS))

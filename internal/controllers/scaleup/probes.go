@@ -40,6 +40,8 @@ type prober struct {
 	probes   map[types.UID]*probe
 	// usableSince has when each node was first seen usable.
 	usableSince map[types.UID]time.Time
+	// nominated has when each nominated pod was first seen, or last activated.
+	nominated map[types.UID]time.Time
 }
 
 func newProber(attempts *pending.Store, activate func(...*v1.Pod)) *prober {
@@ -99,7 +101,22 @@ func (pb *prober) probe(r *round) {
 	if pb.probes = probes; len(probes) > 0 {
 		pb.noteUsable(r)
 	}
-	pb.activate(wake...)
+	pb.activate(append(wake, pb.overdueNominees(r)...)...)
+}
+
+// overdueNominees returns the nominated pods that have not been activated for a heartbeat.
+//
+// kube-scheduler holds a preemptor back while it deletes the victims, and relies on the last victim's deletion to wake
+// it. If another preemptor has deleted that victim already, no event comes, and the pod would wait for five minutes.
+func (pb *prober) overdueNominees(r *round) (overdue []*v1.Pod) {
+	since := make(map[types.UID]time.Time, len(r.nominated))
+	for _, p := range r.nominated {
+		if since[p.UID] = earlier(pb.nominated[p.UID], r.model.Now); r.model.Now.Sub(since[p.UID]) >= heartbeat {
+			since[p.UID], overdue = r.model.Now, append(overdue, p.Pod.Pod)
+		}
+	}
+	pb.nominated = since
+	return overdue
 }
 
 // noteUsable records when each node was first seen usable. To save work it runs only while some pod is probed. A

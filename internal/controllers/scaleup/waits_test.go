@@ -186,3 +186,16 @@ func TestTheWaitEndsThoughNoStatusCanBeWritten(t *testing.T) {
 		t.Error("the pod fits a1 after its timeout, and was not sent to the scheduler")
 	}
 }
+
+func TestANominatedPodIsTriedAgainThoughNoEventComes(t *testing.T) {
+	pod := fx.Pod("preemptor", ours)
+	pod.Status.NominatedNodeName = "a1"
+	h := newHarness(t, fx.Node("a1", "a"), pod)
+	woken := 0
+	h.prober.activate = func(pods ...*v1.Pod) { woken += len(pods) }
+	for _, want := range []int{0, 1, 2} {
+		if h.pass(heartbeat); woken != want {
+			t.Fatalf("after %s the pod was activated %d times, want %d", h.clock.Since(fx.Now), woken, want)
+		}
+	}
+}

@@ -15,13 +15,13 @@ func TestNodeNameOfAPodThatWasReadBeforeItsBinding(t *testing.T) {
 		now  fx.Objects
 		want string
 	}{
-		"it is bound since":          {fx.Objects{fx.Pod("web", fx.On("a1"))}, "a1"},
+		"it is bound since":          {fx.Objects{fx.Pod("web").OnNode("a1")}, "a1"},
 		"it still waits":             {fx.Objects{fx.Pod("web")}, ""},
 		"it has gone":                {nil, ""},
-		"another pod has taken over": {fx.Objects{fx.Pod("web", fx.On("a1"), func(p *v1.Pod) { p.UID = "other" })}, ""},
+		"another pod has taken over": {fx.Objects{fx.Pod("web").OnNode("a1").With(func(p *v1.Pod) { p.UID = "other" })}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := fx.View(tc.now...).NodeNameOf(fx.Pod("web")); got != tc.want {
+			if got := fx.View(tc.now...).NodeNameOf(fx.Pod("web").Stored()); got != tc.want {
 				t.Errorf("its node is %q, want %q", got, tc.want)
 			}
 		})
@@ -40,7 +40,7 @@ func TestSameToRules(t *testing.T) {
 		"a rollout ends":       {func(s *appsv1.StatefulSet) { s.Status.CurrentRevision = "new" }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			before := fx.StatefulSet("db", 3, func(s *appsv1.StatefulSet) { s.Generation = 1 })
+			before := fx.StatefulSet(fx.Pod("db"), 3).With(func(s *appsv1.StatefulSet) { s.Generation = 1 }).Stored()
 			after := before.DeepCopy()
 			if tc.edit(after); cluster.SameToRules(before, after) != tc.want {
 				t.Errorf("got %t, want %t", !tc.want, tc.want)

@@ -20,7 +20,7 @@ import (
 
 // The scheduler's queue may hear of such a deletion first. So pods are woken again, and by then the caches must know.
 func TestADeletionThatOnlyARelistShowsIsInTheJournalsWhenItIsReported(t *testing.T) {
-	client, watches := fake.NewClientset(fx.Node("a1", "a")), make(chan *watch.FakeWatcher, 2)
+	client, watches := fake.NewClientset(fx.BareNode("a1", "a").Stored()), make(chan *watch.FakeWatcher, 2)
 	client.PrependWatchReactor("nodes", func(k8stesting.Action) (bool, watch.Interface, error) {
 		silent := watch.NewFakeWithChanSize(1, false)
 		watches <- silent

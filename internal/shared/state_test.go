@@ -43,11 +43,11 @@ func TestDecodeArgs(t *testing.T) {
 }
 
 func TestAddZoneKeys(t *testing.T) {
-	for key, wantErr := range map[string]string{"example.com/zone": "", "two words": `args.zoneKeys[0]: Invalid value: "two words"`, fx.Host: "names a node, not a zone"} {
+	for key, wantErr := range map[string]string{"example.com/zone": "", "two words": `args.zoneKeys[0]: Invalid value: "two words"`, fx.HostKey: "names a node, not a zone"} {
 		t.Run(key, func(t *testing.T) {
 			s := shared.New()
 			err := s.AddZoneKeys([]string{key})
-			if fx.Says(t, "the error", fx.ErrorText(err), wantErr); err == nil && (!s.Keys.Has(key) || !s.Keys.Has(fx.Zone)) {
+			if fx.Says(t, "the error", fx.ErrorText(err), wantErr); err == nil && (!s.Keys.Has(key) || !s.Keys.Has(fx.ZoneKey)) {
 				t.Errorf("the keys are %v, want the new one beside the built-in ones", s.Keys)
 			}
 		})

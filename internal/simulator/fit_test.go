@@ -20,7 +20,7 @@ func TestTheShapeLimitIsPerNamespace(t *testing.T) {
 		namespace, cpu string
 		want           bool
 	}{{"flood", "1", true}, {"flood", "2", true}, {"flood", "3", false}, {"flood", "1", true}, {"quiet", "3", true}} {
-		pod := fx.Pod("p", fx.OfTeam(step.namespace), fx.Requests(v1.ResourceCPU, step.cpu))
+		pod := fx.Pod("p").InNamespace(step.namespace).WithRequest(v1.ResourceCPU, step.cpu).Stored()
 		if got := m.Pod(pod, simulator.FullProfile()) != nil; got != step.want {
 			t.Errorf("a pod of %s CPUs in %s is resolved: %t, want %t", step.cpu, step.namespace, got, step.want)
 		}

@@ -40,18 +40,18 @@ func TestBadArgsAreRefusedByName(t *testing.T) {
 }
 
 func TestVolumeTopologyRefusesByZoneAlone(t *testing.T) {
-	s := stage.New(fx.Node("a", "a"), fx.Node("b", "b"), fx.Node("unlabelled", ""), fx.Disk("data", fx.InZone("a")))
-	profile, pod := s.Profile(v1alpha1.PluginVolumeTopology), fx.Pod("new", fx.Mounts("data"))
+	s := stage.New(fx.BareNode("a", "a"), fx.BareNode("b", "b"), fx.BareNode("unlabelled", ""), fx.Disk("data", "a"))
+	profile, pod := s.Profile(v1alpha1.PluginVolumeTopology), fx.Pod("new", "data").Stored()
 	if got := stage.Names(profile.Start(pod).Feasible()); got != "a unlabelled" {
 		t.Errorf("feasible nodes are %q, want a and the one with no zone", got)
 	}
-	s.Remove(fx.Node("a", ""), fx.Node("unlabelled", ""))
+	s.Remove(fx.BareNode("a", ""), fx.BareNode("unlabelled", ""))
 	fx.Says(t, "the refusal", profile.Start(pod).Filter(s.Nodes()[0]).Message(), "the pod's volumes need zone a, which has no node")
 }
 
 func TestScheduleAnywayScoresReplicasThatAreAway(t *testing.T) {
-	s := stage.New(fx.Node("a", "a"), fx.Node("b", "b"), fx.StatefulSet("kv", 2), fx.Disk("data-kv-1", fx.InZone("a")))
-	cycle := s.Profile(v1alpha1.PluginZoneSpread).Start(fx.Pod("new", fx.Spreads("kv", func(c *v1.TopologySpreadConstraint) { c.WhenUnsatisfiable = v1.ScheduleAnyway })))
+	s := stage.New(fx.BareNode("a", "a"), fx.BareNode("b", "b"), fx.StatefulSet(fx.Pod("kv"), 2), fx.Disk("data-kv-1", "a"))
+	cycle := s.Profile(v1alpha1.PluginZoneSpread).Start(fx.Pod("new").WithSpread(fx.HardSpread("kv", func(c *v1.TopologySpreadConstraint) { c.WhenUnsatisfiable = v1.ScheduleAnyway })).Stored())
 	got, err := cycle.Scores(cycle.Feasible())
 	if diff := cmp.Diff(map[string]int64{"a": 0, "b": 100}, got); err != nil || diff != "" {
 		t.Errorf("error %v, scores (-want +got):\n%s", err, diff)
@@ -69,9 +69,9 @@ func TestZoneSpreadSkipsTheNodesOfARefusedZone(t *testing.T) {
 		"not when a sibling could be evicted": {nodes: 100, siblingPriority: -1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			open := fx.Times(tc.nodes, "open", func(name string) runtime.Object { return fx.Node(name, "b") })
-			s := stage.New(fx.Node("full", "a"), fx.Pod("sibling", fx.App("web"), fx.On("full"), fx.Priority(tc.siblingPriority)), open)
-			cycle := s.Profile(v1alpha1.PluginZoneSpread).Start(fx.Pod("new", fx.Spreads("web")))
+			open := fx.Times(tc.nodes, "open", func(name string) fx.Fixture { return fx.BareNode(name, "b") })
+			s := stage.New(fx.BareNode("full", "a"), fx.Pod("sibling").WithLabels(fx.App("web")).OnNode("full").WithPriorityValue(tc.siblingPriority), open)
+			cycle := s.Profile(v1alpha1.PluginZoneSpread).Start(fx.Pod("new").WithSpread(fx.HardSpread("web")).Stored())
 			if skips, feasible := !cycle.Shortlists("full"), len(cycle.Feasible()); skips != tc.skips || feasible != tc.nodes {
 				t.Errorf("skipped: %t, with %d feasible nodes; want %t and %d", skips, feasible, tc.skips, tc.nodes)
 			}
@@ -80,9 +80,9 @@ func TestZoneSpreadSkipsTheNodesOfARefusedZone(t *testing.T) {
 }
 
 // using bundles a node of ten slots with the attachments that take some of them.
-func using(slots int) runtime.Object {
+func using(slots int) fx.Fixture {
 	name := fmt.Sprint("n", slots)
-	return fx.All(fx.Node(name, "a"), fx.Slots(name, 10), fx.Times(slots, "disk", func(disk string) runtime.Object { return fx.Attachment(disk, name) }))
+	return fx.All(fx.BareNode(name, "a").WithSlots(10), fx.Times(slots, "disk", func(disk string) fx.Fixture { return fx.Attachment(disk, name).NamedAfterNode() }))
 }
 
 func TestAttachLimitScore(t *testing.T) {
@@ -90,15 +90,15 @@ func TestAttachLimitScore(t *testing.T) {
 	for name, tc := range map[string]struct {
 		args    string
 		objects fx.Objects
-		pod     fx.PodEdit
+		pod     *fx.PodBuilder
 		want    scores
 	}{
-		"equal up to half, then falling": {pod: fx.Mounts("data"), want: scores{"n0": 100, "n4": 100, "n7": 40, "n9": 0}},
-		"from the start":                 {args: `{"headroomFromPercent": 0}`, pod: fx.Mounts("data"), want: scores{"n0": 90, "n4": 50, "n7": 20, "n9": 0}},
-		"never":                          {args: `{"headroomFromPercent": 100}`, pod: fx.Mounts("data"), want: scores{}},
-		"a pod with no volume":           {pod: fx.Mounts(), want: scores{}},
+		"equal up to half, then falling": {pod: fx.Pod("new", "data"), want: scores{"n0": 100, "n4": 100, "n7": 40, "n9": 0}},
+		"from the start":                 {args: `{"headroomFromPercent": 0}`, pod: fx.Pod("new", "data"), want: scores{"n0": 90, "n4": 50, "n7": 20, "n9": 0}},
+		"never":                          {args: `{"headroomFromPercent": 100}`, pod: fx.Pod("new", "data"), want: scores{}},
+		"a pod with no volume":           {pod: fx.Pod("new"), want: scores{}},
 		"the fullest limit decides": {
-			objects: fx.Objects{fx.Limit("bytes", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity("16Gi")})}, pod: fx.Mounts("data"), want: scores{"n0": 75, "n4": 75, "n7": 40, "n9": 0},
+			objects: fx.Objects{fx.Limit("bytes").WithMaxBytes("16Gi")}, pod: fx.Pod("new", "data"), want: scores{"n0": 75, "n4": 75, "n7": 40, "n9": 0},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,7 +107,7 @@ func TestAttachLimitScore(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			cycle := profile.Start(fx.Pod("new", tc.pod))
+			cycle := profile.Start(tc.pod.Stored())
 			got, err := cycle.Scores(cycle.Feasible())
 			// A score is rounded down from a float.
 			if diff := cmp.Diff(tc.want, got, cmp.Comparer(func(a, b int64) bool { return max(a-b, b-a) <= 1 })); err != nil || diff != "" {
@@ -118,23 +118,23 @@ func TestAttachLimitScore(t *testing.T) {
 }
 
 func TestEvictionFreesASlot(t *testing.T) {
-	victim := fx.Pod("victim", fx.On("n"), fx.Mounts("old"))
+	victim := fx.Pod("victim", "old").OnNode("n")
 	for name, tc := range map[string]struct {
 		objects fx.Objects
 		want    fwk.Code
 	}{
 		"with its attachment":             {want: fwk.Success},
-		"unless another pod has the disk": {fx.Objects{fx.Pod("sharer", fx.On("n"), fx.Mounts("old"))}, fwk.Unschedulable},
+		"unless another pod has the disk": {fx.Objects{fx.Pod("sharer", "old").OnNode("n")}, fwk.Unschedulable},
 		"unless the node has none at all": {fx.Objects{fx.Slots("n", 0)}, fwk.UnschedulableAndUnresolvable},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stage.New(fx.Node("n", "a"), fx.Slots("n", 1), victim, fx.Disk("old"), fx.Attachment("old", "n"), fx.Disk("data"), fx.All(tc.objects...))
-			cycle := s.Profile(attachLimit).Start(fx.Pod("new", fx.Mounts("data")))
+			s := stage.New(fx.BareNode("n", "a"), fx.Slots("n", 1), victim, fx.Disk("old"), fx.Attachment("old", "n"), fx.Disk("data"), fx.All(tc.objects...))
+			cycle := s.Profile(attachLimit).Start(fx.Pod("new", "data").Stored())
 			fork, node := cycle.Fork(), s.Nodes()[0].Snapshot()
-			if err := fork.Evict(victim, node); err != nil || fork.Filter(node).Code() != tc.want {
+			if err := fork.Evict(victim.Stored(), node); err != nil || fork.Filter(node).Code() != tc.want {
 				t.Errorf("after the eviction: error %v, verdict %v, want %v", err, fork.Filter(node).Code(), tc.want)
 			}
-			if err := fork.Admit(victim, node); err != nil || fork.Filter(node).IsSuccess() || cycle.Filter(s.Nodes()[0]).IsSuccess() {
+			if err := fork.Admit(victim.Stored(), node); err != nil || fork.Filter(node).IsSuccess() || cycle.Filter(s.Nodes()[0]).IsSuccess() {
 				t.Errorf("error %v, or the pod passes while the victim stays", err)
 			}
 		})
@@ -142,11 +142,11 @@ func TestEvictionFreesASlot(t *testing.T) {
 }
 
 func TestReserveHoldsAPool(t *testing.T) {
-	s := stage.New(fx.Node("n", "a"), fx.Slots("n", 9), fx.Class(fx.GP3), fx.Driver(fx.EBS, true), fx.Pool(fx.Zone, "a", "15Gi"), fx.Claim("first"), fx.Claim("second"))
+	s := stage.New(fx.BareNode("n", "a"), fx.Slots("n", 9), fx.Class(fx.DefaultClass), fx.Driver(fx.EBS).WithPools(true), fx.Pool(fx.ZoneKey, "a", "15Gi"), fx.Claim("first"), fx.Claim("second"))
 	profile := s.Profile(attachLimit)
-	first := profile.Start(fx.Pod("first", fx.Mounts("first")))
+	first := profile.Start(fx.Pod("first", "first").Stored())
 	second := func() string {
-		return profile.Start(fx.Pod("second", fx.Mounts("second"))).Filter(s.Nodes()[0]).Message()
+		return profile.Start(fx.Pod("second", "second").Stored()).Filter(s.Nodes()[0]).Message()
 	}
 
 	fx.Says(t, "Reserve's refusal", first.RunReservePluginsReserve(t.Context(), first.State, first.Pod, "n").Message(), "")

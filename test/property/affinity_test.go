@@ -15,7 +15,7 @@ import (
 	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
-var namespaces = fx.All(fx.Team(fx.Namespace, nil), fx.Team("other", fx.Labels{"tier": "gold"}))
+var namespaces = fx.All(fx.Namespace(fx.DefaultNamespace, nil), fx.Namespace("other", fx.Labels{"tier": "gold"}))
 
 func drawPodTerms(t *rapid.T, keys ...string) []v1.PodAffinityTerm {
 	terms := make([]v1.PodAffinityTerm, pick(t, "terms", 1, 1, 2))
@@ -32,16 +32,16 @@ func drawPodTerms(t *rapid.T, keys ...string) []v1.PodAffinityTerm {
 }
 
 // drawAffinityTerms gives the pod terms of both kinds, and some of the others anti-affinity.
-func drawAffinityTerms(t *rapid.T, pod *v1.Pod, others []*v1.Pod, keys ...string) {
+func drawAffinityTerms(t *rapid.T, pod *fx.PodBuilder, others []*fx.PodBuilder, keys ...string) {
 	if oneIn(t, 3, "seeks") {
-		fx.Seeks(drawPodTerms(t, keys...)...)(pod)
+		pod.WithAffinityTerms(drawPodTerms(t, keys...)...)
 	}
 	if oneIn(t, 3, "avoids") {
-		fx.Avoids(drawPodTerms(t, keys...)...)(pod)
+		pod.WithAntiAffinityTerms(drawPodTerms(t, keys...)...)
 	}
 	for _, other := range others {
 		if oneIn(t, 6, "repels") {
-			fx.Avoids(drawPodTerms(t, keys...)...)(other)
+			other.WithAntiAffinityTerms(drawPodTerms(t, keys...)...)
 		}
 	}
 }
@@ -49,8 +49,8 @@ func drawAffinityTerms(t *rapid.T, pod *v1.Pod, others []*v1.Pod, keys ...string
 func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		nodes := drawNodes(t)
-		others, pod := drawPods(t, nodes), fx.Pod("new", fx.PodLabels(drawLabels(t)))
-		drawAffinityTerms(t, pod, others, fx.Zone, fx.Host, rack)
+		others, pod := drawPods(t, nodes), fx.Pod("new").WithLabels(drawLabels(t))
+		drawAffinityTerms(t, pod, others, fx.ZoneKey, fx.HostKey, rack)
 		actual, planned := stage.New(namespaces, bundle(nodes), bundle(others), pod), stage.New(namespaces, bundle(nodes), bundle(others), pod)
 
 		// A census in which pods have been moved must answer as stock does once they really have.
@@ -62,14 +62,14 @@ func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 			moved := pick(t, "moved", others...).DeepCopy()
 			moved.Spec.NodeName = pick(t, "to", append(nodeNames(nodes), "")...)
 			census.Move(moved, planned.View.Nodes.Get(moved.Spec.NodeName))
-			actual.Put(moved)
+			actual.Put(fx.Raw{moved})
 		}
 		if oneIn(t, 2, "moved before it is resolved") {
 			move()
 		}
-		ties := census.For(pod)
+		ties := census.For(pod.Stored())
 		for range upTo(t, "rounds", 1, 4) {
-			cycle := stock.Start(pod)
+			cycle := stock.Start(pod.Stored())
 			allowed, _ := ties.Zones()
 			for _, info := range actual.Nodes() {
 				node, want := info.Node(), cycle.Filter(info)
@@ -77,11 +77,11 @@ func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 				if got := ties.Allows(node.Labels); got != want.IsSuccess() {
 					t.Fatalf("node %s: stock says %v, we allow it: %t", node.Name, want, got)
 				}
-				if zone, labelled := node.Labels[fx.Zone]; labelled && want.IsSuccess() && !allowed.Has(zone) {
+				if zone, labelled := node.Labels[fx.ZoneKey]; labelled && want.IsSuccess() && !allowed.Has(zone) {
 					t.Fatalf("stock accepts node %s in zone %s, but we allow %s", node.Name, zone, allowed)
 				}
 			}
-			if why := ties.Obstacle(); why != nil && !seeksHost(pod) && len(cycle.Feasible()) > 0 {
+			if why := ties.Obstacle(); why != nil && !seeksHost(pod.Stored()) && len(cycle.Feasible()) > 0 {
 				t.Fatalf("stock accepts a node, but we say: %s", why)
 			}
 			move()
@@ -91,6 +91,9 @@ func TestAffinityAgreesWithInterPodAffinity(t *testing.T) {
 }
 
 func seeksHost(pod *v1.Pod) bool {
+	if pod.Spec.Affinity == nil {
+		return false
+	}
 	seeks := pod.Spec.Affinity.PodAffinity
-	return seeks != nil && slices.ContainsFunc(seeks.RequiredDuringSchedulingIgnoredDuringExecution, func(term v1.PodAffinityTerm) bool { return term.TopologyKey == fx.Host })
+	return seeks != nil && slices.ContainsFunc(seeks.RequiredDuringSchedulingIgnoredDuringExecution, func(term v1.PodAffinityTerm) bool { return term.TopologyKey == fx.HostKey })
 }

@@ -8,10 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
@@ -57,11 +55,11 @@ func bindings(found *volumebinding.PodVolumes) []string {
 	return all
 }
 
-func drawCapacity(t *rapid.T, name string) *storagev1.CSIStorageCapacity {
-	key := pick(t, "pool key", fx.Host, rack, fx.Zone)
+func drawCapacity(t *rapid.T, name string) *fx.PoolBuilder {
+	key := pick(t, "pool key", fx.HostKey, rack, fx.ZoneKey)
 	values := drawValues(t, key)
 	pool := fx.Pool(key, values[0], pick(t, "free", "100Gi", "10Gi", "1Gi"))
-	pool.Name, pool.StorageClassName = name, pick(t, "class", fx.GP3, fx.GP3, fx.GP3, "static")
+	pool.Name, pool.StorageClassName = name, pick(t, "class", fx.DefaultClass, fx.DefaultClass, fx.DefaultClass, "static")
 	switch pick(t, "shape", "one label", "one label", "two labels", "in", "not in", "everywhere", "nowhere", "largest") {
 	case "two labels":
 		pool.NodeTopology.MatchLabels[ebs] = pick(t, "zone", zoneNames...)
@@ -99,13 +97,13 @@ type reservation struct {
 
 // isAmbiguous reports whether two PVs may point at the claim, one of them by assumption. Stock then goes by the order of a map.
 func (b *binders) isAmbiguous(claim string) bool {
-	return len(b.stage.View.VolumesPromisedTo(fx.Namespace, claim)) > 0 &&
+	return len(b.stage.View.VolumesPromisedTo(fx.DefaultNamespace, claim)) > 0 &&
 		slices.ContainsFunc(b.reserved, func(r reservation) bool { return slices.Contains(r.static, claim) })
 }
 
 var claimNames = []string{"c0", "c1", "c2"}
 
-func (b *binders) drawObject(t *rapid.T) runtime.Object {
+func (b *binders) drawObject(t *rapid.T) fx.Fixture {
 	switch i := upTo(t, "number", 0, 2); pick(t, "kind", "claim", "claim", "offer", "offer", "pool", "pool", "class", "driver", "node") {
 	case "claim":
 		return drawStorage(t, claimNames[i])
@@ -117,7 +115,7 @@ func (b *binders) drawObject(t *rapid.T) runtime.Object {
 	case "class":
 		return drawClass(t, classNames[i%2], volumeKeys...)
 	case "driver":
-		return fx.Driver(fx.EBS, i > 0)
+		return fx.Driver(fx.EBS).WithPools(i > 0)
 	default:
 		return fx.All(drawNode(t, fmt.Sprint("n", i)), drawCSINode(t, fmt.Sprint("n", i)))
 	}
@@ -129,7 +127,7 @@ func (b *binders) schedule(t *rapid.T) {
 		return
 	}
 	b.pods++
-	pod := fx.Pod(fmt.Sprint("p", b.pods), fx.Mounts(claims...))
+	pod := fx.Pod(fmt.Sprint("p", b.pods), claims...).Stored()
 	cycles := [2]*stage.Cycle{b.profiles[0].Start(pod), b.profiles[1].Start(pod)}
 	var feasible []string
 	for _, node := range b.stage.Nodes() {
@@ -165,7 +163,7 @@ func (b *binders) schedule(t *rapid.T) {
 
 func TestBinderAnswersAsStock(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) bool {
-		b := &binders{stage: stage.New(bundle(drawNodes(t)), drawClass(t, fx.GP3, volumeKeys...), drawClass(t, "static", volumeKeys...))}
+		b := &binders{stage: stage.New(bundle(drawNodes(t)), drawClass(t, fx.DefaultClass, volumeKeys...), drawClass(t, "static", volumeKeys...))}
 		for _, name := range claimNames {
 			b.stage.Put(drawStorage(t, name))
 		}
@@ -192,10 +190,10 @@ func TestBinderAnswersAsStock(t *testing.T) {
 
 // The plugin hands the binder a copy of the claims that it got from it, which must not defeat the memo.
 func TestBinderAsksOncePerTopology(t *testing.T) {
-	s := stage.New(fx.Class(fx.GP3, fx.Allowing(fx.Zone, "a")), fx.Claim("data"), fx.Node("a1", "a"), fx.Node("a2", "a"), fx.Node("b1", "b"))
+	s := stage.New(fx.Class(fx.DefaultClass).Allowing(fx.ZoneKey, "a"), fx.Claim("data"), fx.BareNode("a1", "a"), fx.BareNode("a2", "a"), fx.BareNode("b1", "b"))
 	profile := s.Profile(names.VolumeBinding).WithOurBinder()
 	r := record(profile)
-	if got := stage.Names(profile.Start(fx.Pod("new", fx.Mounts("data"))).Feasible()); got != "a1 a2" {
+	if got := stage.Names(profile.Start(fx.Pod("new", "data").Stored()).Feasible()); got != "a1 a2" {
 		t.Errorf("feasible nodes are %q, want a1 a2", got)
 	}
 	if r.found["a1"] != r.found["a2"] {
@@ -204,13 +202,13 @@ func TestBinderAsksOncePerTopology(t *testing.T) {
 }
 
 func BenchmarkBinder(b *testing.B) {
-	objects := fx.Objects{fx.Class(fx.GP3), fx.Class("pooled", fx.Provisioner("lvm.example.com")), fx.Driver("lvm.example.com", true),
-		fx.Claim("new"), fx.Claim("pooled", fx.OfClass("pooled")), fx.Disk("bound", fx.InZone("a")),
-		fx.Times(5000, "disk", func(name string) runtime.Object { return fx.Disk(name, fx.InZone("a")) }),
+	objects := fx.Objects{fx.Class(fx.DefaultClass), fx.Class("pooled").WithDriver("lvm.example.com"), fx.Driver("lvm.example.com").WithPools(true),
+		fx.Claim("new"), fx.Claim("pooled").WithClass("pooled"), fx.Disk("bound", "a"),
+		fx.Times(5000, "disk", func(name string) fx.Fixture { return fx.Disk(name, "a") }),
 	}
 	for i := range 500 {
-		node := fx.Node(fmt.Sprint("n", i), zoneNames[i%3])
-		pool := fx.Pool(fx.Host, node.Name, "1Ti")
+		node := fx.BareNode(fmt.Sprint("n", i), zoneNames[i%3])
+		pool := fx.Pool(fx.HostKey, node.Name, "1Ti")
 		pool.StorageClassName = "pooled"
 		objects = append(objects, node, pool)
 	}
@@ -219,7 +217,7 @@ func BenchmarkBinder(b *testing.B) {
 	for _, claim := range []string{"bound", "new", "pooled"} {
 		for _, binder := range []string{"stock", "ours"} {
 			b.Run(claim+"/"+binder, func(b *testing.B) {
-				profile, pod := s.Profile(names.VolumeBinding), fx.Pod("new", fx.Mounts(claim))
+				profile, pod := s.Profile(names.VolumeBinding), fx.Pod("new", claim).Stored()
 				if binder == "ours" {
 					profile.WithOurBinder()
 				}

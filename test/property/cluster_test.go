@@ -12,7 +12,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"pgregory.net/rapid"
@@ -48,30 +47,31 @@ func parse(t *rapid.T, stated *metav1.LabelSelector) labels.Selector {
 	return selector
 }
 
-func drawIndexed(t *rapid.T) runtime.Object {
+func drawIndexed(t *rapid.T) fx.Fixture {
 	i := upTo(t, "number", 0, 3)
 	switch host := pick(t, "node", "n0", "n1", ""); pick(t, "kind", "pod", "pod", "node", "claim", "offer", "pool", "attachment", "set") {
 	case "pod":
-		return fx.Pod(fmt.Sprint("p", i), fx.PodLabels(drawLabels(t)), fx.On(host), fx.OfTeam(pick(t, "team", teams...)), fx.Avoids(drawPodTerms(t, fx.Zone)...))
+		return fx.Pod(fmt.Sprint("p", i)).WithLabels(drawLabels(t)).OnNode(host).InNamespace(pick(t, "team", teams...)).WithAntiAffinityTerms(drawPodTerms(t, fx.ZoneKey)...)
 	case "node":
 		return drawNode(t, fmt.Sprint("n", i))
 	case "claim":
-		return drawStorage(t, pick(t, "claim", "data-web-0", "data-web-1", "data-web-1-0", "data"), fx.DiskLabels(drawLabels(t)))
+		name, labels := pick(t, "claim", "data-web-0", "data-web-1", "data-web-1-0", "data"), drawLabels(t)
+		return drawStorage(t, name, func(d *fx.ClaimBuilder) { d.WithLabels(labels) })
 	case "offer":
 		return drawOffer(t, fmt.Sprint("offer", i), "1Gi")
 	case "pool":
 		return drawCapacity(t, fmt.Sprint("pool", i))
 	case "attachment":
-		return fx.Attachment(fmt.Sprint("d", i), host)
+		return fx.Attachment(fmt.Sprint("d", i), host).NamedAfterNode()
 	default:
-		return fx.StatefulSet(fmt.Sprint("s", i), 1, func(set *appsv1.StatefulSet) { set.Spec.Template.Labels = drawLabels(t) })
+		return fx.StatefulSet(fx.Pod(fmt.Sprint("s", i)), 1).With(func(set *appsv1.StatefulSet) { set.Spec.Template.Labels = drawLabels(t) })
 	}
 }
 
 func TestIndexedQueriesAgreeWithAScan(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) (reached bool) {
 		// The crowd is large enough that a query looks for a rarer label.
-		view := fx.View(fx.Times(pick(t, "crowd", 0, 0, 0, 70), "crowd", func(name string) runtime.Object { return fx.Pod(name, fx.App("web")) }))
+		view := fx.View(fx.Times(pick(t, "crowd", 0, 0, 0, 70), "crowd", func(name string) fx.Fixture { return fx.Pod(name).WithLabels(fx.App("web")) }))
 		for range upTo(t, "rounds", 1, 4) {
 			for range upTo(t, "changes", 1, 10) {
 				if objects := fx.Flatten(drawIndexed(t)); oneIn(t, 5, "remove") {
@@ -103,7 +103,7 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	}
 	finds(t, "StatefulSetsFor", where(view.StatefulSetsFor(team, selector), makes), view.StatefulSets.List(), makes)
 
-	target := fx.Pod("target", fx.PodLabels(drawLabels(t)), fx.OfTeam(team))
+	target := fx.Pod("target").WithLabels(drawLabels(t)).InNamespace(team)
 	repels := func(pod *v1.Pod) bool {
 		return slices.ContainsFunc(cluster.AntiAffinityOf(pod), func(term v1.PodAffinityTerm) bool {
 			reaches := term.NamespaceSelector != nil || slices.Contains(term.Namespaces, team) || len(term.Namespaces) == 0 && pod.Namespace == team
@@ -111,28 +111,30 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 		})
 	}
 	finds(t, "Repellers", where(pods, func(pod *v1.Pod) bool {
-		return repels(pod) && slices.ContainsFunc(cluster.RepulsionsFor(target), func(entry string) bool { return slices.Contains(view.Repellers(entry), pod) })
+		return repels(pod) && slices.ContainsFunc(cluster.RepulsionsFor(target.Stored()), func(entry string) bool { return slices.Contains(view.Repellers(entry), pod) })
 	}), pods, repels)
 	return len(view.PodsMatching(team, selector)) > 0
 }
 
 func checkStorage(t *rapid.T, view *cluster.View) {
-	finds(t, "ClaimsWithStem", view.ClaimsWithStem(fx.Namespace, "data-web"), view.Claims.List(), func(claim *v1.PersistentVolumeClaim) bool {
+	finds(t, "ClaimsWithStem", view.ClaimsWithStem(fx.DefaultNamespace, "data-web"), view.Claims.List(), func(claim *v1.PersistentVolumeClaim) bool {
 		return claim.Name == "data-web-0" || claim.Name == "data-web-1"
 	})
-	finds(t, "VolumesPromisedTo", view.VolumesPromisedTo(fx.Namespace, "data"), view.Volumes.List(), func(pv *v1.PersistentVolume) bool {
+	finds(t, "VolumesPromisedTo", view.VolumesPromisedTo(fx.DefaultNamespace, "data"), view.Volumes.List(), func(pv *v1.PersistentVolume) bool {
 		return pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.Name == "data"
 	})
-	finds(t, "UnclaimedVolumes", view.UnclaimedVolumes(fx.GP3), view.Volumes.List(), func(pv *v1.PersistentVolume) bool {
-		return pv.Spec.ClaimRef == nil && pv.Spec.StorageClassName == fx.GP3
+	finds(t, "UnclaimedVolumes", view.UnclaimedVolumes(fx.DefaultClass), view.Volumes.List(), func(pv *v1.PersistentVolume) bool {
+		return pv.Spec.ClaimRef == nil && pv.Spec.StorageClassName == fx.DefaultClass
 	})
 	finds(t, "AttachmentsOn", view.AttachmentsOn("n0"), view.Attachments.List(), func(a *storagev1.VolumeAttachment) bool { return a.Spec.NodeName == "n0" })
 	for _, node := range view.Nodes.List() {
 		reached := func(pool *storagev1.CSIStorageCapacity) bool {
 			return parse(t, pool.NodeTopology).Matches(labels.Set(node.Labels))
 		}
-		finds(t, "CapacitiesOf", where(view.CapacitiesOf(fx.GP3).Near(labels.Set(node.Labels)), reached), view.Capacities.List(),
-			func(pool *storagev1.CSIStorageCapacity) bool { return pool.StorageClassName == fx.GP3 && reached(pool) })
+		finds(t, "CapacitiesOf", where(view.CapacitiesOf(fx.DefaultClass).Near(labels.Set(node.Labels)), reached), view.Capacities.List(),
+			func(pool *storagev1.CSIStorageCapacity) bool {
+				return pool.StorageClassName == fx.DefaultClass && reached(pool)
+			})
 	}
 }
 
@@ -160,7 +162,7 @@ func checkLayout(t *rapid.T, view *cluster.View) {
 
 func TestTermsMatchAsInComponentHelpers(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) bool {
-		node, pod := drawNode(t, "n0"), fx.Pod("new")
+		node, pod := drawNode(t, "n0").Stored(), fx.Pod("new")
 		node.Labels["cores"] = pick(t, "cores", "4", "16", "many")
 		drawChoice(t, pod, volumeKeys...)
 		terms := append(drawTerms(t, volumeKeys...), pick(t, "odd term",
@@ -172,13 +174,13 @@ func TestTermsMatchAsInComponentHelpers(t *testing.T) {
 			t.Fatalf("MatchesAny is %t, want %t", got, want)
 		}
 		if oneIn(t, 2, "the pod has those terms") {
-			fx.Requires(terms...)(pod)
+			pod.WithNodeAffinity(terms...)
 		}
-		want, err = nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
+		want, err = nodeaffinity.GetRequiredNodeAffinity(pod.Stored()).Match(node)
 		must(t, err)
-		if got := zones.MatchesAny(zones.PodTerms(pod), node); got != want {
+		if got := zones.MatchesAny(zones.PodTerms(pod.Stored()), node); got != want {
 			t.Fatalf("the pod's terms match: %t, want %t", got, want)
 		}
-		return len(zones.PodTerms(pod)) > 0 && !want
+		return len(zones.PodTerms(pod.Stored())) > 0 && !want
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"pgregory.net/rapid"
@@ -27,61 +26,67 @@ var allFilters = []string{
 }
 
 // zonal builds a node as a cloud labels it: in one zone under every key.
-func zonal(name, zone string, edits ...fx.NodeEdit) runtime.Object {
-	return fx.All(fx.Node(name, zone, append(edits, fx.NodeLabels(zones.DefaultKeys().Labels(zone)))...), fx.Slots(name, 25))
+func zonal(name, zone string) *fx.NodeBuilder {
+	return fx.BareNode(name, zone).WithLabels(zones.DefaultKeys().Labels(zone)).WithSlots(fx.DefaultSlots)
 }
 
 // drawWaiting sets a stage on which a replica waits, with all that can restrict its zone.
-func drawWaiting(t *rapid.T, podEdits ...fx.PodEdit) (*stage.Stage, *v1.Pod) {
-	objects := fx.Objects{namespaces, drawClass(t, fx.GP3, fx.Zone, ebs), fx.StatefulSet("web", int32(upTo(t, "replicas", 1, 7)))}
-	var nodes []*v1.Node
+func drawWaiting(t *rapid.T, edits ...fx.PodEdit) (*stage.Stage, *v1.Pod) {
+	objects := fx.Objects{namespaces, drawClass(t, fx.DefaultClass, fx.ZoneKey, ebs), fx.StatefulSet(fx.Pod("web"), int32(upTo(t, "replicas", 1, 7)))}
+	var nodes []*fx.NodeBuilder
 	for i := range upTo(t, "nodes", 0, 5) {
-		var edits []fx.NodeEdit
-		if oneIn(t, 5, "tainted") {
-			edits = append(edits, fx.Tainted("dedicated"))
+		tainted, full := oneIn(t, 5, "tainted"), oneIn(t, 2, "full")
+		node := zonal(fmt.Sprint("n", i), pick(t, "zone", zoneNames...))
+		if tainted {
+			node.WithTaint("dedicated", "")
 		}
-		if oneIn(t, 2, "full") {
-			edits = append(edits, fx.Has(v1.ResourceCPU, "0"))
+		if full {
+			node.WithResource(v1.ResourceCPU, "0")
 		}
-		node := zonal(fmt.Sprint("n", i), pick(t, "zone", zoneNames...), edits...)
-		objects, nodes = append(objects, node), append(nodes, fx.Flatten(node)[0].(*v1.Node))
+		objects, nodes = append(objects, node), append(nodes, node)
 	}
 	for i := range upTo(t, "groups", 0, 2) {
 		in := some(t, "group zones", zoneNames...)
-		objects = append(objects, fx.Group(fmt.Sprint("g", i), in, pick(t, "group", fx.Disabled(), fx.Disabled(), fx.Disabled(in[0]), fx.Failed(in[0], "1m"), fx.GroupTaint("dedicated"))))
+		group := fx.Group(fmt.Sprint("g", i), in...)
+		switch pick(t, "group", "", "", "disabled", "failed", "tainted") {
+		case "disabled":
+			group.WithDisabledZones(in[0])
+		case "failed":
+			group.WithFailure(in[0], "1m")
+		case "tainted":
+			group.WithTaint("dedicated", "")
+		}
+		objects = append(objects, group)
 	}
 	for i := range upTo(t, "away", 0, 3) {
-		objects = append(objects, fx.Disk(fmt.Sprint("data-web-", i+1), fx.InZone(pick(t, "disk's zone", zoneNames...))))
+		objects = append(objects, fx.Disk(fmt.Sprint("data-web-", i+1), pick(t, "disk's zone", zoneNames...)))
 	}
 	if oneIn(t, 5, "zonal pools") {
-		objects = append(objects, fx.Driver(fx.EBS, true))
+		objects = append(objects, fx.Driver(fx.EBS).WithPools(true))
 		for _, zone := range zoneNames {
-			objects = append(objects, fx.Pool(fx.Zone, zone, pick(t, "free", "1Ti", "1Ti", "15Gi", "1Gi")))
+			objects = append(objects, fx.Pool(fx.ZoneKey, zone, pick(t, "free", "1Ti", "1Ti", "15Gi", "1Gi")))
 		}
 	}
 
-	pod := fx.Pod("web-0", fx.App("web"), fx.ControlledBy("StatefulSet", "web"),
-		fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, pick(t, "policy", "", "Wait", "Ignore")))
+	pod := fx.Pod("web-0").WithLabels(fx.App("web")).ControlledBy("StatefulSet", "web").WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, pick(t, "policy", "", "Wait", "Ignore"))
 	for i := range pick(t, "claims", 0, 1, 1, 2) {
 		name := fmt.Sprint("c", i)
-		if fx.Mounts(name)(pod); oneIn(t, 2, "bound") {
-			objects = append(objects, fx.Disk(name, drawPlace(t, fx.Zone, beta, ebs)))
+		if pod.WithClaims(name); oneIn(t, 2, "bound") {
+			objects = append(objects, fx.Disk(name).Apply(drawPlace(t, fx.ZoneKey, beta, ebs)))
 		} else {
 			objects = append(objects, fx.Claim(name))
 		}
 	}
 	if !oneIn(t, 4, "no spread") {
-		pod.Spec.TopologySpreadConstraints = drawConstraints(t, v1.DoNotSchedule, fx.Zone, fx.Host)
+		pod.Spec.TopologySpreadConstraints = drawConstraints(t, v1.DoNotSchedule, fx.ZoneKey, fx.HostKey)
 	}
-	drawChoice(t, pod, fx.Zone, ebs)
-	for _, edit := range podEdits {
-		edit(pod)
-	}
+	drawChoice(t, pod, fx.ZoneKey, ebs)
+	pod.Apply(edits...)
 	others := drawPods(t, nodes)
 	if oneIn(t, 3, "ties") {
-		drawAffinityTerms(t, pod, others, fx.Zone, fx.Zone, fx.Host)
+		drawAffinityTerms(t, pod, others, fx.ZoneKey, fx.ZoneKey, fx.HostKey)
 	}
-	return stage.New(append(objects, bundle(others), pod)...), pod
+	return stage.New(append(objects, bundle(others), pod)...), pod.Stored()
 }
 
 func TestAFreshNodeInANeededZoneLetsThePodPass(t *testing.T) {
@@ -94,7 +99,7 @@ func TestAFreshNodeInANeededZoneLetsThePodPass(t *testing.T) {
 			t.Fatalf("demand says that a node takes the pod, but none does")
 		}
 		for _, zone := range d.Needed {
-			fresh := zonal("fresh", zone, fx.Has(v1.ResourceCPU, "64"))
+			fresh := zonal("fresh", zone).WithResource(v1.ResourceCPU, "64")
 			s.Put(fresh)
 			info, err := s.NodeInfos().Get("fresh")
 			must(t, err)
@@ -114,7 +119,8 @@ func TestNoFreshNodeHelpsAPodThatIsToldSo(t *testing.T) {
 		// A pod that is tied to one zone often has a disk, a class or a spread that rules the zone out.
 		var edits []fx.PodEdit
 		if !oneIn(t, 3, "any choice of nodes") {
-			edits = append(edits, fx.Requires(fx.In(fx.Zone, pick(t, "only zone", zoneNames...))))
+			zone := pick(t, "only zone", zoneNames...)
+			edits = append(edits, func(p *fx.PodBuilder) { p.WithNodeAffinity(fx.In(fx.ZoneKey, zone)) })
 		}
 		s, pod := drawWaiting(t, edits...)
 		model := simulator.NewCluster(s.View, s.Groups, s.Pools).Model(fx.Now)

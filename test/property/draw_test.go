@@ -9,7 +9,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"pgregory.net/rapid"
 
@@ -34,7 +33,7 @@ var (
 	zoneNames = []string{"a", "b", "c", "d"}
 	racks     = []string{"r1", "r2", "r3"}
 	apps      = []string{"web", "db"}
-	teams     = []string{fx.Namespace, "other"}
+	teams     = []string{fx.DefaultNamespace, "other"}
 )
 
 func pick[T any](t *rapid.T, what string, from ...T) T { return rapid.SampledFrom(from).Draw(t, what) }
@@ -59,17 +58,17 @@ func must(t *rapid.T, err error) {
 }
 
 // drawNodes gives nodes that may lack any label, and whose zone keys may disagree.
-func drawNodes(t *rapid.T) []*v1.Node {
-	nodes := make([]*v1.Node, upTo(t, "nodes", 1, 7))
+func drawNodes(t *rapid.T) []*fx.NodeBuilder {
+	nodes := make([]*fx.NodeBuilder, upTo(t, "nodes", 1, 7))
 	for i := range nodes {
 		nodes[i] = drawNode(t, fmt.Sprint("n", i))
 	}
 	return nodes
 }
 
-func drawNode(t *rapid.T, name string) *v1.Node {
+func drawNode(t *rapid.T, name string) *fx.NodeBuilder {
 	zone := pick(t, "zone", zoneNames...)
-	node := fx.Node(name, zone)
+	node := fx.BareNode(name, zone)
 	for _, key := range []string{beta, ebs, azure} {
 		switch pick(t, key, "same", "same", "same", "same", "absent", "absent", "odd") {
 		case "same":
@@ -79,7 +78,7 @@ func drawNode(t *rapid.T, name string) *v1.Node {
 		}
 	}
 	if oneIn(t, 8, "no standard zone") {
-		delete(node.Labels, fx.Zone)
+		delete(node.Labels, fx.ZoneKey)
 	}
 	if !oneIn(t, 5, "no rack") {
 		node.Labels[rack] = pick(t, "rack", racks...)
@@ -90,15 +89,15 @@ func drawNode(t *rapid.T, name string) *v1.Node {
 	return node
 }
 
-func nodeNames(nodes []*v1.Node) []string {
+func nodeNames[T metav1.Object](nodes []T) []string {
 	var names []string
 	for _, node := range nodes {
-		names = append(names, node.Name)
+		names = append(names, node.GetName())
 	}
 	return names
 }
 
-func bundle[T runtime.Object](items []T) runtime.Object {
+func bundle[T fx.Fixture](items []T) fx.Fixture {
 	objects := make(fx.Objects, len(items))
 	for i, item := range items {
 		objects[i] = item
@@ -118,15 +117,15 @@ func drawLabels(t *rapid.T) fx.Labels {
 }
 
 // drawPods gives pods that are mostly bound to one of the nodes. Some are pending, terminating, or on a node that is gone.
-func drawPods(t *rapid.T, nodes []*v1.Node) []*v1.Pod {
-	pods := make([]*v1.Pod, upTo(t, "pods", 0, 14))
+func drawPods(t *rapid.T, nodes []*fx.NodeBuilder) []*fx.PodBuilder {
+	pods := make([]*fx.PodBuilder, upTo(t, "pods", 0, 14))
 	for i := range pods {
-		pods[i] = fx.Pod(fmt.Sprint("p", i), fx.PodLabels(drawLabels(t)), fx.On(pick(t, "node", append(nodeNames(nodes), "", "gone")...)))
+		pods[i] = fx.Pod(fmt.Sprint("p", i)).WithLabels(drawLabels(t)).OnNode(pick(t, "node", append(nodeNames(nodes), "", "gone")...))
 		if oneIn(t, 6, "other team") {
-			fx.OfTeam("other")(pods[i])
+			pods[i].InNamespace("other")
 		}
 		if oneIn(t, 8, "terminating") {
-			fx.Terminating(pods[i])
+			pods[i].Terminating()
 		}
 	}
 	return pods
@@ -165,7 +164,7 @@ func drawValues(t *rapid.T, key string) []string {
 	switch key {
 	case rack:
 		return some(t, "racks", racks...)
-	case fx.Host:
+	case fx.HostKey:
 		return some(t, "hosts", "n0", "n1", "n2", "gone")
 	case azure:
 		return some(t, "zones", append(slices.Clone(zoneNames), "")...)
@@ -175,16 +174,16 @@ func drawValues(t *rapid.T, key string) []string {
 }
 
 // drawChoice gives a pod a choice of nodes, by the keys.
-func drawChoice(t *rapid.T, pod *v1.Pod, keys ...string) {
+func drawChoice(t *rapid.T, pod *fx.PodBuilder, keys ...string) {
 	if oneIn(t, 3, "node affinity") {
-		fx.Requires(drawTerms(t, keys...)...)(pod)
+		pod.WithNodeAffinity(drawTerms(t, keys...)...)
 	}
 	if oneIn(t, 6, "node selector") {
 		key := pick(t, "key", keys...)
 		pod.Spec.NodeSelector = fx.Labels{key: drawValues(t, key)[0]}
 	}
 	if oneIn(t, 3, "tolerates") {
-		fx.Tolerates("dedicated")(pod)
+		pod.Tolerating("dedicated")
 	}
 }
 

@@ -135,7 +135,7 @@ func TestTheQueueFilterWakesThePodsThatTheStockQueueWakes(t *testing.T) {
 		}
 		both, present := []queue.SchedulingQueue{profile.stockQueue(recorder), filtered}, sets.New[string]()
 		podOf := func(t *rapid.T, more ...string) *v1.Pod {
-			return fx.Pod(rapid.SampledFrom(slices.Concat(names, more)).Draw(t, "pod"), func(pod *v1.Pod) { pod.Spec.SchedulerName = v1alpha1.SchedulerName })
+			return fx.Pod(rapid.SampledFrom(slices.Concat(names, more)).Draw(t, "pod")).Stored()
 		}
 		event := func(t *rapid.T) {
 			e := fwk.ClusterEvent{Resource: resource.Draw(t, "resource"), ActionType: rapid.SampledFrom([]fwk.ActionType{fwk.Add, fwk.Delete, fwk.UpdateNodeLabel}).Draw(t, "action")}
@@ -207,7 +207,7 @@ func TestTheQueueFilterWakesThePodsThatTheStockQueueWakes(t *testing.T) {
 func TestTheQueueFilterForgetsAPodThatWasMadeAnew(t *testing.T) {
 	metrics.Register()
 	ctx, logger := t.Context(), klog.Logger{}
-	old := fx.Pod("kv-1", func(pod *v1.Pod) { pod.Spec.SchedulerName = v1alpha1.SchedulerName })
+	old := fx.Pod("kv-1").Stored()
 	anew := old.DeepCopy()
 	anew.UID = "another"
 	nodeAdded := fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add}
@@ -239,7 +239,7 @@ func TestTheQueueFilterForgetsAPodThatWasMadeAnew(t *testing.T) {
 				_ = q.AddUnschedulablePodIfNotPresent(logger, info, q.SchedulingCycle()) // It fails if the name is taken.
 			})
 			q.Delete(logger, anew)
-			q.MoveAllToActiveOrBackoffQueue(logger, nodeAdded, nil, fx.Node("n", "a"), nil)
+			q.MoveAllToActiveOrBackoffQueue(logger, nodeAdded, nil, fx.BareNode("n", "a").Stored(), nil)
 		})
 	}
 }

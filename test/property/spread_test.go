@@ -22,21 +22,21 @@ import (
 	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
-var spreadKeys = []string{fx.Zone, beta, fx.Host, rack}
+var spreadKeys = []string{fx.ZoneKey, beta, fx.HostKey, rack}
 
 // drawReplicas may give copies of the pod that all run on one node. Pods that are placed at random seldom pass a maxSkew.
-func drawReplicas(t *rapid.T, pod *v1.Pod, nodes []*v1.Node, edits ...fx.PodEdit) runtime.Object {
-	edits = append(edits, fx.PodLabels(pod.Labels), fx.On(pick(t, "replicas' node", nodeNames(nodes)...)))
-	return fx.Times(pick(t, "replicas", 4, 3, 2, 0), "replica", func(name string) runtime.Object { return fx.Pod(name, edits...) })
+func drawReplicas(t *rapid.T, pod *fx.PodBuilder, nodes []*fx.NodeBuilder, edits ...fx.PodEdit) fx.Fixture {
+	node := pick(t, "replicas' node", nodeNames(nodes)...)
+	return fx.Times(pick(t, "replicas", 4, 3, 2, 0), "replica", func(name string) fx.Fixture { return fx.Pod(name).WithLabels(pod.Labels).OnNode(node).Apply(edits...) })
 }
 
 // drawSpread sets a stage with no NodeGroup and no volume, and gives a pod that waits on it.
 func drawSpread(t *rapid.T, constraints ...[]v1.TopologySpreadConstraint) (*stage.Stage, *v1.Pod) {
 	nodes := drawNodes(t)
-	pod := fx.Pod("new", fx.PodLabels(drawLabels(t)), fx.ControlledBy("ReplicaSet", "web-rs"))
+	pod := fx.Pod("new").WithLabels(drawLabels(t)).ControlledBy("ReplicaSet", "web-rs")
 	pod.Spec.TopologySpreadConstraints = slices.Concat(constraints...)
-	drawChoice(t, pod, fx.Zone, rack)
-	return stage.New(bundle(nodes), bundle(drawPods(t, nodes)), drawReplicas(t, pod, nodes), pod, fx.Deployment("web", 3, intstr.FromInt32(1))), pod
+	drawChoice(t, pod, fx.ZoneKey, rack)
+	return stage.New(bundle(nodes), bundle(drawPods(t, nodes)), drawReplicas(t, pod, nodes), pod, fx.Deployment("web", 3, intstr.FromInt32(1))), pod.Stored()
 }
 
 // sameVerdict compares the codes too, but for a node that fails in two ways: there, stock's depends on the order of the constraints.
@@ -97,7 +97,7 @@ func TestZoneSpreadPreemptsAsStock(t *testing.T) {
 			}
 			for _, victim := range victims {
 				// The framework adds nominated pods to a clone of the clone, and goes on with the first.
-				nominee := fx.Pod("nominee", fx.PodLabels(drawLabels(t)))
+				nominee := fx.Pod("nominee").WithLabels(drawLabels(t)).Stored()
 				both([]*stage.Cycle{forks[0].Fork(), forks[1].Fork()}, []fwk.NodeInfo{copies[0].Snapshot(), copies[1].Snapshot()}, (*stage.Cycle).Admit, nominee)
 				if oneIn(t, 2, "reprieved") {
 					both(forks, copies, (*stage.Cycle).Admit, victim)
@@ -117,31 +117,31 @@ func TestZoneSpreadSkipsOnlyHopelessNodes(t *testing.T) {
 		nodes := drawNodes(t)
 		others := drawPods(t, nodes)
 		for _, other := range others {
-			fx.Priority(pick[int32](t, "priority", 1, 1, 1, 2, 0))(other)
+			other.WithPriorityValue(pick[int32](t, "priority", 1, 1, 1, 2, 0))
 		}
 		// Only a long list is worth making.
 		model := drawNode(t, "model")
 		if !oneIn(t, 4, "twins anywhere") {
-			model.Labels[fx.Zone] = "empty"
+			model.Labels[fx.ZoneKey] = "empty"
 		}
-		twins := fx.Times(100, "twin", func(name string) runtime.Object {
+		twins := fx.Times(100, "twin", func(name string) fx.Fixture {
 			twin := model.DeepCopy()
-			twin.Name, twin.Labels[fx.Host] = name, name
-			return twin
+			twin.Name, twin.Labels[fx.HostKey] = name, name
+			return fx.Raw{twin}
 		})
-		pod := fx.Pod("new", fx.PodLabels(drawLabels(t)), fx.Priority(1))
+		pod := fx.Pod("new").WithLabels(drawLabels(t)).WithPriorityValue(1)
 		// Only a constraint on zones that counts the replicas skips nodes, so most cases get one.
 		constraints := drawConstraints(t, v1.DoNotSchedule, spreadKeys...)
 		if !oneIn(t, 5, "any constraints") {
-			zonal := drawConstraints(t, v1.DoNotSchedule, fx.Zone)[0]
+			zonal := drawConstraints(t, v1.DoNotSchedule, fx.ZoneKey)[0]
 			zonal.LabelSelector, pod.Labels["app"] = fx.AppSelector("web"), "web"
-			constraints = append(where(constraints, func(c v1.TopologySpreadConstraint) bool { return c.TopologyKey != fx.Zone }), zonal)
+			constraints = append(where(constraints, func(c v1.TopologySpreadConstraint) bool { return c.TopologyKey != fx.ZoneKey }), zonal)
 		}
 		pod.Spec.TopologySpreadConstraints = constraints
-		drawChoice(t, pod, fx.Zone, rack)
+		drawChoice(t, pod, fx.ZoneKey, rack)
 
-		s := stage.New(bundle(nodes), twins, bundle(others), drawReplicas(t, pod, nodes, fx.Priority(1)), pod)
-		stock, ours := s.Profile(names.PodTopologySpread).Start(pod), s.Profile(v1alpha1.PluginZoneSpread).Start(pod)
+		s := stage.New(bundle(nodes), twins, bundle(others), drawReplicas(t, pod, nodes, func(p *fx.PodBuilder) { p.WithPriorityValue(1) }), pod)
+		stock, ours := s.Profile(names.PodTopologySpread).Start(pod.Stored()), s.Profile(v1alpha1.PluginZoneSpread).Start(pod.Stored())
 		for _, node := range s.Nodes() {
 			if ours.Shortlists(node.Node().Name) {
 				continue
@@ -173,7 +173,7 @@ func isRanking(scores map[string]int64) bool {
 }
 
 func TestZoneSpreadScoresAsStock(t *testing.T) {
-	for name, keys := range map[string][]string{"on zones": {fx.Zone, beta}, "on other keys": {fx.Host, rack}, "by the system's defaults": nil} {
+	for name, keys := range map[string][]string{"on zones": {fx.ZoneKey, beta}, "on other keys": {fx.HostKey, rack}, "by the system's defaults": nil} {
 		t.Run(name, func(t *testing.T) {
 			seeded.Check(t, func(t *rapid.T) bool {
 				var constraints []v1.TopologySpreadConstraint
@@ -198,7 +198,7 @@ func TestZoneSpreadScoresAsStock(t *testing.T) {
 // With mixed keys, stock rounds one sum and we round two. So a raw score may be off by one.
 func TestZoneSpreadScoresMixedKeysWithinRounding(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) bool {
-		s, pod := drawSpread(t, drawConstraints(t, v1.ScheduleAnyway, fx.Zone, beta), drawConstraints(t, v1.ScheduleAnyway, fx.Host, rack))
+		s, pod := drawSpread(t, drawConstraints(t, v1.ScheduleAnyway, fx.ZoneKey, beta), drawConstraints(t, v1.ScheduleAnyway, fx.HostKey, rack))
 		raw := func(plugin string) map[string]int64 {
 			cycle, scores := s.Profile(plugin).Start(pod), map[string]int64{}
 			normalized, err := cycle.Scores(s.Nodes())
@@ -227,7 +227,7 @@ func TestZoneSpreadScoresMixedKeysWithinRounding(t *testing.T) {
 
 func TestZoneSpreadAppliesListedDefaultsAsStock(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) (reached bool) {
-		defaults := slices.Concat(drawConstraints(t, v1.DoNotSchedule, spreadKeys...), drawConstraints(t, v1.ScheduleAnyway, fx.Zone, beta))
+		defaults := slices.Concat(drawConstraints(t, v1.DoNotSchedule, spreadKeys...), drawConstraints(t, v1.ScheduleAnyway, fx.ZoneKey, beta))
 		for i := range defaults {
 			defaults[i].LabelSelector = nil
 		}

@@ -52,7 +52,7 @@ func newWriter(t *testing.T, view cluster.Static) (writer *Writer, flush func() 
 func TestEveryPodGetsItsReasonBeforeAnyGetsAnEvent(t *testing.T) {
 	view := fx.View()
 	writer, flush := newWriter(t, view)
-	for _, pod := range []*v1.Pod{fx.Pod("first"), fx.Pod("second")} {
+	for _, pod := range []*v1.Pod{fx.Pod("first").Stored(), fx.Pod("second").Stored()} {
 		view.Put(pod)
 		writer.Publish(pod, &Verdict{Needed: []string{"a"}, Sentences: []demand.Sentence{{Reason: v1alpha1.EventNeedsZone, Message: "It needs zone a."}}})
 	}
@@ -70,19 +70,18 @@ func TestANominationEndsWithItsNode(t *testing.T) {
 	for nominated, want := range map[string]string{"a1": v1.PodReasonUnschedulable, "gone": v1alpha1.PodReasonWaitingForNode} {
 		t.Run(nominated, func(t *testing.T) {
 			pod := fx.Pod("db")
-			writer, flush := newWriter(t, fx.View(pod, fx.Node("a1", "a")))
-			writer.attempts.Record(pod, pending.Attempt{Condition: &v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse}, Nominated: nominated})
-			writer.Publish(pod, &Verdict{Covered: true})
+			writer, flush := newWriter(t, fx.View(pod, fx.BareNode("a1", "a")))
+			writer.attempts.Record(pod.Stored(), pending.Attempt{Condition: &v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse}, Nominated: nominated})
+			writer.Publish(pod.Stored(), &Verdict{Covered: true})
 			fx.Says(t, "the patch", flush()[0].body, want)
 		})
 	}
 }
 
 func TestEveryPodGetsStocksConditionWhileTheControllerIsSilent(t *testing.T) {
-	hidden, unjudged, late := fx.Pod("hidden"), fx.Pod("unjudged"), fx.Pod("late")
-	hidden.ResourceVersion, unjudged.ResourceVersion, late.ResourceVersion = "1", "1", "1"
+	hidden, unjudged, late := fx.Pod("hidden").Stored(), fx.Pod("unjudged").Stored(), fx.Pod("late").Stored()
 	client, now := fake.NewClientset(hidden, unjudged, late), clocktesting.NewFakeClock(fx.Now)
-	view := fx.View(hidden, unjudged, late)
+	view := fx.View(fx.Raw{hidden, unjudged, late})
 	writer := NewWriter(view.View, client, pending.NewStore(view.View), now)
 	fail := func(pod *v1.Pod) {
 		writer.attempts.Record(pod, pending.Attempt{Condition: &v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse}})

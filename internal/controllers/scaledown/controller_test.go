@@ -12,7 +12,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -36,8 +35,8 @@ type guarded struct {
 	errs map[string]error
 }
 
-func newGuarded(objects ...runtime.Object) *guarded {
-	g := &guarded{view: fx.View(fx.Class(fx.GP3), group(ab), fx.All(objects...)), clock: clocktesting.NewFakeClock(fx.Now), errs: map[string]error{}}
+func newGuarded(objects ...fx.Fixture) *guarded {
+	g := &guarded{view: fx.View(fx.Class(fx.DefaultClass), group(ab), fx.All(objects...)), clock: clocktesting.NewFakeClock(fx.Now), errs: map[string]error{}}
 	g.Controller = New(g, clusterOf(g.view), g.clock, profileOf)
 	g.Await(nil)
 	return g
@@ -71,7 +70,7 @@ func (g *guarded) wantPatches(t *testing.T, want ...string) {
 }
 
 // movedMark is a cluster in which the mark on a1 belongs on a2.
-func movedMark() runtime.Object {
+func movedMark() fx.Fixture {
 	return fx.All(byteCap(30), member("a0", markedByAnother), member("a1", markedByUs), member("a2"), withDisk("p", "a0", 30), withDisk("q", "a2", 30))
 }
 
@@ -110,7 +109,7 @@ func TestEveryPatchIsLoggedWithItsReason(t *testing.T) {
 
 func TestTheNodesOfAWalkAreMarked(t *testing.T) {
 	began := metav1.NewTime(fx.Now.Add(-time.Minute))
-	g := newGuarded(members("a1", "a2"), group(ab, func(g *v1alpha1.NodeGroup) {
+	g := newGuarded(members("a1", "a2"), group(ab, func(g *fx.GroupBuilder) {
 		g.Status.Zones = []v1alpha1.ZoneStatus{{Name: "b", Walk: &v1alpha1.Walk{StartedAt: began}}}
 		g.Status.Requests = []v1alpha1.Request{{Zone: "b", Node: "a1", OrderedAt: metav1.NewTime(fx.Now.Add(-time.Hour))}, {Zone: "b", Node: "a2", OrderedAt: began}}
 	}))
@@ -129,7 +128,7 @@ func TestTheGuardRestsFromALongSimulation(t *testing.T) {
 	rest := restFactor * g.clock.Since(fx.Now)
 
 	// An awaited node does not have to wait for the next simulation.
-	g.view.Remove(byteCap(30))
+	g.view.Remove(byteCap(30).Stored())
 	g.Await(sets.New("a3"))
 	g.clock.Step(rest - stepEvery)
 	if g.step(t.Context()) {
@@ -144,7 +143,7 @@ func TestTheGuardRestsFromALongSimulation(t *testing.T) {
 
 func TestRunStepsOnceASecondAndResyncs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuarded(fx.Driver(fx.EBS, false), member("a1"), fx.Slots("a1", 9), withDisk("p", "a1", 1), member("a2", fx.Aged(0)))
+		g := newGuarded(fx.Driver(fx.EBS), member("a1"), fx.Slots("a1", 9), withDisk("p", "a1", 1), member("a2").Aged(0))
 		after := func(d time.Duration, want ...string) {
 			t.Helper()
 			synctest.Wait()

@@ -20,7 +20,7 @@ func TestAGroupThatAZRebalanceActsOnShrinksEvenly(t *testing.T) {
 		"with AZRebalance off":  {[]string{"a1", "a2", "a3", "b1", "b2"}, false, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := newGuarded(members(tc.nodes...), fx.Pod("busy", fx.On("a3")), group(ab, func(g *v1alpha1.NodeGroup) {
+			g := newGuarded(members(tc.nodes...), fx.Pod("busy").OnNode("a3"), group(ab, func(g *fx.GroupBuilder) {
 				g.Spec.ScaleUp.Method, g.Status.Rebalanced = v1alpha1.MethodAWSLaunch, tc.rebalanced
 			}))
 			g.step(t.Context())

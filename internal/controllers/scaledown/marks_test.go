@@ -25,9 +25,9 @@ func TestChangesFor(t *testing.T) {
 		"removes only a known mark ": {map[string]string{own: "example.com/other", "example.com/other": "x"}, "", map[string]*string{own: nil}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := fx.Node("n", "a")
+			node := fx.BareNode("n", "a")
 			node.Annotations = c.annotations
-			if diff := cmp.Diff(c.want, changesFor(node, c.annotations[own], c.mark)); diff != "" {
+			if diff := cmp.Diff(c.want, changesFor(node.Stored(), c.annotations[own], c.mark)); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/clock"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -26,22 +25,22 @@ var (
 )
 
 func profileOf(pod *v1.Pod) (simulator.Profile, bool) {
-	if pod.Spec.SchedulerName != "" {
+	if pod.Spec.SchedulerName != v1alpha1.SchedulerName {
 		return simulator.Profile{}, false
 	}
 	return simulator.FullProfile(), true
 }
 
-func group(zones []string, edits ...fx.GroupEdit) runtime.Object {
-	return fx.Group("db", zones, append(edits, fx.GroupLabels(inPool))...)
+func group(zones []string, edits ...fx.GroupEdit) *fx.GroupBuilder {
+	return fx.Group("db", zones...).Apply(edits...).WithLabels(inPool)
 }
 
 // member is a node of the group, in the zone that is the first letter of its name.
-func member(name string, edits ...fx.NodeEdit) *v1.Node {
-	return fx.Node(name, name[:1], append(edits, fx.NodeLabels(inPool))...)
+func member(name string, edits ...fx.NodeEdit) *fx.NodeBuilder {
+	return fx.BareNode(name, name[:1]).Apply(edits...).WithLabels(inPool)
 }
 
-func members(names ...string) runtime.Object {
+func members(names ...string) fx.Fixture {
 	var nodes fx.Objects
 	for _, name := range names {
 		nodes = append(nodes, member(name))
@@ -49,48 +48,51 @@ func members(names ...string) runtime.Object {
 	return fx.All(nodes...)
 }
 
-func markedByAnother(node *v1.Node) { node.Annotations[clusterAutoscalerMark] = "true" }
+func markedByAnother(node *fx.NodeBuilder) { node.WithAnnotation(clusterAutoscalerMark, "true") }
 
-func markedByUs(node *v1.Node) {
-	node.Annotations[clusterAutoscalerMark], node.Annotations[v1alpha1.AnnotationScaleDownMark] = "true", clusterAutoscalerMark
+func markedByUs(node *fx.NodeBuilder) {
+	node.WithAnnotation(clusterAutoscalerMark, "true").WithAnnotation(v1alpha1.AnnotationScaleDownMark, clusterAutoscalerMark)
 }
 
 // running is a pod that an autoscaler may evict.
-func running(name, node string, edits ...fx.PodEdit) *v1.Pod {
-	return fx.Pod(name, append([]fx.PodEdit{fx.On(node), fx.ControlledBy("ReplicaSet", "rs")}, edits...)...)
+func running(name, node string, edits ...fx.PodEdit) *fx.PodBuilder {
+	return fx.Pod(name).OnNode(node).ControlledBy("ReplicaSet", "rs").Apply(edits...)
 }
 
 // withDisk is such a pod with a disk in its node's zone.
-func withDisk(name, node string, gi int, edits ...fx.PodEdit) runtime.Object {
-	return fx.All(fx.Disk(name, fx.InZone(node[:1]), fx.Sized(fmt.Sprint(gi, "Gi"))), running(name, node, append(edits, fx.Mounts(name))...))
+func withDisk(name, node string, gi int, edits ...fx.PodEdit) fx.Fixture {
+	return fx.All(fx.Disk(name, node[:1]).WithSize(fmt.Sprint(gi, "Gi")), running(name, node, edits...).WithClaims(name))
 }
 
-func byteCap(gi int) runtime.Object {
-	return fx.Limit("bytes", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity(fmt.Sprint(gi, "Gi"))})
+func byteCap(gi int) *fx.LimitBuilder {
+	return fx.Limit("bytes").WithMaxBytes(fmt.Sprint(gi, "Gi"))
 }
 
-func cpu(cores int) fx.PodEdit { return fx.Requests(v1.ResourceCPU, fmt.Sprint(cores)) }
+func cpu(cores int) fx.PodEdit {
+	return func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, fmt.Sprint(cores)) }
+}
 
 func clusterOf(view cluster.Static) *simulator.Cluster {
 	return simulator.NewCluster(view.View, groups.NewRegistry(view.View), limits.NewLedger(view.View, clock.RealClock{}))
 }
 
 func TestNeededNodes(t *testing.T) {
-	karpenter := func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.Method = v1alpha1.MethodKarpenter }
-	exclusive := func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.NamespaceSelector = fx.Selector(fx.Labels{"tier": "gold"}) }
-	web := func(name, node string, edits ...func(*v1.TopologySpreadConstraint)) runtime.Object {
-		return running(name, node, fx.Spreads("web", edits...))
+	karpenter := func(g *fx.GroupBuilder) { g.Spec.ScaleUp.Method = v1alpha1.MethodKarpenter }
+	exclusive := func(g *fx.GroupBuilder) { g.Spec.ScaleUp.NamespaceSelector = fx.Selector(fx.Labels{"tier": "gold"}) }
+	web := func(name, node string, edits ...func(*v1.TopologySpreadConstraint)) fx.Fixture {
+		return running(name, node).WithSpread(fx.HardSpread("web", edits...))
 	}
+	spreads := func(p *fx.PodBuilder) { p.WithSpread(fx.HardSpread("web")) }
 	skewOf2 := func(c *v1.TopologySpreadConstraint) { c.MaxSkew = 2 }
 	twoDomains := func(c *v1.TopologySpreadConstraint) { c.MinDomains = new(int32(2)) }
-	old := fx.Aged(48 * time.Hour)
-	cordoned := func(node *v1.Node) { node.Spec.Unschedulable = true }
-	elsewhere := func(pod *v1.Pod) { pod.Spec.SchedulerName = "other" }
+	old := func(n *fx.NodeBuilder) { n.Aged(48 * time.Hour) }
+	cordoned := func(node *fx.NodeBuilder) { node.Spec.Unschedulable = true }
+	elsewhere := func(pod *fx.PodBuilder) { pod.ScheduledBy("other") }
 	// A node attaches 30Gi, so that a1 and a2 are full.
 	full := fx.All(byteCap(30), members("a1", "a2"), withDisk("p", "a1", 30), withDisk("q", "a2", 30))
 	spread := fx.All(members("a1", "b1"), web("w0", "a1"), web("w1", "b1"))
-	costly := fx.Class(fx.GP3, fx.Costing("[{name: memory, quantity: 20Gi}]"))
-	lacking := fx.All(fx.Driver(fx.EBS, false), members("a1", "a2"), fx.Slots("a1", 9), withDisk("p", "a1", 1))
+	costly := fx.Class(fx.DefaultClass).WithNodeResources("[{name: memory, quantity: 20Gi}]")
+	lacking := fx.All(fx.Driver(fx.EBS), members("a1", "a2"), fx.Slots("a1", 9), withDisk("p", "a1", 1))
 	for name, tc := range map[string]struct {
 		objects fx.Objects
 		want    string
@@ -103,9 +105,9 @@ func TestNeededNodes(t *testing.T) {
 		"also under Karpenter":              {fx.Objects{full, group(ab, karpenter)}, "a1 a2"},
 		"beside an empty node":              {fx.Objects{full, members("a3")}, "a1 a2"},
 		"beside one that stays":             {fx.Objects{full, member("a3", markedByAnother)}, "a1"},
-		"beside one in keepZones":           {fx.Objects{full, members("a0"), group(ab, func(g *v1alpha1.NodeGroup) { g.Spec.KeepZones = ab })}, "a1"},
-		"beside one in no group":            {fx.Objects{full, fx.Node("x", "a")}, "a1 a2"},
-		"beside such a one that stays":      {fx.Objects{full, fx.Node("x", "a", markedByAnother)}, "a1"},
+		"beside one in keepZones":           {fx.Objects{full, members("a0"), group(ab, func(g *fx.GroupBuilder) { g.Spec.KeepZones = ab })}, "a1"},
+		"beside one in no group":            {fx.Objects{full, fx.BareNode("x", "a")}, "a1 a2"},
+		"beside such a one that stays":      {fx.Objects{full, fx.BareNode("x", "a").Apply(markedByAnother)}, "a1"},
 		"beside a cordoned one":             {fx.Objects{full, member("a3", markedByAnother, cordoned)}, "a1 a2"},
 		"the node that would receive a pod": {fx.Objects{full, members("a3"), running("big", "a3", cpu(5))}, "a1 a3"},
 		"four half-full nodes": {fx.Objects{
@@ -116,17 +118,17 @@ func TestNeededNodes(t *testing.T) {
 			withDisk("p", "a1", 15), withDisk("q", "a2", 15), withDisk("r", "a3", 15), withDisk("s", "a4", 15),
 		}, "a3 a4"},
 		"a draining node's pod takes the last room": {fx.Objects{full, member("a3", markedByAnother), member("a4", cordoned), withDisk("r", "a4", 30)}, "a1 a2"},
-		"an expendable pod takes no room":           {fx.Objects{full, member("a3", markedByAnother), running("filler", "a3", cpu(8), fx.Priority(-11))}, "a1"},
-		"and earns no mark":                         {fx.Objects{full, withDisk("q", "a2", 30, fx.Priority(-11))}, ""},
+		"an expendable pod takes no room":           {fx.Objects{full, member("a3", markedByAnother), running("filler", "a3", cpu(8)).WithPriorityValue(-11)}, "a1"},
+		"and earns no mark":                         {fx.Objects{full, withDisk("q", "a2", 30, func(p *fx.PodBuilder) { p.WithPriorityValue(-11) })}, ""},
 		"nor does another scheduler's":              {fx.Objects{full, withDisk("q", "a2", 30, elsewhere)}, "a1"},
 		"the namespace may not order":               {fx.Objects{full, spread, group(ab, exclusive)}, ""},
-		"the zone is disabled":                      {fx.Objects{full, group(ab, fx.Disabled("a"))}, ""},
+		"the zone is disabled":                      {fx.Objects{full, group(ab).WithDisabledZones("a")}, ""},
 
 		"costs that bind":              {fx.Objects{costly, members("a1", "a2"), withDisk("p", "a1", 1), withDisk("q", "a2", 1)}, "a1 a2"},
 		"costs on a lone node":         {fx.Objects{costly, members("a1"), withDisk("p", "a1", 1)}, ""},
 		"which Karpenter would shrink": {fx.Objects{costly, members("a1"), withDisk("p", "a1", 1), group(ab, karpenter)}, "a1"},
 		"a node without the driver":    {fx.Objects{lacking}, "a1"},
-		"that has just joined":         {fx.Objects{lacking, member("a2", fx.Aged(time.Minute))}, ""},
+		"that has just joined":         {fx.Objects{lacking, member("a2").Aged(time.Minute)}, ""},
 
 		"a spread over two zones":      {fx.Objects{spread}, "a1 b1"},
 		"beside an empty node there":   {fx.Objects{spread, members("b0")}, "a1 b1"},
@@ -135,18 +137,18 @@ func TestNeededNodes(t *testing.T) {
 		"a single replica":             {fx.Objects{members("a1", "b1"), web("w1", "b1")}, ""},
 		"minDomains shows the need":    {fx.Objects{spread, web("w0", "a1", twoDomains), web("w1", "b1", twoDomains)}, ""},
 		"Karpenter knows its zones":    {fx.Objects{spread, group(ab, karpenter)}, ""},
-		"replicas with disks":          {fx.Objects{members("a1", "b1"), withDisk("p", "a1", 1, fx.Spreads("web")), withDisk("q", "b1", 1, fx.Spreads("web"))}, ""},
+		"replicas with disks":          {fx.Objects{members("a1", "b1"), withDisk("p", "a1", 1, spreads), withDisk("q", "b1", 1, spreads)}, ""},
 		"an empty zone holds the replicas": {fx.Objects{
-			group(abc), member("a0", markedByAnother, fx.Has(v1.ResourcePods, "1")), member("b0", markedByAnother), members("a1"),
+			group(abc), member("a0", markedByAnother).WithResource(v1.ResourcePods, "1"), member("b0", markedByAnother), members("a1"),
 			web("w0", "a0", skewOf2), web("w1", "a1", skewOf2), web("w2", "b0", skewOf2), web("w3", "b0", skewOf2),
 		}, "a1"},
 		"a replica is away": {fx.Objects{
 			group(ab, karpenter), members("a1"), member("b1", markedByAnother), web("w0", "a1"),
-			fx.Disk("far", fx.InZone("b")), fx.Pod("away", fx.App("web"), fx.Mounts("far")),
+			fx.Disk("far", "b"), fx.Pod("away", "far").WithLabels(fx.App("web")),
 		}, "a1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := clusterOf(fx.View(fx.Class(fx.GP3), group(ab), fx.All(tc.objects...))).Model(fx.Now)
+			m := clusterOf(fx.View(fx.Class(fx.DefaultClass), group(ab), fx.All(tc.objects...))).Model(fx.Now)
 			needed := neededNodes(m, profileOf, keepersOf(m))
 			if got := strings.Join(slices.Sorted(maps.Keys(needed)), " "); got != tc.want {
 				t.Errorf("the needed nodes are %q, want %q: %q", got, tc.want, needed)
@@ -158,19 +160,19 @@ func TestNeededNodes(t *testing.T) {
 func BenchmarkNeededNodes(b *testing.B) {
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint(nodes, " nodes with 20 pods each"), func(b *testing.B) {
-			view := fx.View(fx.Class(fx.GP3), group(abc), byteCap(100))
+			view := fx.View(fx.Class(fx.DefaultClass), group(abc), byteCap(100))
 			for i := range nodes {
 				name := fmt.Sprint(abc[i%3], i)
-				view.Put(member(name), fx.Slots(name, 25))
+				view.Put(member(name).Stored(), fx.Slots(name, 25).Stored())
 				for j := range 20 {
-					pod, team := fmt.Sprint(name, "-", j), fx.OfTeam(fmt.Sprint("team-", i/60))
-					switch size := fx.Requests(v1.ResourceCPU, fmt.Sprint(100+(i+j)%10*30, "m")); {
+					pod, team := fmt.Sprint(name, "-", j), fmt.Sprint("team-", i/60)
+					switch size := func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, fmt.Sprint(100+(i+j)%10*30, "m")) }; {
 					case j < 4:
 						view.Put(fx.Flatten(withDisk(pod, name, 10+j, size))...)
 					case j < 8:
-						view.Put(running(pod, name, size, team, fx.Spreads(fmt.Sprint("web-", i/30, "-", j))))
+						view.Put(running(pod, name, size).InNamespace(team).WithSpread(fx.HardSpread(fmt.Sprint("web-", i/30, "-", j))).Stored())
 					default:
-						view.Put(running(pod, name, size, team))
+						view.Put(running(pod, name, size).InNamespace(team).Stored())
 					}
 				}
 			}

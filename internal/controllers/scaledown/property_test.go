@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	fx "zonewise.dev/zonewise/test/fixture"
-	_ "zonewise.dev/zonewise/test/fixture/seeded"
+	"zonewise.dev/zonewise/test/fixture/seeded"
 )
 
 // A world is a small cluster in plain numbers. It is judged by trying every placement, with none of the product's rules.
@@ -72,17 +72,24 @@ func (w world) without(removed []string) (rest world, evicted []placed) {
 	return rest, evicted
 }
 
+// These are what drawWorld draws from.
+var (
+	mixedZones = []string{"a", "a", "a", "b", "c"}
+	diskPods   = []placed{{cpu: 1, gi: 20}, {cpu: 1, gi: 15}, {cpu: 2, gi: 10}, {cpu: 1, gi: 30}}
+	mixedPods  = append(slices.Clip(diskPods), placed{cpu: 1, spreads: true}, placed{cpu: 1, spreads: true}, placed{cpu: 2}, placed{cpu: 5})
+)
+
 // drawWorld places pods as zonewise could have. Some nodes have a mark, from zonewise or from somebody else.
-func drawWorld(t *rapid.T) (world, *guarded) {
+func drawWorld(t *rapid.T, leastNodes int, zones []string, pods []placed) (world, *guarded) {
 	var w world
 	objects := fx.Objects{group(abc), byteCap(30)}
-	for i := range rapid.IntRange(2, 6).Draw(t, "nodes") {
-		name := fmt.Sprint(rapid.SampledFrom([]string{"a", "a", "a", "b", "c"}).Draw(t, "zone"), i)
+	for i := range rapid.IntRange(leastNodes, 6).Draw(t, "nodes") {
+		name := fmt.Sprint(rapid.SampledFrom(zones).Draw(t, "zone"), i)
 		mark := rapid.SampledFrom([][]fx.NodeEdit{nil, nil, nil, {markedByUs}, {markedByAnother}}).Draw(t, "mark")
 		w.nodes, objects = append(w.nodes, name), append(objects, member(name, mark...))
 	}
 	for i := range rapid.IntRange(3, 9).Draw(t, "pods") {
-		p := rapid.SampledFrom([]placed{{cpu: 1, gi: 20}, {cpu: 1, gi: 15}, {cpu: 2, gi: 10}, {cpu: 1, gi: 30}, {cpu: 1, spreads: true}, {cpu: 1, spreads: true}, {cpu: 2}, {cpu: 5}}).Draw(t, "pod")
+		p := rapid.SampledFrom(pods).Draw(t, "pod")
 		if p.node = rapid.SampledFrom(w.nodes).Draw(t, "node"); !w.takes(p.node, p, false) {
 			continue
 		}
@@ -90,7 +97,7 @@ func drawWorld(t *rapid.T) (world, *guarded) {
 		case p.gi > 0:
 			objects = append(objects, withDisk(name, p.node, p.gi, cpu(p.cpu)))
 		case p.spreads:
-			objects = append(objects, running(name, p.node, cpu(p.cpu), fx.Spreads("web")))
+			objects = append(objects, running(name, p.node, cpu(p.cpu)).WithSpread(fx.HardSpread("web")))
 		default:
 			objects = append(objects, running(name, p.node, cpu(p.cpu)))
 		}
@@ -109,28 +116,25 @@ func (w world) isMisjudged(p placed) bool {
 }
 
 func TestMisjudgedPodsHaveRoomOnceAllUnmarkedNodesHaveGone(t *testing.T) {
-	moved := 0
-	rapid.Check(t, func(t *rapid.T) {
-		w, g := drawWorld(t)
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
+		// Such a pod needs other disks in its zone, and a node to spare. So this draws more disks, and more nodes in one zone.
+		w, g := drawWorld(t, 5, append([]string{"a", "a", "a"}, mixedZones...), slices.Concat(diskPods, mixedPods))
 		g.step(quiet)
 		rest, evicted := w.without(slices.DeleteFunc(slices.Clone(w.nodes), g.isMarked))
 		evicted = slices.DeleteFunc(evicted, func(p placed) bool { return !w.isMisjudged(p) })
-		if moved += len(evicted); !rest.houses(evicted, false) {
+		if !rest.houses(evicted, false) {
 			t.Fatalf("in %+v, with the marks %q, there is no room for all of %+v", w, g.needed, evicted)
 		}
+		return len(evicted) > 0
 	})
-	if moved == 0 {
-		t.Error("no such pod was ever evicted")
-	}
 }
 
 // An autoscaler removes a set of unmarked nodes if stock rules find a place for all their pods. zonewise must then find one too.
 // If disks are to move, the set has one node with pods, beside any empty ones. Across more,
 // the best packing can reach a limit that first-fit does not.
 func TestWhatStockWouldRemoveLeavesNoPodWithoutANode(t *testing.T) {
-	prevented := 0
-	rapid.Check(t, func(t *rapid.T) {
-		w, g := drawWorld(t)
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
+		w, g := drawWorld(t, 2, mixedZones, mixedPods)
 		g.step(quiet)
 		for set := range 1 << len(w.nodes) {
 			var removed []string
@@ -144,24 +148,23 @@ func TestWhatStockWouldRemoveLeavesNoPodWithoutANode(t *testing.T) {
 				continue
 			}
 			if rest.houses(evicted, true) && !rest.houses(evicted, false) {
-				if prevented++; !slices.ContainsFunc(removed, g.isMarked) {
+				if reached = true; !slices.ContainsFunc(removed, g.isMarked) {
 					t.Fatalf("in %+v, with the marks %q, stock would remove %v, whose pods then have no place", w, g.needed, removed)
 				}
 			}
 		}
+		return reached
 	})
-	if prevented == 0 {
-		t.Error("no removal was ever unsafe")
-	}
 }
 
 func TestMarksSettleInOneStep(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		w, g := drawWorld(t)
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
+		w, g := drawWorld(t, 2, mixedZones, mixedPods)
 		g.step(quiet)
-		g.patches = nil
+		reached, g.patches = len(g.patches) > 0, nil
 		if g.step(quiet); len(g.patches) > 0 {
 			t.Fatalf("in %+v, the second step patches %v", w, g.patches)
 		}
+		return reached
 	})
 }

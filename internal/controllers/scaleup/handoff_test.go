@@ -121,7 +121,7 @@ func TestAPlaceholderHasAPriorityThatAutoscalersActOn(t *testing.T) {
 	}
 }
 
-func TestEveryOrderWithdrawalAndMarkIsLoggedWithItsReason(t *testing.T) {
+func TestEveryOrderWithdrawalAndFailureIsLoggedWithItsReason(t *testing.T) {
 	h := newHarness(t, pool("g"), secondReplica(apart))
 	h.pass(0)
 	h.declineAll("1 max node group size reached")

@@ -47,9 +47,9 @@ type harness struct {
 	created int
 }
 
-func newHarness(t *testing.T, objects ...runtime.Object) *harness {
+func newHarness(t *testing.T, objects ...fx.Fixture) *harness {
 	h := &harness{
-		t: t, view: fx.View(append(objects, fx.Class(fx.GP3))...), clock: clocktesting.NewFakeClock(fx.Now),
+		t: t, view: fx.View(append(objects, fx.Class(fx.DefaultClass))...), clock: clocktesting.NewFakeClock(fx.Now),
 		client: fake.NewClientset(), custom: dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()),
 		logger:   ktesting.NewLogger(t, ktesting.NewConfig(ktesting.BufferLogs(true))),
 		declined: map[types.UID]string{}, denied: map[string]error{},
@@ -178,9 +178,9 @@ func (h *harness) wantFailures(group string, want ...string) {
 // join adds a node that has just registered, and lets the controller see it.
 func (h *harness) join(name, zone string, edits ...fx.NodeEdit) {
 	h.clock.Step(2 * time.Second)
-	node := fx.Node(name, zone, edits...)
+	node := fx.BareNode(name, zone).Apply(edits...)
 	node.CreationTimestamp = metav1.NewTime(h.clock.Now())
-	h.view.Put(node)
+	h.view.Put(node.Stored())
 	h.pass(0)
 }
 
@@ -199,28 +199,27 @@ type unheard struct{}
 func (unheard) Changed()               {}
 func (unheard) Await(sets.Set[string]) {}
 
-func ours(pod *v1.Pod) { pod.Spec.SchedulerName = v1alpha1.SchedulerName }
-
 // replica is one of a workload that spreads over zones, and waits for them.
-func replica(name string, edits ...fx.PodEdit) *v1.Pod {
-	waits := fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, string(v1alpha1.Wait))
-	return fx.Pod(name, append([]fx.PodEdit{ours, waits, fx.App("kv"), fx.Spreads("kv")}, edits...)...)
+func replica(name string, edits ...fx.PodEdit) *fx.PodBuilder {
+	return fx.Pod(name).WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(v1alpha1.Wait)).WithSpread(fx.HardSpread("kv")).Apply(edits...)
 }
 
 // secondReplica is a pod that must not run in zone a, where by stock rules it fits.
-func secondReplica(edits ...fx.PodEdit) runtime.Object {
-	return fx.All(fx.Node("a1", "a"), replica("first", fx.On("a1")), replica("second", edits...))
+func secondReplica(edits ...fx.PodEdit) fx.Fixture {
+	return fx.All(fx.BareNode("a1", "a"), replica("first").OnNode("a1"), replica("second", edits...))
 }
 
 var (
 	ab    = []string{"a", "b"}
-	sized = fx.Allocatable(map[v1.ResourceName]string{"cpu": "8", "memory": "32Gi"})
+	sized = func(g *fx.GroupBuilder) { g.WithResources(map[v1.ResourceName]string{"cpu": "8", "memory": "32Gi"}) }
 	// apart keeps a replica off the others' nodes, so that an autoscaler which saw it would add one.
-	apart = fx.Avoids(fx.Near("kv", fx.Host))
+	apart = func(p *fx.PodBuilder) { p.WithAntiAffinity("kv", fx.HostKey) }
 )
 
-func pool(name string, edits ...fx.GroupEdit) *v1alpha1.NodeGroup {
-	return fx.Group(name, ab, append(edits, sized, fx.GroupLabels(fx.Labels{"pool": name}))...)
+func pool(name string, edits ...fx.GroupEdit) *fx.GroupBuilder {
+	return fx.Group(name, ab...).Apply(edits...).Apply(sized).WithLabels(fx.Labels{"pool": name})
 }
 
-func inPool(name string) fx.NodeEdit { return fx.NodeLabels(fx.Labels{"pool": name}) }
+func inPool(name string) fx.NodeEdit {
+	return func(n *fx.NodeBuilder) { n.WithLabels(fx.Labels{"pool": name}) }
+}

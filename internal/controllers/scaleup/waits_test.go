@@ -31,7 +31,7 @@ func TestADeadZoneCostsOneTimeoutHoweverManyGroups(t *testing.T) {
 }
 
 func TestADeadlineRunsWhateverTheObstacleAndAcrossARestart(t *testing.T) {
-	h := newHarness(t, pool("g", func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.MaxNodesPerHour = new(int32(0)) }), secondReplica(fx.Requests(v1.ResourceCPU, "1")))
+	h := newHarness(t, pool("g", func(g *fx.GroupBuilder) { g.Spec.ScaleUp.MaxNodesPerHour = new(int32(0)) }), secondReplica(func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, "1") }))
 	h.pass(0)
 	h.pass(timeout / 2)
 	h.restart()
@@ -53,8 +53,8 @@ func TestADeclineEndsTheWaitInEveryGroupThatWasAsked(t *testing.T) {
 }
 
 func TestARequestThatWasPackedTooLargeIsRetriedSmallerFirst(t *testing.T) {
-	four := fx.Requests(v1.ResourceCPU, "4")
-	h := newHarness(t, pool("g"), secondReplica(four), replica("third", four), replica("also", fx.On("a1")))
+	four := func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, "4") }
+	h := newHarness(t, pool("g"), secondReplica(four), replica("third", four), replica("also").OnNode("a1"))
 	h.pass(0)
 	for _, cpu := range []string{"8", "4"} {
 		h.wantFailures("g")
@@ -74,9 +74,9 @@ func TestARequestThatWasPackedTooLargeIsRetriedSmallerFirst(t *testing.T) {
 }
 
 func TestClusterAutoscalersDeclineSaysNothingOfKarpenter(t *testing.T) {
-	byKarpenter := func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.Method = v1alpha1.MethodKarpenter }
-	h := newHarness(t, pool("g", byKarpenter), fx.Class("costly", fx.Costing("[{name: memory, quantity: 1Gi}]")),
-		fx.Disk("data", fx.InZone("b"), fx.OfClass("costly")), fx.Pod("db", ours, fx.Mounts("data")))
+	byKarpenter := func(g *fx.GroupBuilder) { g.WithMethod(v1alpha1.MethodKarpenter) }
+	h := newHarness(t, pool("g", byKarpenter), fx.Class("costly").WithNodeResources("[{name: memory, quantity: 1Gi}]"),
+		fx.Disk("data", "b").WithClass("costly"), fx.Pod("db", "data"))
 	h.pass(0)
 	h.declineAll("1 node(s) didn't match Pod's node affinity/selector")
 	h.wantFailures("g")
@@ -84,18 +84,18 @@ func TestClusterAutoscalersDeclineSaysNothingOfKarpenter(t *testing.T) {
 }
 
 func TestAZoneIsUnavailableForAsLongAsAllItsNodesAreUnreachable(t *testing.T) {
-	lost := func(name string) runtime.Object { return fx.Node(name, "b", fx.Ready(v1.ConditionUnknown)) }
+	lost := func(name string) fx.Fixture { return fx.BareNode(name, "b").WithReady(v1.ConditionUnknown) }
 	h := newHarness(t, pool("g"), lost("b1"), lost("b2"))
 	h.pass(0)
 	h.pass(time.Hour)
 	h.wantFailures("g", "NodesUnreachable")
-	h.view.Put(fx.Node("b2", "b"))
+	h.view.Put(fx.BareNode("b2", "b").Stored())
 	h.pass(time.Second)
 	h.wantFailures("g")
 }
 
 func TestZonesThatHaveAllFailedAreAskedInTurn(t *testing.T) {
-	h := newHarness(t, fx.Group("g", []string{"a", "b", "c"}, sized), secondReplica())
+	h := newHarness(t, fx.Group("g", "a", "b", "c").Apply(sized), secondReplica())
 	h.pass(0)
 	h.want("@b")
 	// Zone c has not been asked, so a request there is counted on, though the pod's deadline has passed.
@@ -109,11 +109,11 @@ func TestZonesThatHaveAllFailedAreAskedInTurn(t *testing.T) {
 }
 
 func TestAPodThatTheAutoscalerDeclinesGetsAPlaceholder(t *testing.T) {
-	pod := fx.Pod("db", ours, fx.Mounts("data"))
-	h := newHarness(t, pool("g"), fx.Disk("data", fx.InZone("b")), pod)
+	pod := fx.Pod("db", "data")
+	h := newHarness(t, pool("g"), fx.Disk("data", "b"), pod)
 	h.pass(0)
 	h.want("db")
-	h.declined[pod.UID] = "1 node(s) didn't match PersistentVolume's node affinity"
+	h.declined[pod.Stored().UID] = "1 node(s) didn't match PersistentVolume's node affinity"
 	h.pass(time.Second)
 	h.want("@b")
 	h.declineAll("1 max node group size reached")
@@ -122,11 +122,11 @@ func TestAPodThatTheAutoscalerDeclinesGetsAPlaceholder(t *testing.T) {
 
 func TestADeclineEndsTheWaitForAGroupThatItsCapsKeepOut(t *testing.T) {
 	for name, capped := range map[string]fx.GroupEdit{
-		"maxNodes":        func(g *v1alpha1.NodeGroup) { g.Spec.MaxNodes = new(int32(0)) },
-		"maxNodesPerHour": func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.MaxNodesPerHour = new(int32(0)) },
+		"maxNodes":        func(g *fx.GroupBuilder) { g.Spec.MaxNodes = new(int32(0)) },
+		"maxNodesPerHour": func(g *fx.GroupBuilder) { g.Spec.ScaleUp.MaxNodesPerHour = new(int32(0)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHarness(t, pool("x"), pool("y", capped), secondReplica(fx.Requests(v1.ResourceCPU, "1")))
+			h := newHarness(t, pool("x"), pool("y", capped), secondReplica(func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, "1") }))
 			h.pass(0)
 			h.wantFailures("y")
 			h.declineAll("1 in backoff after failed scale-up")
@@ -136,7 +136,8 @@ func TestADeclineEndsTheWaitForAGroupThatItsCapsKeepOut(t *testing.T) {
 }
 
 func TestADeclineCountsThoughAdmissionHasAddedARequest(t *testing.T) {
-	h := newHarness(t, pool("g"), secondReplica())
+	noMemory := func(p *fx.PodBuilder) { delete(p.Spec.Containers[0].Resources.Requests, v1.ResourceMemory) }
+	h := newHarness(t, pool("g"), secondReplica(noMemory))
 	h.client.PrependReactor("create", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {
 		action.(k8stesting.CreateAction).GetObject().(*v1.Pod).Spec.Containers[0].Resources.Requests[v1.ResourceMemory] = resource.MustParse("256Mi")
 		return false, nil, nil
@@ -146,13 +147,15 @@ func TestADeclineCountsThoughAdmissionHasAddedARequest(t *testing.T) {
 	h.wantFailures("g", "Declined")
 }
 
-func TestOneTenantsOddPodMarksTheZoneOnlyForItsLike(t *testing.T) {
+func TestOneTenantsOddPodMakesTheZoneUnavailableOnlyForItsLike(t *testing.T) {
 	for name, odd := range map[string]fx.PodEdit{
-		"it needs a resource that the group does not state": fx.Requests(v1.ResourceEphemeralStorage, "100Ti"),
-		"it has the autoscaler ignore it":                   fx.Annotated("cluster-autoscaler.kubernetes.io/pod-scale-up-delay", "100h"),
+		"it needs a resource that the group does not state": func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceEphemeralStorage, "100Ti") },
+		"it has the autoscaler ignore it": func(p *fx.PodBuilder) {
+			p.WithAnnotation("cluster-autoscaler.kubernetes.io/pod-scale-up-delay", "100h")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := newHarness(t, pool("g"), fx.Pod("odd", ours, fx.OfTeam("other"), fx.Selects(fx.Labels{fx.Zone: "b"}), odd))
+			h := newHarness(t, pool("g"), fx.Pod("odd").InNamespace("other").WithNodeSelector(fx.Labels{fx.ZoneKey: "b"}).Apply(odd))
 			h.pass(0)
 			h.pass(timeout)
 			if len(h.status("g").Zone("b").Failures) == 0 {
@@ -166,15 +169,17 @@ func TestOneTenantsOddPodMarksTheZoneOnlyForItsLike(t *testing.T) {
 }
 
 func TestNoPlaceholderStandsInForWhatTheAutoscalerHasDeclined(t *testing.T) {
-	pod := fx.Pod("db", ours, fx.Mounts("data"), func(pod *v1.Pod) { pod.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "gpu"}} })
-	h := newHarness(t, pool("g"), fx.Disk("data", fx.InZone("b")), pod)
-	h.declined[pod.UID] = "1 cannot allocate all claims"
+	pod := fx.Pod("db", "data").With(func(pod *v1.Pod) { pod.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "gpu"}} })
+	h := newHarness(t, pool("g"), fx.Disk("data", "b"), pod)
+	h.declined[pod.Stored().UID] = "1 cannot allocate all claims"
 	h.pass(0)
 	h.want("db")
 }
 
 func TestTheWaitEndsThoughNoStatusCanBeWritten(t *testing.T) {
-	h := newHarness(t, pool("g"), secondReplica(fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, string(v1alpha1.FairShare))))
+	h := newHarness(t, pool("g"), secondReplica(func(p *fx.PodBuilder) {
+		p.WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(v1alpha1.FairShare))
+	}))
 	woken := 0
 	h.prober.activate = func(pods ...*v1.Pod) { woken += len(pods) }
 	h.denied["update nodegroups"] = errors.New("denied by a webhook")
@@ -188,7 +193,7 @@ func TestTheWaitEndsThoughNoStatusCanBeWritten(t *testing.T) {
 }
 
 func TestANominatedPodIsTriedAgainThoughNoEventComes(t *testing.T) {
-	pod := fx.Pod("preemptor", ours)
+	pod := fx.Pod("preemptor")
 	pod.Status.NominatedNodeName = "a1"
 	h := newHarness(t, fx.Node("a1", "a"), pod)
 	woken := 0

@@ -1,13 +1,13 @@
 package limits_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/rules/limits"
@@ -37,20 +37,27 @@ func recounted(view *cluster.View, name string) *limits.Node {
 	return nodeOf(view, name, limits.Count(view, name, slices.Values(view.PodsOn(name)), nil))
 }
 
+// lightPod builds one that requests no memory, so that all of the memory in a message is that of volumes.
+func lightPod(name string, claims ...string) *fx.PodBuilder {
+	return fx.Pod(name, claims...).WithRequest(v1.ResourceMemory, "0")
+}
+
 // running is a pod on node n, with a disk of its own.
-func running(name string, edits ...fx.DiskEdit) runtime.Object {
-	return fx.All(fx.Pod(name, fx.On("n"), fx.Mounts(name)), fx.Disk(name, edits...))
+func running(name string, edits ...fx.ClaimEdit) fx.Fixture {
+	return fx.All(lightPod(name, name).OnNode("n"), fx.Disk(name).Apply(edits...))
 }
 
 func TestCheck(t *testing.T) {
-	costing := func(text string) runtime.Object { return fx.Class(fx.GP3, fx.Costing(text)) }
+	costing := func(text string) fx.Fixture { return fx.Class(fx.DefaultClass).WithNodeResources(text) }
 	twoSlots := costing("- {name: attachable-volumes-aws-ebs, quantity: 2}")
-	noSSD := fx.Limit("no-ssd", spec{Parameters: map[string]v1alpha1.ParameterValues{"type": {"pd-ssd"}}, MaxVolumes: new(int32(0))})
-	sharedMount := fx.Costing("- {name: memory, quantity: 20Gi, per: node}")
+	noSSD := fx.Limit("no-ssd").With(func(s *v1alpha1.VolumeLimitSpec) {
+		s.Parameters = map[string]v1alpha1.ParameterValues{"type": {"pd-ssd"}}
+	}).WithMaxVolumes(0)
+	const sharedMount = "- {name: memory, quantity: 20Gi, per: node}"
 	// Node n has 3 slots and 32Gi. The pod mounts the claim data, a new one of 10Gi, unless the case says otherwise.
 	for name, tc := range map[string]struct {
 		objects   fx.Objects
-		pod       fx.PodEdit
+		pod       *fx.PodBuilder
 		want      string
 		wantFinal bool
 		wantStock bool
@@ -64,58 +71,55 @@ func TestCheck(t *testing.T) {
 		"more slots than it has":  {objects: fx.Objects{twoSlots, fx.Slots("n", 1)}, want: "needs 2 slots, the node has 1", wantFinal: true},
 		"a volume of no slot":     {objects: fx.Objects{costing("- {name: attachable-volumes-x, quantity: 0}"), fx.Slots("n", 0)}},
 		"a shared claim":          {objects: fx.Objects{fx.Slots("n", 1), running("data")}},
-		"a claim mounted twice":   {objects: fx.Objects{fx.Slots("n", 1)}, pod: fx.Mounts("data", "data")},
-		"an inline disk":          {objects: fx.Objects{fx.Slots("n", 1), running("a")}, pod: fx.InlineEBS("vol-b"), want: "needs 1 slot", wantStock: true},
-		"the same disk, inline":   {objects: fx.Objects{fx.Slots("n", 1), running("a", fx.InTree)}, pod: fx.InlineEBS("aws://a/vol-a")},
+		"a claim mounted twice":   {objects: fx.Objects{fx.Slots("n", 1)}, pod: lightPod("new", "data", "data")},
+		"an inline disk":          {objects: fx.Objects{fx.Slots("n", 1), running("a")}, pod: lightPod("new").WithInlineEBS("vol-b"), want: "needs 1 slot", wantStock: true},
+		"the same disk, inline":   {objects: fx.Objects{fx.Slots("n", 1), running("a", func(d *fx.ClaimBuilder) { d.InTree() })}, pod: lightPod("new").WithInlineEBS("aws://a/vol-a")},
 		"a lingering attachment":  {objects: fx.Objects{fx.Slots("n", 1), fx.Attachment("gone", "n")}, want: "1 in use of 1", wantStock: true},
 		"an attachment in use":    {objects: fx.Objects{fx.Slots("n", 2), running("a"), fx.Attachment("a", "n")}},
-		"maxVolumes":              {objects: fx.Objects{fx.Limit("few", spec{MaxVolumes: new(int32(1))}), running("a")}, want: "1 in use of 1, by VolumeLimit few"},
-		"maxVolumes, reserved":    {objects: fx.Objects{fx.Limit("few", spec{MaxVolumes: new(int32(2)), ReservedVolumes: 1}), running("a")}, want: "1 in use of 1"},
-		"reserved off the driver": {objects: fx.Objects{fx.Limit("enis", spec{ReservedVolumes: 2}), running("a")}, want: "1 in use of 1, by VolumeLimit enis"},
-		"a limit on other nodes":  {objects: fx.Objects{fx.Limit("few", spec{NodeSelector: fx.Selector(fx.Labels{fx.Zone: "b"}), MaxVolumes: new(int32(0))})}},
-		"another driver's limit":  {objects: fx.Objects{fx.Limit("few", spec{Driver: "other", MaxVolumes: new(int32(0))})}},
+		"maxVolumes":              {objects: fx.Objects{fx.Limit("few").WithMaxVolumes(1), running("a")}, want: "1 in use of 1, by VolumeLimit few"},
+		"maxVolumes, reserved":    {objects: fx.Objects{fx.Limit("few").WithMaxVolumes(2).With(func(s *v1alpha1.VolumeLimitSpec) { s.ReservedVolumes = 1 }), running("a")}, want: "1 in use of 1"},
+		"reserved off the driver": {objects: fx.Objects{fx.Limit("enis").With(func(s *v1alpha1.VolumeLimitSpec) { s.ReservedVolumes = 2 }), running("a")}, want: "1 in use of 1, by VolumeLimit enis"},
+		"a limit on other nodes":  {objects: fx.Objects{fx.Limit("few").OnNodes(fx.Labels{fx.ZoneKey: "b"}).WithMaxVolumes(0)}},
+		"another driver's limit":  {objects: fx.Objects{fx.Limit("few").With(func(s *v1alpha1.VolumeLimitSpec) { s.Driver = "other" }).WithMaxVolumes(0)}},
 		"a type that cannot attach": {
-			objects: fx.Objects{noSSD, fx.Class(fx.GP3, fx.OfType("PD-SSD"))},
+			objects: fx.Objects{noSSD, fx.Class(fx.DefaultClass).WithParameters(fx.Labels{"type": "PD-SSD"})},
 			want:    "has a disk that cannot attach to the node (VolumeLimit no-ssd)", wantFinal: true,
 		},
-		"another type":  {objects: fx.Objects{noSSD, fx.Class(fx.GP3, fx.OfType("hyperdisk"))}},
-		"the last byte": {objects: fx.Objects{fx.Limit("small", spec{MaxBytes: fx.Quantity("20Gi")}), running("a")}},
+		"another type":  {objects: fx.Objects{noSSD, fx.Class(fx.DefaultClass).WithParameters(fx.Labels{"type": "hyperdisk"})}},
+		"the last byte": {objects: fx.Objects{fx.Limit("small").WithMaxBytes("20Gi"), running("a")}},
 		"the boot disk": {
-			objects: fx.Objects{fx.Limit("small", spec{MaxBytes: fx.Quantity("20Gi"), ReservedBytes: fx.Quantity("1Gi")}), running("a")},
+			objects: fx.Objects{fx.Limit("small").WithMaxBytes("20Gi").With(func(s *v1alpha1.VolumeLimitSpec) { s.ReservedBytes = fx.Quantity("1Gi") }), running("a")},
 			want:    "needs 10Gi of attached disk, the node has 9Gi (10Gi in use of 19Gi, by VolumeLimit small)",
 		},
 		"an expansion under way": {
-			objects: fx.Objects{fx.Limit("small", spec{MaxBytes: fx.Quantity("20Gi")}), running("a"), fx.Claim("a", fx.Bound, fx.Sized("15Gi"))},
+			objects: fx.Objects{fx.Limit("small").WithMaxBytes("20Gi"), running("a"), fx.Disk("a").WithSize("15Gi").OnlyClaim()},
 			want:    "15Gi in use",
 		},
 		"sizes that overflow": {
-			objects: fx.Objects{fx.Limit("small", spec{MaxBytes: fx.Quantity("1Ti")}), running("a", fx.Sized("7Ei")), running("b", fx.Sized("7Ei"))},
+			objects: fx.Objects{fx.Limit("small").WithMaxBytes("1Ti"), running("a", func(d *fx.ClaimBuilder) { d.WithSize("7Ei") }), running("b", func(d *fx.ClaimBuilder) { d.WithSize("7Ei") })},
 			want:    "the node has 0",
 		},
 		"volume memory": {
 			objects: fx.Objects{costing("- {name: memory, quantity: 20Gi}"), running("a")},
 			want:    "needs 20Gi of memory with its volumes, the node has 12Gi (volumes there take 20Gi)",
 		},
-		"a pod without volumes":  {objects: fx.Objects{costing("- {name: memory, quantity: 20Gi}"), running("a")}, pod: fx.Requests(v1.ResourceMemory, "13Gi"), want: "needs 13Gi of memory"},
+		"a pod without volumes":  {objects: fx.Objects{costing("- {name: memory, quantity: 20Gi}"), running("a")}, pod: lightPod("new").WithRequest(v1.ResourceMemory, "13Gi"), want: "needs 13Gi of memory"},
 		"a device that it lacks": {objects: fx.Objects{costing("- {name: example.com/dongle, quantity: 1}")}, want: "needs 1 of example.com/dongle"},
-		"a shared mount":         {objects: fx.Objects{fx.Class(fx.GP3, sharedMount), running("a"), running("b")}},
+		"a shared mount":         {objects: fx.Objects{fx.Class(fx.DefaultClass).WithNodeResources(sharedMount), running("a"), running("b")}},
 		// Such a provisioner's claims have a driver until they are bound, and none after.
 		"a shared mount of a provisioner that is no CSI driver": {
-			objects: fx.Objects{fx.Class(fx.GP3, sharedMount, fx.Provisioner("example.com/nfs")), running("a", fx.NFS)},
+			objects: fx.Objects{fx.Class(fx.DefaultClass).WithNodeResources(sharedMount).WithDriver("example.com/nfs"), running("a", func(d *fx.ClaimBuilder) { d.NFS() })},
 		},
-		"two shared mounts": {objects: fx.Objects{fx.Class(fx.GP3, sharedMount), fx.Class("efs", sharedMount), running("a", fx.OfClass("efs"))}, want: "needs 20Gi of memory"},
+		"two shared mounts": {objects: fx.Objects{fx.Class(fx.DefaultClass).WithNodeResources(sharedMount), fx.Class("efs").WithNodeResources(sharedMount), running("a", func(d *fx.ClaimBuilder) { d.WithClass("efs") })}, want: "needs 20Gi of memory"},
 		"a driver that has not registered": {
-			objects: fx.Objects{fx.Class(fx.GP3, fx.Provisioner("late")), fx.Driver("late", false)},
+			objects: fx.Objects{fx.Class(fx.DefaultClass).WithDriver("late"), fx.Driver("late")},
 			want:    "needs CSI driver late, which has not registered on the node", wantFinal: true,
 		},
-		"a driver with no CSIDriver": {objects: fx.Objects{fx.Class(fx.GP3, fx.Provisioner("late"))}},
+		"a driver with no CSIDriver": {objects: fx.Objects{fx.Class(fx.DefaultClass).WithDriver("late")}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			view := fx.View(fx.Node("n", "a"), fx.Slots("n", 3), fx.Class(fx.GP3), fx.Claim("data"), fx.All(tc.objects...)).View
-			if tc.pod == nil {
-				tc.pod = fx.Mounts("data")
-			}
-			limitUsage := limits.NewRules(view).Need(view, fx.Pod("new", tc.pod)).Check(recounted(view, "n"))
+			view := fx.View(fx.BareNode("n", "a"), fx.Slots("n", 3), fx.Class(fx.DefaultClass), fx.Claim("data"), fx.All(tc.objects...)).View
+			limitUsage := limits.NewRules(view).Need(view, cmp.Or(tc.pod, lightPod("new", "data")).Stored()).Check(recounted(view, "n"))
 			if limitUsage == nil {
 				fx.Says(t, "the refusal", "", tc.want)
 				return
@@ -129,12 +133,12 @@ func TestCheck(t *testing.T) {
 }
 
 func TestABadAnnotationHoldsOnlyItsClass(t *testing.T) {
-	view := fx.View(fx.Node("n", "a"), fx.Slots("n", 1), fx.Class(fx.GP3), fx.Class("bad", fx.Costing("- {name: ram, quantity: 1}")),
-		fx.Claim("good"), fx.Claim("bad", fx.OfClass("bad")), running("old", fx.OfClass("bad"))).View
+	view := fx.View(fx.BareNode("n", "a"), fx.Slots("n", 1), fx.Class(fx.DefaultClass), fx.Class("bad").WithNodeResources("- {name: ram, quantity: 1}"),
+		fx.Claim("good"), fx.Claim("bad").WithClass("bad"), running("old", func(d *fx.ClaimBuilder) { d.WithClass("bad") })).View
 	rules := limits.NewRules(view)
-	fx.Says(t, "the problem", rules.Need(view, fx.Pod("new", fx.Mounts("bad"))).Problem.String(),
+	fx.Says(t, "the problem", rules.Need(view, fx.Pod("new", "bad").Stored()).Problem.String(),
 		`StorageClass bad has a bad annotation zonewise.dev/node-resources: entry 1: name "ram" is unknown`)
-	good := rules.Need(view, fx.Pod("new", fx.Mounts("good")))
+	good := rules.Need(view, fx.Pod("new", "good").Stored())
 	fx.Says(t, "another class's problem", good.Problem.String(), "")
 	if limitUsage := good.Check(recounted(view, "n")); limitUsage == nil || limitUsage.Used != 1 {
 		t.Errorf("the refusal is %+v, want the class's running volume to take a slot", limitUsage)
@@ -144,10 +148,10 @@ func TestABadAnnotationHoldsOnlyItsClass(t *testing.T) {
 func BenchmarkCheck(b *testing.B) {
 	for _, disks := range []int{10, 120} {
 		b.Run(fmt.Sprint(disks, " volumes on the node"), func(b *testing.B) {
-			view := fx.View(fx.Node("n", "a"), fx.Slots("n", 127), fx.Claim("data"),
-				fx.Class(fx.GP3, fx.Costing("- {name: memory, quantity: 10Mi}")), fx.Limit("bytes", spec{MaxBytes: fx.Quantity("3Ti")}),
-				fx.Times(disks, "old", func(name string) runtime.Object { return running(name) })).View
-			need, node := limits.NewRules(view).Need(view, fx.Pod("new", fx.Mounts("data"))), recounted(view, "n")
+			view := fx.View(fx.BareNode("n", "a"), fx.Slots("n", 127), fx.Claim("data"),
+				fx.Class(fx.DefaultClass).WithNodeResources("- {name: memory, quantity: 10Mi}"), fx.Limit("bytes").WithMaxBytes("3Ti"),
+				fx.Times(disks, "old", func(name string) fx.Fixture { return running(name) })).View
+			need, node := limits.NewRules(view).Need(view, fx.Pod("new", "data").Stored()), recounted(view, "n")
 			for b.Loop() {
 				if limitUsage := need.Check(node); limitUsage != nil {
 					b.Fatal(limitUsage.Sentence("the node"))

@@ -9,7 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -31,18 +30,20 @@ type site struct {
 	takes []limits.Take
 }
 
-func newSite(objects ...runtime.Object) *site {
-	inRack := func(name string) fx.NodeEdit { return fx.NodeLabels(fx.Labels{rack: name}) }
-	s := &site{clock: clocktesting.NewFakeClock(fx.Now), version: 1, Static: fx.View(fx.Class(fx.GP3), fx.Driver(fx.EBS, true),
-		fx.Node("n1", "a", inRack("r1")), fx.Node("n2", "a", inRack("r1")), fx.Node("n3", "a", inRack("r2")), fx.Node("n4", "b", inRack("r3")),
-		fx.Claim("data"), fx.Claim("probe", fx.Sized("1Pi")), fx.All(objects...))}
+func newSite(objects ...fx.Fixture) *site {
+	node := func(name, zone, inRack string) fx.Fixture {
+		return fx.BareNode(name, zone).WithLabels(fx.Labels{rack: inRack})
+	}
+	s := &site{clock: clocktesting.NewFakeClock(fx.Now), version: 1, Static: fx.View(fx.Class(fx.DefaultClass), fx.Driver(fx.EBS).WithPools(true),
+		node("n1", "a", "r1"), node("n2", "a", "r1"), node("n3", "a", "r2"), node("n4", "b", "r3"),
+		fx.Claim("data"), fx.Claim("probe").WithSize("1Pi"), fx.All(objects...))}
 	restart(s)
 	return s
 }
 
 // write stores objects as the API server would now. A PV is made now; all else was made long ago.
-func (s *site) write(objects ...runtime.Object) {
-	for _, object := range objects {
+func (s *site) write(objects ...fx.Fixture) {
+	for _, object := range fx.Flatten(objects...) {
 		s.version++
 		meta, now := object.(metav1.Object), metav1.NewTime(s.clock.Now())
 		meta.SetResourceVersion(fmt.Sprint(s.version))
@@ -56,7 +57,7 @@ func (s *site) write(objects ...runtime.Object) {
 
 func (s *site) draw(node string, claims ...string) ([]limits.Take, *limits.LimitUsage) {
 	s.ledger.Sync()
-	draw := s.ledger.PoolClaimsOf(volumes.Of(s.View, fx.Pod("new", fx.Mounts(claims...))))
+	draw := s.ledger.PoolClaimsOf(volumes.Of(s.View, fx.Pod("new", claims...).Stored()))
 	if draw == nil {
 		return nil, nil
 	}
@@ -72,20 +73,20 @@ func (s *site) heldGi(node string) int64 {
 // The steps in the life of the claim data, of 10Gi, on the pool of n1.
 
 func reserve(s *site) {
-	s.pod = fx.Pod(fmt.Sprint("pod-", s.version))
+	s.pod = fx.Pod(fmt.Sprint("pod-", s.version)).Stored()
 	s.takes, _ = s.draw("n1", "data")
 	s.ledger.Reserve(s.pod.UID, s.Nodes.Get("n1"), s.takes)
 }
 
 func unreserve(s *site)  { s.ledger.Unreserve(s.pod.UID, s.takes) }
 func restart(s *site)    { s.ledger = limits.NewLedger(s.View, s.clock) }
-func selectNode(s *site) { s.write(fx.Claim("data", fx.SelectedNode("n1"))) }
+func selectNode(s *site) { s.write(fx.Claim("data").WithSelectedNode("n1")) }
 func giveBack(s *site)   { s.write(fx.Claim("data")) }
-func provision(s *site)  { s.write(fx.Volume("data", fx.Promised)) }
-func bindClaim(s *site)  { s.write(fx.Claim("data", fx.SelectedNode("n1"), fx.Bound)) }
+func provision(s *site)  { s.write(fx.Disk("data").PromisedVolume()) }
+func bindClaim(s *site)  { s.write(fx.Disk("data").WithSelectedNode("n1").OnlyClaim()) }
 
 func republish(free string) func(*site) {
-	return func(s *site) { s.write(fx.Pool(fx.Host, "n1", free)) }
+	return func(s *site) { s.write(fx.Pool(fx.HostKey, "n1", free)) }
 }
 
 func pass(d time.Duration) func(*site) { return func(s *site) { s.clock.Step(d) } }
@@ -94,7 +95,7 @@ func TestLedgerHolds(t *testing.T) {
 	type steps = []func(*site)
 	second := pass(time.Second)
 	rewritePV := provision // as its controller does, within the second
-	deleteClaim := func(s *site) { s.Remove(fx.Claim("data")) }
+	deleteClaim := func(s *site) { s.Remove(fx.Claim("data").Stored()) }
 	// unseen runs steps with no Sync between them.
 	unseen := func(all ...func(*site)) func(*site) {
 		return func(s *site) {
@@ -124,7 +125,7 @@ func TestLedgerHolds(t *testing.T) {
 		"the provisioner gives it back":            {steps{reserve, selectNode, giveBack}, 0},
 		"it is given back at once":                 {steps{reserve, unseen(selectNode, giveBack), unreserve}, 0},
 		"the claim is deleted":                     {steps{reserve, selectNode, deleteClaim}, 0},
-		"it gets a PV that existed":                {steps{reserve, func(s *site) { s.write(fx.Claim("data", fx.Bound)) }}, 0},
+		"it gets a PV that existed":                {steps{reserve, func(s *site) { s.write(fx.Disk("data").OnlyClaim()) }}, 0},
 		"republished before it is selected":        {steps{reserve, second, republish("100Gi")}, 10},
 		"republished before provisioning":          {steps{reserve, selectNode, second, republish("100Gi"), second, provision, bindClaim}, 10},
 		"the same, within one second":              {steps{reserve, selectNode, republish("100Gi"), provision, bindClaim}, 10},
@@ -136,8 +137,8 @@ func TestLedgerHolds(t *testing.T) {
 		"all seen at once":                         {steps{reserve, unseen(selectNode, provision, bindClaim, second, republish("90Gi"))}, 0},
 		"an ended hold stays ended":                {steps{reserve, selectNode, provision, second, republish("90Gi"), bindClaim}, 0},
 		"the pool is made anew": {steps{reserve, selectNode, func(s *site) {
-			pool := fx.Pool(fx.Host, "n1", "100Gi")
-			s.Remove(pool.DeepCopy())
+			pool := fx.Pool(fx.HostKey, "n1", "100Gi")
+			s.Remove(pool.Stored().DeepCopy())
 			pool.Name = "another"
 			s.write(pool)
 		}}, 10},
@@ -157,7 +158,7 @@ func TestLedgerHolds(t *testing.T) {
 		"a restart adds no time":              {steps{reserve, selectNode, pass(9 * time.Minute), restart, pass(time.Minute)}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(fx.Pool(fx.Host, "n1", "100Gi"))
+			s := newSite(fx.Pool(fx.HostKey, "n1", "100Gi"))
 			for _, step := range tc.steps {
 				step(s)
 				s.ledger.Sync()
@@ -170,7 +171,7 @@ func TestLedgerHolds(t *testing.T) {
 }
 
 func TestLedgerSaysWhenAHoldExpires(t *testing.T) {
-	s := newSite(fx.Pool(fx.Host, "n1", "100Gi"))
+	s := newSite(fx.Pool(fx.HostKey, "n1", "100Gi"))
 	reserve(s)
 	if holds, expires := s.ledger.Sync(); holds != 1 || !expires.Equal(fx.Now.Add(limits.HoldFor)) {
 		t.Errorf("Sync() = %d, %v, want one hold for ten minutes", holds, expires)
@@ -182,11 +183,11 @@ func TestLedgerSaysWhenAHoldExpires(t *testing.T) {
 }
 
 func TestAHoldReachesAsFarAsItsPool(t *testing.T) {
-	for key, wantGi := range map[string][4]int64{fx.Host: {10, 0, 0, 0}, rack: {10, 10, 0, 0}, fx.Zone: {10, 10, 10, 0}} {
+	for key, wantGi := range map[string][4]int64{fx.HostKey: {10, 0, 0, 0}, rack: {10, 10, 0, 0}, fx.ZoneKey: {10, 10, 10, 0}} {
 		t.Run(key, func(t *testing.T) {
 			s := newSite()
 			for _, node := range s.Nodes.List() {
-				s.Put(fx.Pool(key, node.Labels[key], "100Gi"))
+				s.Put(fx.Pool(key, node.Labels[key], "100Gi").Stored())
 			}
 			reserve(s)
 			if got := [4]int64{s.heldGi("n1"), s.heldGi("n2"), s.heldGi("n3"), s.heldGi("n4")}; got != wantGi {
@@ -197,8 +198,8 @@ func TestAHoldReachesAsFarAsItsPool(t *testing.T) {
 }
 
 func TestPoolClaims(t *testing.T) {
-	largest := func(free, size string) runtime.Object {
-		pool := fx.Pool(fx.Host, "n1", "0")
+	largest := func(free, size string) fx.Fixture {
+		pool := fx.Pool(fx.HostKey, "n1", "0")
 		if pool.Capacity, pool.MaximumVolumeSize = nil, new(resource.MustParse(size)); free != "" {
 			pool.Capacity = new(resource.MustParse(free))
 		}
@@ -210,15 +211,15 @@ func TestPoolClaims(t *testing.T) {
 		wantTakes int
 		want      string
 	}{
-		"both fit":                   {objects: fx.Objects{fx.Pool(fx.Host, "n1", "20Gi")}, wantTakes: 2},
-		"each fits, not their sum":   {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi")}, want: "needs 20Gi of StorageClass gp3, the pool of n1 has 15Gi"},
-		"one from each of two pools": {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi"), fx.Pool(rack, "r1", "15Gi")}, wantTakes: 2},
-		"no pool":                    {objects: fx.Objects{fx.Pool(fx.Host, "n2", "1Ti")}, want: "the pool of n1 has 0"},
-		"one gets an existing PV":    {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare")}, wantTakes: 2},
-		"a PV on another node":       {objects: fx.Objects{fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare", fx.InZone("b"))}, want: "needs 20Gi"},
+		"both fit":                   {objects: fx.Objects{fx.Pool(fx.HostKey, "n1", "20Gi")}, wantTakes: 2},
+		"each fits, not their sum":   {objects: fx.Objects{fx.Pool(fx.HostKey, "n1", "15Gi")}, want: "needs 20Gi of StorageClass gp3, the pool of n1 has 15Gi"},
+		"one from each of two pools": {objects: fx.Objects{fx.Pool(fx.HostKey, "n1", "15Gi"), fx.Pool(rack, "r1", "15Gi")}, wantTakes: 2},
+		"no pool":                    {objects: fx.Objects{fx.Pool(fx.HostKey, "n2", "1Ti")}, want: "the pool of n1 has 0"},
+		"one gets an existing PV":    {objects: fx.Objects{fx.Pool(fx.HostKey, "n1", "15Gi"), fx.Disk("spare").AvailableVolume()}, wantTakes: 2},
+		"a PV on another node":       {objects: fx.Objects{fx.Pool(fx.HostKey, "n1", "15Gi"), fx.Disk("spare", "b").AvailableVolume()}, want: "needs 20Gi"},
 		"too large a volume":         {objects: fx.Objects{largest("1Ti", "5Gi")}, want: "needs 10Gi of StorageClass gp3, the pool of n1 has 5Gi"},
 		"only the largest is stated": {objects: fx.Objects{largest("", "10Gi")}, wantTakes: 2},
-		"a driver with no pools":     {objects: fx.Objects{fx.Driver(fx.EBS, false)}},
+		"a driver with no pools":     {objects: fx.Objects{fx.Driver(fx.EBS)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			takes, limitUsage := newSite(fx.Claim("logs"), fx.All(tc.objects...)).draw("n1", "data", "logs")
@@ -234,9 +235,9 @@ func TestPoolClaims(t *testing.T) {
 }
 
 func TestAHoldFollowsAClaimThatAnotherSchedulerSendsElsewhere(t *testing.T) {
-	s := newSite(fx.Pool(fx.Host, "n1", "100Gi"), fx.Pool(fx.Host, "n4", "100Gi"))
+	s := newSite(fx.Pool(fx.HostKey, "n1", "100Gi"), fx.Pool(fx.HostKey, "n4", "100Gi"))
 	reserve(s)
-	s.write(fx.Claim("data", fx.SelectedNode("n4")))
+	s.write(fx.Claim("data").WithSelectedNode("n4"))
 	if chosen, selected := s.heldGi("n1"), s.heldGi("n4"); chosen != 0 || selected != 10 {
 		t.Errorf("%dGi are held on n1 and %dGi on n4, want 0 and 10", chosen, selected)
 	}
@@ -245,7 +246,7 @@ func TestAHoldFollowsAClaimThatAnotherSchedulerSendsElsewhere(t *testing.T) {
 func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
 	type steps = []func(*site)
 	claimShowsIt := func(s *site) {
-		s.write(fx.Claim("data", fx.Bound, func(d *fx.Storage) { d.Claim.Spec.VolumeName = "pv-spare" }))
+		s.write(fx.Disk("data").Apply(func(d *fx.ClaimBuilder) { d.Spec.VolumeName = "pv-spare" }).OnlyClaim())
 	}
 	for name, tc := range map[string]struct {
 		steps steps
@@ -256,12 +257,12 @@ func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
 		"nobody has it":             {nil, true, 0},
 		"a claim is reserved on it": {steps{reserve}, false, 0},
 		"that claim is unreserved":  {steps{reserve, unreserve}, true, 0},
-		"that claim gets another":   {steps{reserve, func(s *site) { s.write(fx.Claim("data", fx.Bound)) }}, true, 0},
+		"that claim gets another":   {steps{reserve, func(s *site) { s.write(fx.Disk("data").OnlyClaim()) }}, true, 0},
 		"that claim is provisioned": {steps{reserve, selectNode}, true, 10},
 		"only that claim shows it":  {steps{reserve, claimShowsIt}, false, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(fx.Claim("logs"), fx.Pool(fx.Host, "n1", "5Gi"), fx.Volume("spare"))
+			s := newSite(fx.Claim("logs"), fx.Pool(fx.HostKey, "n1", "5Gi"), fx.Disk("spare").AvailableVolume())
 			for _, step := range tc.steps {
 				step(s)
 			}
@@ -273,17 +274,17 @@ func TestAnExistingPVSparesOneClaimThePool(t *testing.T) {
 }
 
 func TestAnExistingPVGoesToThePodsSmallestClaim(t *testing.T) {
-	s := newSite(fx.Claim("large", fx.Sized("100Gi")), fx.Pool(fx.Host, "n1", "20Gi"), fx.Volume("spare", fx.Sized("100Gi")))
+	s := newSite(fx.Claim("large").WithSize("100Gi"), fx.Pool(fx.HostKey, "n1", "20Gi"), fx.Disk("spare").WithSize("100Gi").AvailableVolume())
 	if takes, limitUsage := s.draw("n1", "large", "data"); limitUsage == nil {
 		t.Errorf("the pod takes %+v, want a refusal: the binder gives the PV to the claim of 10Gi, and the pool has no 100Gi", takes)
 	}
 }
 
 func TestAnExistingPVGoesToTheFirstOfEqualClaims(t *testing.T) {
-	s := newSite(fx.Claim("logs"), fx.Claim("next"), fx.Pool(fx.Host, "n1", "15Gi"), fx.Volume("spare"))
+	s := newSite(fx.Claim("logs"), fx.Claim("next"), fx.Pool(fx.HostKey, "n1", "15Gi"), fx.Disk("spare").AvailableVolume())
 	takes, _ := s.draw("n1", "data", "logs")
 	s.ledger.Reserve("pod", s.Nodes.Get("n1"), takes)
-	s.write(fx.Claim("logs", fx.SelectedNode("n1")))
+	s.write(fx.Claim("logs").WithSelectedNode("n1"))
 	if takes, limitUsage := s.draw("n1", "next"); limitUsage == nil {
 		t.Errorf("the next claim takes %+v, want a refusal: data has the PV, and the pool has 5Gi left", takes)
 	}
@@ -292,18 +293,18 @@ func TestAnExistingPVGoesToTheFirstOfEqualClaims(t *testing.T) {
 // One loop reserves. Beside it, binding cycles fail or go on, informers write, and the controller reads.
 func TestLedgerUnderConcurrentUse(t *testing.T) {
 	const pods, room = 200, 60
-	s := newSite(fx.Pool(fx.Host, "n1", fmt.Sprint(10*room, "Gi")))
+	s := newSite(fx.Pool(fx.HostKey, "n1", fmt.Sprint(10*room, "Gi")))
 	var others sync.WaitGroup
 	kept := 0
 	for i := range pods {
 		name := fmt.Sprint("c", i)
-		s.Put(fx.Claim(name))
+		s.Put(fx.Claim(name).Stored())
 		others.Go(func() { s.heldGi("n1") })
 		takes, limitUsage := s.draw("n1", name)
 		if limitUsage != nil {
 			continue
 		}
-		pod := fx.Pod(name)
+		pod := fx.Pod(name).Stored()
 		s.ledger.Reserve(pod.UID, s.Nodes.Get("n1"), takes)
 		if i%2 == 0 {
 			others.Go(func() { s.ledger.Unreserve(pod.UID, takes) })
@@ -311,7 +312,7 @@ func TestLedgerUnderConcurrentUse(t *testing.T) {
 		}
 		kept++
 		others.Go(func() {
-			s.Put(fx.Claim(name, fx.SelectedNode("n1")), fx.Pool(fx.Host, "n1", fmt.Sprint(10*room, "Gi")))
+			s.Put(fx.Claim(name).WithSelectedNode("n1").Stored(), fx.Pool(fx.HostKey, "n1", fmt.Sprint(10*room, "Gi")).Stored())
 		})
 	}
 	others.Wait()

@@ -110,7 +110,7 @@ func levels(view *cluster.View, node *v1.Node, pods []*v1.Pod) map[string]level 
 	all["CSINode"] = level{everySlot, published}
 	for _, limit := range view.VolumeLimits.List() {
 		s := limit.Spec
-		if s.NodeSelector != nil && string(s.NodeSelector.MatchLabels[fx.Host]) != node.Name {
+		if s.NodeSelector != nil && string(s.NodeSelector.MatchLabels[fx.HostKey]) != node.Name {
 			continue
 		}
 		count, slots, bytes := sum(s.Parameters["type"])

@@ -10,7 +10,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"pgregory.net/rapid"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -25,36 +24,60 @@ func pick[T any](t *rapid.T, from ...T) T { return rapid.SampledFrom(from).Draw(
 
 var (
 	hosts   = []string{"n0", "n1"}
-	classes = []string{fx.GP3, "io2"}
+	classes = []string{fx.DefaultClass, "io2"}
 	claims  = []string{"c0", "c1", "c2", "c3", "c4", "p0-v0"}
 )
 
-func drawPod(t *rapid.T) *v1.Pod {
-	pod := fx.Pod(pick(t, "p0", "p1", "p2", "p3", "p4", "p5"), fx.Requests(v1.ResourceMemory, pick(t, "0", "1Gi", "12Gi")))
+func drawPod(t *rapid.T) *fx.PodBuilder {
+	pod := fx.Pod(pick(t, "p0", "p1", "p2", "p3", "p4", "p5")).WithRequest(v1.ResourceMemory, pick(t, "0", "1Gi", "12Gi"))
 	for range pick(t, 0, 1, 1, 2) {
-		pick(t, fx.Mounts(pick(t, claims...)), fx.Mounts(pick(t, claims...)), fx.Ephemeral, fx.InlineEBS("vol-inline"))(pod)
+		switch pick(t, "claim", "claim", "ephemeral", "inline") {
+		case "claim":
+			pod.WithClaims(pick(t, claims...))
+		case "ephemeral":
+			pod.WithEphemeralVolume()
+		case "inline":
+			pod.WithInlineEBS("vol-inline")
+		}
 	}
 	return pod
 }
 
 // drawStorage gives a claim, its PV or both. The claim may ask for more than the PV has.
-func drawStorage(t *rapid.T, name string) runtime.Object {
-	edits := []fx.DiskEdit{fx.OfClass(pick(t, classes...)), fx.Sized(pick(t, "10Gi", "20Gi", "40Gi"))}
-	bound := append(slices.Clip(edits), pick[fx.DiskEdit](t, fx.Bound, fx.Bound, fx.InTree, fx.NFS), fx.Bound)
-	return pick[runtime.Object](t, fx.Disk(name, bound...), fx.Claim(name, edits...), fx.Claim(name, bound...), fx.Volume(name, bound...))
+func drawStorage(t *rapid.T, name string) fx.Fixture {
+	class, size := pick(t, classes...), pick(t, "10Gi", "20Gi", "40Gi")
+	disk := fx.Disk(name).WithClass(class).WithSize(size)
+	switch pick(t, "csi", "csi", "in-tree", "nfs") {
+	case "in-tree":
+		disk.InTree()
+	case "nfs":
+		disk.NFS()
+	}
+	switch pick(t, "both", "new claim", "bound claim", "volume") {
+	case "new claim":
+		return fx.Claim(name).WithClass(class).WithSize(size)
+	case "bound claim":
+		return disk.OnlyClaim()
+	case "volume":
+		return disk.OnlyVolume()
+	default:
+		return disk
+	}
 }
 
-func drawLimit(t *rapid.T) runtime.Object {
-	return fx.Limit(pick(t, "l0", "l1"), spec{
-		NodeSelector: pick(t, nil, fx.Selector(fx.Labels{fx.Host: "n0"})),
-		Parameters:   pick(t, nil, map[string]v1alpha1.ParameterValues{"type": {"ssd"}}),
-		MaxVolumes:   pick(t, nil, new(int32(3)), new(int32(2)), new(int32(0))), ReservedVolumes: pick[int32](t, 0, 1),
-		MaxBytes: pick(t, nil, fx.Quantity("50Gi")), ReservedBytes: fx.Quantity(pick(t, "0", "10Gi")),
+func drawLimit(t *rapid.T) fx.Fixture {
+	return fx.Limit(pick(t, "l0", "l1")).With(func(s *v1alpha1.VolumeLimitSpec) {
+		s.NodeSelector = pick(t, nil, fx.Selector(fx.Labels{fx.HostKey: "n0"}))
+		s.Parameters = pick(t, nil, map[string]v1alpha1.ParameterValues{"type": {"ssd"}})
+		s.MaxVolumes = pick(t, nil, new(int32(3)), new(int32(2)), new(int32(0)))
+		s.ReservedVolumes = pick[int32](t, 0, 1)
+		s.MaxBytes = pick(t, nil, fx.Quantity("50Gi"))
+		s.ReservedBytes = fx.Quantity(pick(t, "0", "10Gi"))
 	})
 }
 
-func drawClass(t *rapid.T, name string) runtime.Object {
-	return fx.Class(name, fx.Costing(pick(t, slices.Sorted(maps.Keys(prices))...)), fx.OfType(pick(t, "ssd", "hdd")))
+func drawClass(t *rapid.T, name string) fx.Fixture {
+	return fx.Class(name).WithNodeResources(pick(t, slices.Sorted(maps.Keys(prices))...)).WithParameters(fx.Labels{"type": pick(t, "ssd", "hdd")})
 }
 
 // loop stands for a scheduling loop: it stamps a node anew whenever its pods change, and only then.
@@ -64,7 +87,7 @@ type loop struct {
 	generations map[string]int64
 }
 
-func newLoop(objects ...runtime.Object) *loop {
+func newLoop(objects ...fx.Fixture) *loop {
 	view := fx.View(objects...)
 	return &loop{view, limits.NewTracker(view.View), map[string]int64{}}
 }
@@ -79,7 +102,7 @@ func (l *loop) usage(node string) *limits.Usage {
 }
 
 func (l *loop) evict(name string) {
-	if old := l.Pods.Get(cluster.Key(fx.Namespace, name)); old != nil {
+	if old := l.Pods.Get(cluster.Key(fx.DefaultNamespace, name)); old != nil {
 		l.generations[old.Spec.NodeName]++
 		l.Remove(old)
 	}
@@ -94,7 +117,7 @@ func (l *loop) bind(pod *v1.Pod, node string) {
 
 // schedule binds a pod if Check allows it, which must be just when it takes the node past no limit.
 func (l *loop) schedule(t *rapid.T) {
-	pod, node := drawPod(t), l.Nodes.Get(pick(t, hosts...))
+	pod, node := drawPod(t).Stored(), l.Nodes.Get(pick(t, hosts...))
 	for _, vol := range pod.Spec.Volumes {
 		claim := l.Claims.Get(cluster.Key(pod.Namespace, volumes.ClaimName(pod, &vol)))
 		if claim != nil && claim.Spec.VolumeName != "" && l.Volumes.Get(claim.Spec.VolumeName) == nil {
@@ -135,23 +158,25 @@ func (l *loop) isRight(t interface{ Fatalf(string, ...any) }, node string) {
 
 func TestKeptUsageEqualsARecount(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) (reached bool) {
-		l := newLoop(fx.Node("n0", "a"), fx.Node("n1", "a"), fx.Slots("n0", 4), fx.Slots("n1", 2), drawClass(t, classes[0]), drawClass(t, classes[1]), drawLimit(t))
+		l := newLoop(fx.BareNode("n0", "a"), fx.BareNode("n1", "a"), fx.Slots("n0", 4), fx.Slots("n1", 2), drawClass(t, classes[0]), drawClass(t, classes[1]), drawLimit(t))
 		for _, name := range claims {
 			l.Put(fx.Flatten(drawStorage(t, name))...)
 		}
-		event := func(draw func(*rapid.T) runtime.Object) func(*rapid.T) {
+		event := func(draw func(*rapid.T) fx.Fixture) func(*rapid.T) {
 			return func(t *rapid.T) { pick(t, l.Put, l.Put, l.Put, l.Remove)(fx.Flatten(draw(t))...) }
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"schedule":          l.schedule,
 			"schedule again":    l.schedule,
-			"another scheduler": func(t *rapid.T) { l.bind(drawPod(t), pick(t, hosts...)) },
+			"another scheduler": func(t *rapid.T) { l.bind(drawPod(t).Stored(), pick(t, hosts...)) },
 			"a pod goes":        func(t *rapid.T) { l.evict(drawPod(t).Name) },
-			"driver":            func(t *rapid.T) { l.Put(fx.Slots(pick(t, hosts...), pick[int32](t, 1, 3, 6))) },
-			"claim or volume":   event(func(t *rapid.T) runtime.Object { return drawStorage(t, pick(t, claims...)) }),
-			"class":             event(func(t *rapid.T) runtime.Object { return drawClass(t, pick(t, classes...)) }),
+			"driver":            func(t *rapid.T) { l.Put(fx.Slots(pick(t, hosts...), pick[int32](t, 1, 3, 6)).Stored()) },
+			"claim or volume":   event(func(t *rapid.T) fx.Fixture { return drawStorage(t, pick(t, claims...)) }),
+			"class":             event(func(t *rapid.T) fx.Fixture { return drawClass(t, pick(t, classes...)) }),
 			"limit":             event(drawLimit),
-			"attachment":        event(func(t *rapid.T) runtime.Object { return fx.Attachment(pick(t, claims...), pick(t, hosts...)) }),
+			"attachment": event(func(t *rapid.T) fx.Fixture {
+				return fx.Attachment(pick(t, claims...), pick(t, hosts...)).NamedAfterNode()
+			}),
 			"": func(t *rapid.T) {
 				l.tracker.Refresh()
 				for _, node := range hosts {
@@ -166,15 +191,15 @@ func TestKeptUsageEqualsARecount(t *testing.T) {
 
 func TestTrackerCountsAgainOnlyAfterAChange(t *testing.T) {
 	for name, tc := range map[string]struct {
-		change      runtime.Object
+		change      fx.Fixture
 		wantRecount bool
 	}{
-		"its claim":                 {fx.Claim("a", fx.Bound, fx.Sized("1Ti")), true},
+		"its claim":                 {fx.Disk("a").WithSize("1Ti").OnlyClaim(), true},
 		"its attachment":            {fx.Attachment("a", "n"), true},
 		"another claim":             {fx.Disk("b"), false},
-		"another node's attachment": {fx.Attachment("a", "m"), false},
-		"a limit":                   {fx.Limit("few", spec{ReservedVolumes: 1}), false},
-		"more than a journal holds": {fx.Times(5000, "more", func(name string) runtime.Object { return fx.Claim(name) }), true},
+		"another node's attachment": {fx.Attachment("a", "m").NamedAfterNode(), false},
+		"a limit":                   {fx.Limit("few").With(func(s *v1alpha1.VolumeLimitSpec) { s.ReservedVolumes = 1 }), false},
+		"more than a journal holds": {fx.Times(5000, "more", func(name string) fx.Fixture { return fx.Claim(name) }), true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLoop(running("a"))
@@ -192,21 +217,21 @@ func TestTrackerCountsAgainOnlyAfterAChange(t *testing.T) {
 // Informers write while a cycle's goroutines count. No change may be lost between the two.
 func TestTrackerUnderConcurrentChanges(t *testing.T) {
 	const nodes, disks = 8, 24
-	l := newLoop(fx.Class(fx.GP3))
+	l := newLoop(fx.Class(fx.DefaultClass))
 	for i := range disks {
-		l.Put(fx.Pod(fmt.Sprint("p", i), fx.On(fmt.Sprint("n", i%nodes)), fx.Mounts(fmt.Sprint("d", i), "shared")))
+		l.Put(fx.Pod(fmt.Sprint("p", i), fmt.Sprint("d", i), "shared").OnNode(fmt.Sprint("n", i%nodes)).Stored())
 	}
 	for round := range 40 {
 		var informers, filters sync.WaitGroup
 		informers.Go(func() {
 			for i := range disks {
-				l.Put(fx.Flatten(fx.Disk(fmt.Sprint("d", i), fx.Sized(fmt.Sprint(round+1, "Gi"))), fx.Disk("shared", fx.Sized(fmt.Sprint(i+1, "Gi"))))...)
+				l.Put(fx.Flatten(fx.Disk(fmt.Sprint("d", i)).WithSize(fmt.Sprint(round+1, "Gi")), fx.Disk("shared").WithSize(fmt.Sprint(i+1, "Gi")))...)
 			}
 		})
 		informers.Go(func() {
 			for i := range nodes {
-				l.Put(fx.Attachment(fmt.Sprint("left", round), fmt.Sprint("n", i)))
-				l.Remove(fx.Attachment(fmt.Sprint("left", round-1), fmt.Sprint("n", i)))
+				l.Put(fx.Attachment(fmt.Sprint("left", round), fmt.Sprint("n", i)).NamedAfterNode().Stored())
+				l.Remove(fx.Attachment(fmt.Sprint("left", round-1), fmt.Sprint("n", i)).NamedAfterNode().Stored())
 			}
 		})
 		for range 4 {

@@ -21,71 +21,67 @@ const (
 	anyZone = "any zone"
 )
 
-var static = fx.Class(fx.GP3, fx.Provisioner(volume.NotSupportedProvisioner))
+var static = fx.Class(fx.DefaultClass).WithDriver(volume.NotSupportedProvisioner)
 
-// resolve gives the volumes of a pod that mounts the claim data, unless an edit says otherwise. Node n is in zone b.
-func resolve(objects fx.Objects, edit fx.PodEdit) volumes.List {
-	if edit == nil {
-		edit = fx.Mounts("data")
-	}
-	node := fx.Node("n", "b", fx.NodeLabels(fx.Labels{"example.com/machine": "n", "topology.topolvm.io/node": "n"}))
-	return volumes.Of(fx.View(node, fx.Class(fx.GP3), fx.All(objects...)).View, fx.Pod("pod", edit))
+// resolve gives the volumes of the pod, or with none, of one that mounts the claim data. Node n is in zone b.
+func resolve(objects fx.Objects, pod *fx.PodBuilder) volumes.List {
+	node := fx.BareNode("n", "b").WithLabels(fx.Labels{"example.com/machine": "n", "topology.topolvm.io/node": "n"})
+	return volumes.Of(fx.View(node, fx.Class(fx.DefaultClass), fx.All(objects...)).View, cmp.Or(pod, fx.Pod("pod", "data")).Stored())
 }
 
 func TestZones(t *testing.T) {
-	disk := func(edits ...fx.DiskEdit) fx.Objects { return fx.Objects{fx.Disk("data", edits...)} }
-	inA := fx.All(fx.Class(fx.GP3, fx.Allowing(fx.Zone, "a")), fx.Claim("data"))
+	inA := fx.All(fx.Class(fx.DefaultClass).Allowing(fx.ZoneKey, "a"), fx.Claim("data"))
 	for name, tc := range map[string]struct {
 		objects fx.Objects
-		pod     fx.PodEdit
+		pod     *fx.PodBuilder
 		want    string
 		// wantEnforced is stated where it differs.
 		wantEnforced, wantPin string
 	}{
-		"no affinity":               {objects: disk(fx.NFS), want: anyZone},
-		"the standard key":          {objects: disk(fx.InZone("a")), want: "zone a"},
-		"the beta key":              {objects: disk(fx.Reached(fx.In(beta, "a"))), want: "zone a"},
-		"a driver's key":            {objects: disk(fx.Reached(fx.In(ebs, "a"))), want: "zone a"},
-		"a regional disk":           {objects: disk(fx.Reached(fx.In(gke, "a"), fx.In(gke, "c"))), want: "one of the zones a, c"},
-		"only a region":             {objects: disk(fx.Reached(fx.In(v1.LabelTopologyRegion, "r"))), want: anyZone},
-		"a zone label":              {objects: disk(fx.DiskLabels(fx.Labels{fx.Zone: "a"})), want: "zone a"},
-		"two zones in a label":      {objects: disk(fx.InTree, fx.DiskLabels(fx.Labels{beta: "a__b"})), want: "one of the zones a, b"},
-		"a label that is malformed": {objects: disk(fx.DiskLabels(fx.Labels{fx.Zone: "a____b"})), want: anyZone},
-		"a label and affinity":      {objects: disk(fx.InZone("b", "c"), fx.DiskLabels(fx.Labels{fx.Zone: "a__b"})), want: "zone b"},
-		"non-zonal on Azure":        {objects: disk(fx.Reached(fx.In(azure, ""))), want: anyZone, wantEnforced: "zone "},
+		"no affinity":               {objects: fx.Objects{fx.Disk("data").NFS()}, want: anyZone},
+		"the standard key":          {objects: fx.Objects{fx.Disk("data", "a")}, want: "zone a"},
+		"the beta key":              {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(beta, "a"))}, want: "zone a"},
+		"a driver's key":            {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(ebs, "a"))}, want: "zone a"},
+		"a regional disk":           {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(gke, "a"), fx.In(gke, "c"))}, want: "one of the zones a, c"},
+		"only a region":             {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(v1.LabelTopologyRegion, "r"))}, want: anyZone},
+		"a zone label":              {objects: fx.Objects{fx.Disk("data").WithVolumeLabels(fx.Labels{fx.ZoneKey: "a"})}, want: "zone a"},
+		"two zones in a label":      {objects: fx.Objects{fx.Disk("data").InTree().WithVolumeLabels(fx.Labels{beta: "a__b"})}, want: "one of the zones a, b"},
+		"a label that is malformed": {objects: fx.Objects{fx.Disk("data").WithVolumeLabels(fx.Labels{fx.ZoneKey: "a____b"})}, want: anyZone},
+		"a label and affinity":      {objects: fx.Objects{fx.Disk("data", "b", "c").WithVolumeLabels(fx.Labels{fx.ZoneKey: "a__b"})}, want: "zone b"},
+		"non-zonal on Azure":        {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(azure, ""))}, want: anyZone, wantEnforced: "zone "},
 		"zone-redundant on Azure": {
-			objects: disk(fx.Reached(fx.In(azure, "w-1"), fx.In(azure, "w-2"), fx.In(azure, ""))),
+			objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(azure, "w-1"), fx.In(azure, "w-2"), fx.In(azure, ""))},
 			want:    "one of the zones w-1, w-2", wantEnforced: "one of the zones , w-1, w-2",
 		},
-		"NotIn":                   {objects: disk(fx.Reached(fx.NotIn(fx.Zone, "a"))), want: "any zone but a"},
-		"NotIn on a driver's key": {objects: disk(fx.Reached(fx.NotIn(ebs, "a"))), want: "any zone but a", wantEnforced: anyZone},
+		"NotIn":                   {objects: fx.Objects{fx.Disk("data").WithTerms(fx.NotIn(fx.ZoneKey, "a"))}, want: "any zone but a"},
+		"NotIn on a driver's key": {objects: fx.Objects{fx.Disk("data").WithTerms(fx.NotIn(ebs, "a"))}, want: "any zone but a", wantEnforced: anyZone},
 		// Migration turns the standard key into the driver's, which a node may lack.
-		"NotIn on an in-tree PV": {objects: disk(fx.InTree, fx.Reached(fx.NotIn(fx.Zone, "a"))), want: "any zone but a", wantEnforced: anyZone},
+		"NotIn on an in-tree PV": {objects: fx.Objects{fx.Disk("data").InTree().WithTerms(fx.NotIn(fx.ZoneKey, "a"))}, want: "any zone but a", wantEnforced: anyZone},
 		"volumes are ANDed": {
-			objects: fx.Objects{fx.Disk("data", fx.InZone("a", "b")), fx.Disk("logs", fx.InZone("b", "c"))}, pod: fx.Mounts("data", "logs"), want: "zone b",
+			objects: fx.Objects{fx.Disk("data", "a", "b"), fx.Disk("logs", "b", "c")}, pod: fx.Pod("pod", "data", "logs"), want: "zone b",
 		},
-		"no zone in common":   {objects: fx.Objects{fx.Disk("data", fx.InZone("a")), fx.Disk("logs", fx.InZone("b"))}, pod: fx.Mounts("data", "logs"), want: "no zone"},
-		"an ephemeral volume": {objects: fx.Objects{fx.Disk("pod-v0", fx.OwnedBy("pod"), fx.InZone("a"))}, pod: fx.Ephemeral, want: "zone a"},
+		"no zone in common":   {objects: fx.Objects{fx.Disk("data", "a"), fx.Disk("logs", "b")}, pod: fx.Pod("pod", "data", "logs"), want: "no zone"},
+		"an ephemeral volume": {objects: fx.Objects{fx.Disk("pod-v0", "a").OwnedBy("pod")}, pod: fx.Pod("pod").WithEphemeralVolume(), want: "zone a"},
 		"its label, which stock does not read": {
-			objects: fx.Objects{fx.Disk("pod-v0", fx.OwnedBy("pod"), fx.DiskLabels(fx.Labels{fx.Zone: "a"}))}, pod: fx.Ephemeral, want: "zone a", wantEnforced: anyZone,
+			objects: fx.Objects{fx.Disk("pod-v0").OwnedBy("pod").WithVolumeLabels(fx.Labels{fx.ZoneKey: "a"})}, pod: fx.Pod("pod").WithEphemeralVolume(), want: "zone a", wantEnforced: anyZone,
 		},
 		"a new claim":                  {objects: fx.Objects{fx.Claim("data")}, want: anyZone},
 		"allowedTopologies":            {objects: fx.Objects{inA}, want: "zone a"},
-		"widened by an available PV":   {objects: fx.Objects{inA, fx.Volume("spare", fx.InZone("c"))}, want: "one of the zones a, c"},
-		"by one that all nodes reach":  {objects: fx.Objects{inA, fx.Volume("spare")}, want: anyZone},
-		"not by one that is too small": {objects: fx.Objects{inA, fx.Volume("spare", fx.InZone("c"), fx.Sized("1Gi"))}, want: "zone a"},
-		"nor by another claim's":       {objects: fx.Objects{inA, fx.Volume("spare", fx.InZone("c"), fx.Promised)}, want: "zone a"},
-		"a class that provisions none": {objects: fx.Objects{static, fx.Claim("data"), fx.Volume("spare", fx.InZone("c"))}, want: "zone c"},
+		"widened by an available PV":   {objects: fx.Objects{inA, fx.Disk("spare", "c").AvailableVolume()}, want: "one of the zones a, c"},
+		"by one that all nodes reach":  {objects: fx.Objects{inA, fx.Disk("spare").AvailableVolume()}, want: anyZone},
+		"not by one that is too small": {objects: fx.Objects{inA, fx.Disk("spare", "c").WithSize("1Gi").AvailableVolume()}, want: "zone a"},
+		"nor by another claim's":       {objects: fx.Objects{inA, fx.Disk("spare", "c").PromisedVolume()}, want: "zone a"},
+		"a class that provisions none": {objects: fx.Objects{static, fx.Claim("data"), fx.Disk("spare", "c").AvailableVolume()}, want: "zone c"},
 		"a selected node": {
-			objects: fx.Objects{fx.Claim("data", fx.SelectedNode("n"))}, want: "zone b", wantEnforced: anyZone, wantPin: "claim data is being provisioned for node n",
+			objects: fx.Objects{fx.Claim("data").WithSelectedNode("n")}, want: "zone b", wantEnforced: anyZone, wantPin: "claim data is being provisioned for node n",
 		},
-		"a selected node that is gone": {objects: fx.Objects{fx.Claim("data", fx.SelectedNode("m"))}, want: anyZone, wantPin: "for node m, which is gone"},
-		"a local disk":                 {objects: disk(fx.Reached(fx.In(fx.Host, "n"))), want: "zone b", wantEnforced: anyZone, wantPin: "claim data is a local disk on node n"},
-		"by its driver's key":          {objects: disk(fx.Reached(fx.In("topology.topolvm.io/node", "n"))), want: "zone b", wantEnforced: anyZone, wantPin: "on node n"},
-		"by a key that names its node": {objects: disk(fx.Reached(fx.In("example.com/machine", "n"))), want: "zone b", wantEnforced: anyZone, wantPin: "on node n"},
-		"whose node is lost":           {objects: disk(fx.Reached(fx.In(fx.Host, "m"))), want: anyZone, wantPin: "on node m, which is gone: bring the node back"},
+		"a selected node that is gone": {objects: fx.Objects{fx.Claim("data").WithSelectedNode("m")}, want: anyZone, wantPin: "for node m, which is gone"},
+		"a local disk":                 {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(fx.HostKey, "n"))}, want: "zone b", wantEnforced: anyZone, wantPin: "claim data is a local disk on node n"},
+		"by its driver's key":          {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In("topology.topolvm.io/node", "n"))}, want: "zone b", wantEnforced: anyZone, wantPin: "on node n"},
+		"by a key that names its node": {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In("example.com/machine", "n"))}, want: "zone b", wantEnforced: anyZone, wantPin: "on node n"},
+		"whose node is lost":           {objects: fx.Objects{fx.Disk("data").WithTerms(fx.In(fx.HostKey, "m"))}, want: anyZone, wantPin: "on node m, which is gone: bring the node back"},
 		"an available local disk": {
-			objects: fx.Objects{static, fx.Claim("data"), fx.Volume("spare", fx.Reached(fx.In(fx.Host, "n")))},
+			objects: fx.Objects{static, fx.Claim("data"), fx.Disk("spare").WithTerms(fx.In(fx.HostKey, "n")).AvailableVolume()},
 			want:    "zone b", wantEnforced: anyZone, wantPin: "claim data can only get a local disk on node n",
 		},
 	} {
@@ -104,17 +100,17 @@ func TestProblems(t *testing.T) {
 	immediate := func(class *storagev1.StorageClass) { class.VolumeBindingMode = new(storagev1.VolumeBindingImmediate) }
 	for want, tc := range map[string]struct {
 		objects fx.Objects
-		pod     fx.PodEdit
+		pod     *fx.PodBuilder
 	}{
 		"claim data does not exist: create it, or correct claimName in volume v0": {},
-		"has not created claim pod-v0 yet":                                        {pod: fx.Ephemeral},
-		"claim pod-v0 belongs to another pod":                                     {fx.Objects{fx.Disk("pod-v0", fx.OwnedBy("other"))}, fx.Ephemeral},
-		"claim data is being deleted":                                             {objects: fx.Objects{fx.Disk("data", fx.Deleting)}},
-		"is bound to volume pv-data, which does not exist":                        {objects: fx.Objects{fx.Claim("data", fx.Bound)}},
-		"is not bound to volume pv-data yet":                                      {objects: fx.Objects{fx.Disk("data", func(s *fx.Storage) { clear(s.Claim.Annotations) })}},
-		"has no class and no volume":                                              {objects: fx.Objects{fx.Claim("data", fx.OfClass(""))}},
-		"names StorageClass fast, which does not exist":                           {objects: fx.Objects{fx.Claim("data", fx.OfClass("fast"))}},
-		"StorageClass gp3 binds at once":                                          {objects: fx.Objects{fx.Claim("data"), fx.Class(fx.GP3, immediate)}},
+		"has not created claim pod-v0 yet":                                        {pod: fx.Pod("pod").WithEphemeralVolume()},
+		"claim pod-v0 belongs to another pod":                                     {fx.Objects{fx.Disk("pod-v0").OwnedBy("other")}, fx.Pod("pod").WithEphemeralVolume()},
+		"claim data is being deleted":                                             {objects: fx.Objects{fx.Disk("data").Terminating()}},
+		"is bound to volume pv-data, which does not exist":                        {objects: fx.Objects{fx.Disk("data").OnlyClaim()}},
+		"is not bound to volume pv-data yet":                                      {objects: fx.Objects{fx.Disk("data").Apply(func(s *fx.ClaimBuilder) { clear(s.Annotations) })}},
+		"has no class and no volume":                                              {objects: fx.Objects{fx.Claim("data").WithClass("")}},
+		"names StorageClass fast, which does not exist":                           {objects: fx.Objects{fx.Claim("data").WithClass("fast")}},
+		"StorageClass gp3 binds at once":                                          {objects: fx.Objects{fx.Claim("data"), fx.Class(fx.DefaultClass).With(immediate)}},
 		"no available volume matches claim data":                                  {objects: fx.Objects{fx.Claim("data"), static}},
 	} {
 		t.Run(want, func(t *testing.T) { fx.Says(t, "the problem", resolve(tc.objects, tc.pod)[0].Problem.String(), want) })
@@ -123,22 +119,22 @@ func TestProblems(t *testing.T) {
 
 func TestDiskOfClaim(t *testing.T) {
 	disk := func(driver, handle string, gi int64) volumes.Disk {
-		return volumes.Disk{DiskID: volumes.DiskID{Driver: driver, Handle: handle}, Class: fx.GP3, Bytes: gi << 30}
+		return volumes.Disk{DiskID: volumes.DiskID{Driver: driver, Handle: handle}, Class: fx.DefaultClass, Bytes: gi << 30}
 	}
 	for name, tc := range map[string]struct {
 		objects fx.Objects
 		want    volumes.Disk
 	}{
 		"bound":                   {fx.Objects{fx.Disk("data")}, disk(fx.EBS, "vol-data", 10)},
-		"in-tree":                 {fx.Objects{fx.Disk("data", fx.InTree)}, disk(fx.EBS, "vol-data", 10)},
-		"no CSI volume":           {fx.Objects{fx.Disk("data", fx.NFS)}, disk("", " pv-data", 10)},
-		"being expanded":          {fx.Objects{fx.Disk("data"), fx.Claim("data", fx.Bound, fx.Sized("30Gi"))}, disk(fx.EBS, "vol-data", 30)},
-		"larger than was asked":   {fx.Objects{fx.Disk("data"), fx.Claim("data", fx.Bound, fx.Sized("1Gi"))}, disk(fx.EBS, "vol-data", 10)},
+		"in-tree":                 {fx.Objects{fx.Disk("data").InTree()}, disk(fx.EBS, "vol-data", 10)},
+		"no CSI volume":           {fx.Objects{fx.Disk("data").NFS()}, disk("", " pv-data", 10)},
+		"being expanded":          {fx.Objects{fx.Disk("data"), fx.Disk("data").WithSize("30Gi").OnlyClaim()}, disk(fx.EBS, "vol-data", 30)},
+		"larger than was asked":   {fx.Objects{fx.Disk("data"), fx.Disk("data").WithSize("1Gi").OnlyClaim()}, disk(fx.EBS, "vol-data", 10)},
 		"new":                     {fx.Objects{fx.Claim("data")}, disk(fx.EBS, " default/data", 10)},
-		"new, of an in-tree type": {fx.Objects{fx.Claim("data"), fx.Class(fx.GP3, fx.Provisioner("kubernetes.io/aws-ebs"))}, disk(fx.EBS, " default/data", 10)},
+		"new, of an in-tree type": {fx.Objects{fx.Claim("data"), fx.Class(fx.DefaultClass).WithDriver("kubernetes.io/aws-ebs")}, disk(fx.EBS, " default/data", 10)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			view := fx.View(fx.Class(fx.GP3), fx.All(tc.objects...))
+			view := fx.View(fx.Class(fx.DefaultClass), fx.All(tc.objects...))
 			if got := volumes.DiskOfClaim(view.View, view.Claims.Get("default/data")); got != tc.want {
 				t.Errorf("got %+v, want %+v", got, tc.want)
 			}

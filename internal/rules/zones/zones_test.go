@@ -45,11 +45,11 @@ func TestInTerms(t *testing.T) {
 	}{
 		"no terms":               {nil, "any zone"},
 		"an empty term":          {terms{{}}, "no zone"},
-		"terms are ORed":         {terms{fx.In(fx.Zone, "b"), fx.In("topology.gke.io/zone", "a", "b")}, "one of the zones a, b"},
-		"requirements are ANDed": {terms{fx.Term(zones.In(fx.Zone, "a", "b"), zones.In(v1.LabelFailureDomainBetaZone, "b", "c"))}, "zone b"},
-		"NotIn":                  {terms{fx.NotIn(fx.Zone, "a")}, "any zone but a"},
-		"Exists":                 {terms{fx.Term(fx.Is(fx.Zone, v1.NodeSelectorOpExists))}, "any zone"},
-		"one term on other keys": {terms{fx.In(fx.Zone, "a"), fx.In("pool", "db")}, "any zone"},
+		"terms are ORed":         {terms{fx.In(fx.ZoneKey, "b"), fx.In("topology.gke.io/zone", "a", "b")}, "one of the zones a, b"},
+		"requirements are ANDed": {terms{fx.Term(zones.In(fx.ZoneKey, "a", "b"), zones.In(v1.LabelFailureDomainBetaZone, "b", "c"))}, "zone b"},
+		"NotIn":                  {terms{fx.NotIn(fx.ZoneKey, "a")}, "any zone but a"},
+		"Exists":                 {terms{fx.Term(fx.Is(fx.ZoneKey, v1.NodeSelectorOpExists))}, "any zone"},
+		"one term on other keys": {terms{fx.In(fx.ZoneKey, "a"), fx.In("pool", "db")}, "any zone"},
 		"a key that args added":  {terms{fx.In("example.com/zone", "a")}, "zone a"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -67,13 +67,13 @@ func TestANodesZone(t *testing.T) {
 		wantCertain bool
 	}{
 		"none":                {},
-		"the standard key":    {fx.Labels{fx.Zone: "a"}, "a", true},
-		"keys that agree":     {fx.Labels{fx.Zone: "a", azure: "a"}, "a", true},
+		"the standard key":    {fx.Labels{fx.ZoneKey: "a"}, "a", true},
+		"keys that agree":     {fx.Labels{fx.ZoneKey: "a", azure: "a"}, "a", true},
 		"only a driver's key": {fx.Labels{azure: "a"}, "a", false},
-		"non-zonal on Azure":  {fx.Labels{fx.Zone: "0", azure: ""}, "0", false},
+		"non-zonal on Azure":  {fx.Labels{fx.ZoneKey: "0", azure: ""}, "0", false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			keys, node := zones.DefaultKeys(), fx.Node("n", "", fx.NodeLabels(tc.labels))
+			keys, node := zones.DefaultKeys(), fx.BareNode("n", "").WithLabels(tc.labels).Stored()
 			if _, certain := keys.Certain(node); keys.Of(node) != tc.want || certain != tc.wantCertain {
 				t.Errorf("zone, certain = %q, %t, want %q, %t", keys.Of(node), certain, tc.want, tc.wantCertain)
 			}

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/internal/shared"
@@ -15,21 +14,21 @@ import (
 	fx "zonewise.dev/zonewise/test/fixture"
 )
 
-type edits = []fx.PodEdit
-
 var (
-	abc  = fx.Group("g", []string{"a", "b", "c"})
-	data = fx.Mounts("data")
+	abc = fx.Group("g", "a", "b", "c")
 	// replica runs in zone a.
-	replica = fx.Pod("old", fx.App("kv"), fx.On("n"))
+	replica = fx.Pod("old").WithLabels(fx.App("kv")).OnNode("n")
 )
 
+// withData builds a pod that mounts the claim data.
+func withData() *fx.PodBuilder { return fx.Pod("new", "data") }
+
 // demandOf asks in a cluster whose only node, n, is in zone a and has one slot.
-func demandOf(profile simulator.Profile, pod edits, objects fx.Objects) demand.Demand {
-	h := shared.New()
-	h.Attach(fx.View(fx.Node("n", "a"), fx.Slots("n", 1), fx.Class(fx.GP3), fx.Claim("data"), fx.All(objects...)).View)
-	model := simulator.NewCluster(h.View, h.Groups, h.Pools).Model(fx.Now)
-	return demand.Of(model, model.Pod(fx.Pod("new", pod...), profile))
+func demandOf(profile simulator.Profile, pod *fx.PodBuilder, objects fx.Objects) demand.Demand {
+	state := shared.New()
+	state.Attach(fx.View(fx.BareNode("n", "a"), fx.Slots("n", 1), fx.Class(fx.DefaultClass), fx.Claim("data"), fx.All(objects...)).View)
+	model := simulator.NewCluster(state.View, state.Groups, state.Pools).Model(fx.Now)
+	return demand.Of(model, model.Pod(pod.Stored(), profile))
 }
 
 func words(d demand.Demand) string {
@@ -40,59 +39,59 @@ func words(d demand.Demand) string {
 	return strings.Join(all, " ")
 }
 
-func diskIn(zones ...string) runtime.Object { return fx.Disk("data", fx.InZone(zones...)) }
+func diskIn(zones ...string) fx.Fixture { return fx.Disk("data", zones...) }
 
 func TestNeededZones(t *testing.T) {
 	const byVolume, bySpread, byAffinity, byLimit = v1alpha1.NeededForVolumeZone, v1alpha1.NeededForZoneSpread, v1alpha1.NeededForAffinity, v1alpha1.NeededForVolumeLimit
-	filled := fx.All(fx.Pod("user", fx.On("n"), fx.Mounts("used")), fx.Disk("used"))
-	pools := fx.All(fx.Driver(fx.EBS, true), fx.Pool(fx.Zone, "a", "1Gi"), fx.Pool(fx.Zone, "b", "1Ti"), fx.Pool(fx.Zone, "c", "1Gi"))
+	filled := fx.All(fx.Pod("user", "used").OnNode("n"), fx.Disk("used"))
+	pools := fx.All(fx.Driver(fx.EBS).WithPools(true), fx.Pool(fx.ZoneKey, "a", "1Gi"), fx.Pool(fx.ZoneKey, "b", "1Ti"), fx.Pool(fx.ZoneKey, "c", "1Gi"))
 	for name, tc := range map[string]struct {
-		pod        edits
+		pod        *fx.PodBuilder
 		objects    fx.Objects
 		want       string
 		wantReason v1alpha1.NeededReason
 		wantWords  string
 	}{
-		"nothing restricts the zone": {pod: edits{data, fx.Spreads("kv")}, objects: fx.Objects{abc}},
+		"nothing restricts the zone": {pod: withData().WithSpread(fx.HardSpread("kv")), objects: fx.Objects{abc}},
 		"a disk": {
-			edits{data}, fx.Objects{diskIn("c")}, "c", byVolume, "NeedsZone: The pod needs a node in zone c: claim data has its disk in zone c.",
+			withData(), fx.Objects{diskIn("c")}, "c", byVolume, "NeedsZone: The pod needs a node in zone c: claim data has its disk in zone c.",
 		},
-		"cut down to zones with a node or a group": {edits{data}, fx.Objects{abc, diskIn("c", "d")}, "c", byVolume, "has its disk in one of the zones c, d"},
-		"if any remain": {edits{data}, fx.Objects{diskIn("d", "c")}, "c,d", byVolume, "a node in one of the zones c, d"},
+		"cut down to zones with a node or a group": {withData(), fx.Objects{abc, diskIn("c", "d")}, "c", byVolume, "has its disk in one of the zones c, d"},
+		"if any remain": {withData(), fx.Objects{diskIn("d", "c")}, "c,d", byVolume, "a node in one of the zones c, d"},
 		"allowedTopologies": {
-			edits{data}, fx.Objects{fx.Class(fx.GP3, fx.Allowing(fx.Zone, "b"))}, "b", byVolume, "claim data can get a disk in zone b, by the allowedTopologies of StorageClass gp3",
+			withData(), fx.Objects{fx.Class(fx.DefaultClass).Allowing(fx.ZoneKey, "b")}, "b", byVolume, "claim data can get a disk in zone b, by the allowedTopologies of StorageClass gp3",
 		},
 		"spread": {
-			edits{data, fx.Spreads("kv")}, fx.Objects{abc, replica}, "b,c", bySpread,
+			withData().WithSpread(fx.HardSpread("kv")), fx.Objects{abc, replica}, "b,c", bySpread,
 			`the spread constraint on topology.kubernetes.io/zone for "app=kv" has maxSkew 1, and the replicas per zone are a=1, b=0, c=0.`,
 		},
 		"an Unavailable zone": {
-			edits{data, fx.Spreads("kv")}, fx.Objects{fx.Group("g", []string{"b"}, fx.Disabled("b")), replica}, "b", bySpread, "a=1, b=0 (Unavailable)",
+			withData().WithSpread(fx.HardSpread("kv")), fx.Objects{fx.Group("g", "b").WithDisabledZones("b"), replica}, "b", bySpread, "a=1, b=0 (Unavailable)",
 		},
-		"a disk outranks spread": {edits{data, fx.Spreads("kv")}, fx.Objects{abc, replica, diskIn("a")}, "a", byVolume, "has its disk in zone a"},
+		"a disk outranks spread": {withData().WithSpread(fx.HardSpread("kv")), fx.Objects{abc, replica, diskIn("a")}, "a", byVolume, "has its disk in zone a"},
 		"minDomains, and no such zone": {
-			edits{fx.Spreads("kv", func(c *v1.TopologySpreadConstraint) { c.MinDomains = new(int32(2)) })}, fx.Objects{replica}, "", bySpread,
+			fx.Pod("new").WithSpread(fx.HardSpread("kv", func(c *v1.TopologySpreadConstraint) { c.MinDomains = new(int32(2)) })), fx.Objects{replica}, "", bySpread,
 			"needs a node in any zone but a, and no node or NodeGroup has such a zone",
 		},
 		"spread, and a class in zones that are no domain": {
-			edits{data, fx.Spreads("kv")}, fx.Objects{replica, fx.Node("m", "b"), fx.Class(fx.GP3, fx.Allowing(fx.Zone, "c", "d"))}, "c,d", byVolume, "can get a disk in one of the zones c, d",
+			withData().WithSpread(fx.HardSpread("kv")), fx.Objects{replica, fx.BareNode("m", "b"), fx.Class(fx.DefaultClass).Allowing(fx.ZoneKey, "c", "d")}, "c,d", byVolume, "can get a disk in one of the zones c, d",
 		},
-		"node affinity": {edits{fx.Requires(fx.NotIn(fx.Zone, "a"))}, fx.Objects{abc}, "b,c", byAffinity, "its node selector and affinity allow any zone but a"},
-		"pod affinity":  {edits{fx.Seeks(fx.Near("kv", fx.Zone))}, fx.Objects{abc, replica}, "a", byAffinity, "its required pod affinity on topology.kubernetes.io/zone allows zone a"},
-		"anti-affinity": {edits{fx.Avoids(fx.Near("kv", fx.Zone))}, fx.Objects{abc, replica}, "b,c", byAffinity, "its required pod anti-affinity"},
+		"node affinity": {fx.Pod("new").WithNodeAffinity(fx.NotIn(fx.ZoneKey, "a")), fx.Objects{abc}, "b,c", byAffinity, "its node selector and affinity allow any zone but a"},
+		"pod affinity":  {fx.Pod("new").WithAffinityTerms(fx.Near("kv", fx.ZoneKey)), fx.Objects{abc, replica}, "a", byAffinity, "its required pod affinity on topology.kubernetes.io/zone allows zone a"},
+		"anti-affinity": {fx.Pod("new").WithAntiAffinity("kv", fx.ZoneKey), fx.Objects{abc, replica}, "b,c", byAffinity, "its required pod anti-affinity"},
 		"another pod's anti-affinity": {
-			edits{fx.App("web")}, fx.Objects{abc, fx.Pod("shy", fx.On("n"), fx.Avoids(fx.Near("web", fx.Zone)))}, "b,c", byAffinity, "other pods' required anti-affinity",
+			fx.Pod("new").WithLabels(fx.App("web")), fx.Objects{abc, fx.Pod("shy").OnNode("n").WithAntiAffinity("web", fx.ZoneKey)}, "b,c", byAffinity, "other pods' required anti-affinity",
 		},
-		"the narrowest is the reason": {edits{data, fx.Selects(fx.Labels{fx.Zone: "c"})}, fx.Objects{abc, diskIn("b", "c")}, "c", byAffinity, "allow zone c"},
+		"the narrowest is the reason": {withData().WithNodeSelector(fx.Labels{fx.ZoneKey: "c"}), fx.Objects{abc, diskIn("b", "c")}, "c", byAffinity, "allow zone c"},
 		"a limit in its disk's zone": {
-			edits{data}, fx.Objects{diskIn("a"), filled}, "a", byLimit,
+			withData(), fx.Objects{diskIn("a"), filled}, "a", byLimit,
 			"VolumeLimit: The pod needs 1 slot, the best node has 0 (1 in use of 1, by driver ebs.csi.aws.com). NeedsZone: The pod needs a node in zone a",
 		},
-		"a limit, in any zone":           {pod: edits{data}, objects: fx.Objects{abc, filled}, wantWords: "VolumeLimit: The pod needs 1 slot"},
-		"a limit on a node out of reach": {edits{data}, fx.Objects{diskIn("b"), filled}, "b", byVolume, "NeedsZone"},
-		"one zone's pool has room":       {edits{data}, fx.Objects{abc, pools}, "b", byLimit, "the pool of a new node has 1Gi"},
+		"a limit, in any zone":           {pod: withData(), objects: fx.Objects{abc, filled}, wantWords: "VolumeLimit: The pod needs 1 slot"},
+		"a limit on a node out of reach": {withData(), fx.Objects{diskIn("b"), filled}, "b", byVolume, "NeedsZone"},
+		"one zone's pool has room":       {withData(), fx.Objects{abc, pools}, "b", byLimit, "the pool of a new node has 1Gi"},
 		"a full pool in a zone that only the class names": {
-			edits{data}, fx.Objects{pools, fx.Class(fx.GP3, fx.Allowing(fx.Zone, "b", "c"))}, "b", byVolume, "a node in zone b",
+			withData(), fx.Objects{pools, fx.Class(fx.DefaultClass).Allowing(fx.ZoneKey, "b", "c")}, "b", byVolume, "a node in zone b",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,28 +106,28 @@ func TestNeededZones(t *testing.T) {
 
 func TestNoNewNodeWouldHelp(t *testing.T) {
 	for want, tc := range map[string]struct {
-		pod     edits
+		pod     *fx.PodBuilder
 		objects fx.Objects
 	}{
 		"claim data has its disk in zone a, but claim logs has its disk in zone b: move one disk": {
-			edits{fx.Mounts("data", "logs")}, fx.Objects{diskIn("a"), fx.Disk("logs", fx.InZone("b"))},
+			fx.Pod("new", "data", "logs"), fx.Objects{diskIn("a"), fx.Disk("logs", "b")},
 		},
-		"claim data has its disk in zone a, but its node selector and affinity allow zone b": {edits{data, fx.Selects(fx.Labels{fx.Zone: "b"})}, fx.Objects{diskIn("a")}},
-		"claim data has its disk in zone a, but its required pod anti-affinity":              {edits{data, fx.Avoids(fx.Near("kv", fx.Zone))}, fx.Objects{diskIn("a"), replica}},
+		"claim data has its disk in zone a, but its node selector and affinity allow zone b": {withData().WithNodeSelector(fx.Labels{fx.ZoneKey: "b"}), fx.Objects{diskIn("a")}},
+		"claim data has its disk in zone a, but its required pod anti-affinity":              {withData().WithAntiAffinity("kv", fx.ZoneKey), fx.Objects{diskIn("a"), replica}},
 
-		"claim data is a local disk on node lost, which is gone": {edits{data}, fx.Objects{fx.Disk("data", fx.Reached(fx.In(fx.Host, "lost")))}},
-		"claim data is being provisioned for node n":             {edits{data}, fx.Objects{fx.Claim("data", fx.SelectedNode("n"))}},
-		"claim typo does not exist":                              {pod: edits{fx.Mounts("typo")}},
-		"its node selector or affinity names the nodes":          {pod: edits{fx.Selects(fx.Labels{fx.Host: "n"})}},
-		"its required pod affinity ties it to the nodes":         {edits{fx.Seeks(fx.Near("kv", fx.Host))}, fx.Objects{replica}},
-		"StorageClass gp3 has a bad annotation":                  {edits{data}, fx.Objects{fx.Class(fx.GP3, fx.Costing("2 slots"))}},
-		"annotation zonewise.dev/when-zone-unavailable":          {pod: edits{fx.Spreads("kv"), fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, "?")}},
-		"it needs 10Gi of attached disk, an empty node has 1Gi":  {edits{data}, fx.Objects{fx.Limit("tiny", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity("1Gi")})}},
+		"claim data is a local disk on node lost, which is gone": {withData(), fx.Objects{fx.Disk("data").WithTerms(fx.In(fx.HostKey, "lost"))}},
+		"claim data is being provisioned for node n":             {withData(), fx.Objects{fx.Claim("data").WithSelectedNode("n")}},
+		"claim typo does not exist":                              {pod: fx.Pod("new", "typo")},
+		"its node selector or affinity names the nodes":          {pod: fx.Pod("new").WithNodeSelector(fx.Labels{fx.HostKey: "n"})},
+		"its required pod affinity ties it to the nodes":         {fx.Pod("new").WithAffinityTerms(fx.Near("kv", fx.HostKey)), fx.Objects{replica}},
+		"StorageClass gp3 has a bad annotation":                  {withData(), fx.Objects{fx.Class(fx.DefaultClass).WithNodeResources("2 slots")}},
+		"annotation zonewise.dev/when-zone-unavailable":          {pod: fx.Pod("new").WithSpread(fx.HardSpread("kv")).WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, "?")},
+		"it needs 10Gi of attached disk, an empty node has 1Gi":  {withData(), fx.Objects{fx.Limit("tiny").WithMaxBytes("1Gi")}},
 
-		"its required pod affinity on topology.kubernetes.io/zone matches no pod": {pod: edits{fx.Seeks(fx.Near("kv", fx.Zone))}},
-		"it needs 10Gi of StorageClass gp3, the pool of a new node has 1Gi":       {edits{data}, fx.Objects{fx.Driver(fx.EBS, true), fx.Pool(fx.Zone, "a", "1Gi")}},
-		"claim data is ReadWriteOncePod, and pod user has it": {edits{data}, fx.Objects{
-			fx.Pod("user", fx.On("n"), data), fx.Disk("data", func(s *fx.Storage) { s.Claim.Spec.AccessModes[0] = v1.ReadWriteOncePod }),
+		"its required pod affinity on topology.kubernetes.io/zone matches no pod": {pod: fx.Pod("new").WithAffinityTerms(fx.Near("kv", fx.ZoneKey))},
+		"it needs 10Gi of StorageClass gp3, the pool of a new node has 1Gi":       {withData(), fx.Objects{fx.Driver(fx.EBS).WithPools(true), fx.Pool(fx.ZoneKey, "a", "1Gi")}},
+		"claim data is ReadWriteOncePod, and pod user has it": {withData(), fx.Objects{
+			fx.Pod("user", "data").OnNode("n"), fx.Disk("data").Apply(func(s *fx.ClaimBuilder) { s.Spec.AccessModes[0] = v1.ReadWriteOncePod }),
 		}},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -141,7 +140,7 @@ func TestNoNewNodeWouldHelp(t *testing.T) {
 }
 
 func TestDemandComesFromThePodsOwnProfile(t *testing.T) {
-	objects, pod := fx.Objects{abc, replica, diskIn("a", "b")}, edits{data, fx.Spreads("kv")}
+	objects, pod := fx.Objects{abc, replica, diskIn("a", "b")}, withData().WithSpread(fx.HardSpread("kv"))
 	for name, tc := range map[string]struct {
 		profile simulator.Profile
 		want    string
@@ -165,11 +164,11 @@ func TestWhatAnAutoscalerCannotSee(t *testing.T) {
 	}{
 		"the pod fits":     {wantFits: true},
 		"no slot is left":  {objects: fx.Objects{fx.Attachment("old", "n")}},
-		"no byte is left":  {objects: fx.Objects{fx.Slots("n", 9), fx.Disk("old"), fx.Attachment("old", "n"), fx.Limit("tiny", v1alpha1.VolumeLimitSpec{MaxBytes: fx.Quantity("15Gi")})}, wantUnseen: true},
-		"it has two slots": {objects: fx.Objects{fx.Class(fx.GP3, fx.Costing("- {name: attachable-volumes-x, quantity: 2}"))}, wantUnseen: true},
+		"no byte is left":  {objects: fx.Objects{fx.Slots("n", 9), fx.Disk("old"), fx.Attachment("old", "n"), fx.Limit("tiny").WithMaxBytes("15Gi")}, wantUnseen: true},
+		"it has two slots": {objects: fx.Objects{fx.Class(fx.DefaultClass).WithNodeResources("- {name: attachable-volumes-x, quantity: 2}")}, wantUnseen: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if d := demandOf(simulator.FullProfile(), edits{data}, tc.objects); d.FitsNow != tc.wantFits || (d.Stock.Misses.Karpenter != "") != tc.wantUnseen {
+			if d := demandOf(simulator.FullProfile(), withData(), tc.objects); d.FitsNow != tc.wantFits || (d.Stock.Misses.Karpenter != "") != tc.wantUnseen {
 				t.Errorf("fits, unseen = %t, %q, want %t, %t", d.FitsNow, d.Stock.Misses, tc.wantFits, tc.wantUnseen)
 			}
 		})
@@ -181,17 +180,17 @@ func TestAPodThatWaitsForAnUnavailableZoneIsToldWhichSettingHoldsIt(t *testing.T
 		"":            "when-zone-unavailable is FairShare, the default",
 		v1alpha1.Wait: "annotation zonewise.dev/when-zone-unavailable is Wait",
 	} {
-		pod := edits{data, fx.App("kv"), fx.Spreads("kv"), fx.Annotated(v1alpha1.AnnotationWhenZoneUnavailable, string(policy))}
-		d := demandOf(simulator.FullProfile(), pod, fx.Objects{replica, fx.Group("g", []string{"a", "b"}, fx.Failed("b", "1m"))})
+		pod := withData().WithSpread(fx.HardSpread("kv")).WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(policy))
+		d := demandOf(simulator.FullProfile(), pod, fx.Objects{replica, fx.Group("g", "a", "b").WithFailure("b", "1m")})
 		fx.Says(t, "the events", words(d), want)
 	}
 }
 
 func TestAnEphemeralVolumeWaitsForNoUnavailableZone(t *testing.T) {
-	pod := fx.Pod("new", fx.Ephemeral)
-	claim := volumes.ClaimName(pod, &pod.Spec.Volumes[0])
-	objects := fx.Objects{replica, fx.Claim(claim, fx.OwnedBy("new")), fx.Group("g", []string{"a", "b"}, fx.Failed("b", "1m"))}
-	if d := demandOf(simulator.FullProfile(), edits{fx.Ephemeral, fx.App("kv"), fx.Spreads("kv")}, objects); !d.FitsNow {
+	pod := fx.Pod("new").WithEphemeralVolume().WithSpread(fx.HardSpread("kv"))
+	claim := volumes.ClaimName(pod.Stored(), &pod.Spec.Volumes[0])
+	objects := fx.Objects{replica, fx.Claim(claim).OwnedBy("new"), fx.Group("g", "a", "b").WithFailure("b", "1m")}
+	if d := demandOf(simulator.FullProfile(), pod, objects); !d.FitsNow {
 		t.Errorf("the pod waits: %s", words(d))
 	}
 }

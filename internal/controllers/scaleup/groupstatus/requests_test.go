@@ -9,7 +9,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"zonewise.dev/zonewise/internal/controllers/scaleup/groupstatus"
 	"zonewise.dev/zonewise/internal/controllers/scaleup/method"
@@ -18,32 +17,35 @@ import (
 	fx "zonewise.dev/zonewise/test/fixture"
 )
 
-func cpu(cores int) fx.PodEdit { return fx.Requests(v1.ResourceCPU, strconv.Itoa(cores)) }
-
-// sizedHarness has nodes of 8 CPUs.
-func sizedHarness(t *testing.T, by v1alpha1.Method, objects ...runtime.Object) *harness {
-	d := newHarness(t, by, objects...)
-	g := d.cluster.Model(d.now).Catalog.Get("db").DeepCopy()
-	fx.Allocatable(map[v1.ResourceName]string{"cpu": "8"})(g)
-	d.view.Put(g)
-	return d
+func cpu(cores int) fx.PodEdit {
+	return func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, strconv.Itoa(cores)) }
 }
 
-func (d *harness) outcomeOf(pod string) plan.Outcome { return d.plan.Outcomes[fx.Pod(pod).UID] }
+// sizedHarness has nodes of 8 CPUs.
+func sizedHarness(t *testing.T, by v1alpha1.Method, objects ...fx.Fixture) *harness {
+	h := newHarness(t, by, objects...)
+	g := fx.GroupBuilder{NodeGroup: h.cluster.Model(h.now).Catalog.Get("db").DeepCopy()}
+	h.view.Put(g.WithResource("cpu", "8").Stored())
+	return h
+}
+
+func (h *harness) outcomeOf(pod string) plan.Outcome {
+	return h.plan.Outcomes[fx.Pod(pod).Stored().UID]
+}
 
 // twoRequests returns a harness whose zone b has two, of which the first cannot be made.
 func twoRequests(t *testing.T) *harness {
-	d := sizedHarness(t, v1alpha1.MethodWalk, waitingIn("b", "first", cpu(6)), waitingIn("b", "second", cpu(6)))
-	d.round(0)
-	d.round(time.Second, groupstatus.Reply{Err: method.ErrCannotAsk}, groupstatus.Reply{})
-	return d
+	h := sizedHarness(t, v1alpha1.MethodWalk, waitingIn("b", "first", cpu(6)), waitingIn("b", "second", cpu(6)))
+	h.round(0)
+	h.round(time.Second, groupstatus.Reply{Err: method.ErrCannotAsk}, groupstatus.Reply{})
+	return h
 }
 
 func TestARequestThatCannotBeMadeDoesNotStopAnothersClock(t *testing.T) {
-	d := twoRequests(t)
-	d.round(15*time.Minute, groupstatus.Reply{Err: method.ErrCannotAsk})
-	d.want("b", "b Open", "b Open")
-	if ready := d.status.Conditions[0]; ready.Reason != v1alpha1.ReasonCannotAsk {
+	h := twoRequests(t)
+	h.round(15*time.Minute, groupstatus.Reply{Err: method.ErrCannotAsk})
+	h.want("b", "b Open", "b Open")
+	if ready := h.status.Conditions[0]; ready.Reason != v1alpha1.ReasonCannotAsk {
 		t.Errorf("the group's condition is %+v, want it to say that a request cannot be made", ready)
 	}
 }
@@ -51,12 +53,12 @@ func TestARequestThatCannotBeMadeDoesNotStopAnothersClock(t *testing.T) {
 func TestARequestThatCannotBeMadeIsTheFirstToGo(t *testing.T) {
 	for unavailable, after := range map[string]time.Duration{"": time.Second, "b": 15 * time.Minute} {
 		t.Run(fmt.Sprint("after ", after), func(t *testing.T) {
-			d := twoRequests(t)
-			made := d.outstanding()[1].ID
-			d.round(after, groupstatus.Reply{Err: method.ErrCannotAsk})
-			d.view.Remove(fx.Pod("second"))
-			d.round(time.Second)
-			if d.want(unavailable, "b Open"); d.outstanding()[0].ID != made {
+			h := twoRequests(t)
+			made := h.outstanding()[1].ID
+			h.round(after, groupstatus.Reply{Err: method.ErrCannotAsk})
+			h.view.Remove(fx.Pod("second").Stored())
+			h.round(time.Second)
+			if h.want(unavailable, "b Open"); h.outstanding()[0].ID != made {
 				t.Error("the request that was made has gone, and the one that fails has stayed")
 			}
 		})
@@ -64,28 +66,28 @@ func TestARequestThatCannotBeMadeIsTheFirstToGo(t *testing.T) {
 }
 
 func TestAPodWhoseRequestIsDeniedDoesNotTakeItsNeighbours(t *testing.T) {
-	d := sizedHarness(t, v1alpha1.MethodPinned, waitingIn("b", "small", cpu(5)))
-	d.round(0)
-	made := d.outstanding()[0].ID
-	d.view.Put(fx.Flatten(waitingIn("b", "large", cpu(7)))...)
-	d.round(time.Second)
+	h := sizedHarness(t, v1alpha1.MethodPinned, waitingIn("b", "small", cpu(5)))
+	h.round(0)
+	made := h.outstanding()[0].ID
+	h.view.Put(fx.Flatten(waitingIn("b", "large", cpu(7)))...)
+	h.round(time.Second)
 	for range 3 {
-		if small := d.outcomeOf("small"); small.Order.ID != made || !small.Covered {
-			t.Fatalf("after %s the small pod has request %s and hidden is %t, want %s and true", d.now.Sub(fx.Now), small.Order.ID, small.Covered, made)
+		if small := h.outcomeOf("small"); small.Order.ID != made || !small.Covered {
+			t.Fatalf("after %s the small pod has request %s and hidden is %t, want %s and true", h.now.Sub(fx.Now), small.Order.ID, small.Covered, made)
 		}
-		d.round(time.Minute, groupstatus.Reply{}, groupstatus.Reply{Err: method.ErrCannotAsk})
+		h.round(time.Minute, groupstatus.Reply{}, groupstatus.Reply{Err: method.ErrCannotAsk})
 	}
-	if large := d.outcomeOf("large"); large.Covered || large.Why == "" {
+	if large := h.outcomeOf("large"); large.Covered || large.Why == "" {
 		t.Errorf("the large pod's outcome is %+v, want it shown and told why", large)
 	}
 }
 
 func TestAPodThatGoesTakesItsOwnRequestAlong(t *testing.T) {
-	d := sizedHarness(t, v1alpha1.MethodPinned, waitingIn("b", "first", cpu(7)), waitingIn("b", "second", cpu(6)))
-	d.round(0)
-	d.view.Remove(fx.Pod("first"))
-	d.round(time.Second)
-	d.want("", "b Withdrawn", "b Open")
+	h := sizedHarness(t, v1alpha1.MethodPinned, waitingIn("b", "first", cpu(7)), waitingIn("b", "second", cpu(6)))
+	h.round(0)
+	h.view.Remove(fx.Pod("first").Stored())
+	h.round(time.Second)
+	h.want("", "b Withdrawn", "b Open")
 }
 
 func TestALaunchedMachineIsCountedOnBeforeOneThatMayBe(t *testing.T) {
@@ -93,12 +95,12 @@ func TestALaunchedMachineIsCountedOnBeforeOneThatMayBe(t *testing.T) {
 	for i, replies := range [][]groupstatus.Reply{{launched, throttled}, {throttled, launched}} {
 		for gone, stays := range map[string]string{"first": "second", "second": "first"} {
 			t.Run(fmt.Sprintf("request %d is launched, and the %s pod goes", i, gone), func(t *testing.T) {
-				d := sizedHarness(t, v1alpha1.MethodAWSLaunch, waitingIn("b", "first", cpu(6)), waitingIn("b", "second", cpu(6)))
-				d.round(0)
-				d.round(time.Second, replies...)
-				d.view.Remove(fx.Pod(gone))
-				d.round(time.Second)
-				if d.outcomeOf(stays).Order.ID != d.outstanding()[i].ID {
+				h := sizedHarness(t, v1alpha1.MethodAWSLaunch, waitingIn("b", "first", cpu(6)), waitingIn("b", "second", cpu(6)))
+				h.round(0)
+				h.round(time.Second, replies...)
+				h.view.Remove(fx.Pod(gone).Stored())
+				h.round(time.Second)
+				if h.outcomeOf(stays).Order.ID != h.outstanding()[i].ID {
 					t.Error("a machine is on its way, and the cloud would be asked for another")
 				}
 			})
@@ -114,19 +116,19 @@ func TestAPodThatLeftAFailingRequestDoesNotComeAndGo(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := sizedHarness(t, v1alpha1.MethodPinned, waitingIn("a", "db", cpu(3)), fx.Disk("free", fx.InZone("a", "b")), fx.Pod("free", cpu(3), fx.Mounts("free")))
-			d.round(0)
+			h := sizedHarness(t, v1alpha1.MethodPinned, waitingIn("a", "db", cpu(3)), fx.Disk("free", "a", "b"), fx.Pod("free").Apply(cpu(3)).WithClaims("free"))
+			h.round(0)
 			for i := range 20 {
 				var replies []groupstatus.Reply
-				for _, r := range d.outstanding() {
+				for _, r := range h.outstanding() {
 					var reply groupstatus.Reply
-					if slices.ContainsFunc(d.plan.Orders, func(o *plan.Order) bool { return o.ID == r.ID && denies(o) }) {
+					if slices.ContainsFunc(h.plan.Orders, func(o *plan.Order) bool { return o.ID == r.ID && denies(o) }) {
 						reply.Err = method.ErrCannotAsk
 					}
 					replies = append(replies, reply)
 				}
-				if d.round(time.Second, replies...); i > 0 && (!d.outcomeOf("db").Covered || len(d.status.Requests) != 2) {
-					t.Fatalf("after %s db is hidden: %t, and the requests are %v; want true, and one for each pod", d.now.Sub(fx.Now), d.outcomeOf("db").Covered, d.status.Requests)
+				if h.round(time.Second, replies...); i > 0 && (!h.outcomeOf("db").Covered || len(h.status.Requests) != 2) {
+					t.Fatalf("after %s db is hidden: %t, and the requests are %v; want true, and one for each pod", h.now.Sub(fx.Now), h.outcomeOf("db").Covered, h.status.Requests)
 				}
 			}
 		})

@@ -20,42 +20,57 @@ import (
 func one[T any](t *rapid.T, what string, of ...T) T { return rapid.SampledFrom(of).Draw(t, what) }
 
 // member builds a node as the groups of drawCluster deliver it.
-func member(name, group, zone string, edits ...fx.NodeEdit) fx.Objects {
-	return fx.Objects{fx.Node(name, zone, append(edits, fx.NodeLabels(fx.Labels{"pool": group}))...), fx.Slots(name, 3)}
+func member(name, group, zone string) *fx.NodeBuilder {
+	return fx.BareNode(name, zone).WithLabels(fx.Labels{"pool": group}).WithSlots(3)
 }
 
 // drawCluster gives groups of a known size, and workloads that wait. With guards, caps are tight and zones fail.
 func drawCluster(t *rapid.T, guards bool) (cluster.Static, plan.Caps) {
-	view, drawn := fx.View(fx.Class(fx.GP3)), caps
+	view, drawn := fx.View(fx.Class(fx.DefaultClass)), caps
 	for i := range one(t, "groups", 1, 2, 3) {
 		name := fmt.Sprint("g", i)
-		g := fx.Group(name, one(t, "zones", abc, abc[:2], abc[2:]), fx.GroupLabels(fx.Labels{"pool": name}), perHour(1000),
-			fx.Allocatable(size{"cpu": "8", "memory": "32Gi", "attachable-volumes-ebs": "3"}))
+		g := fx.Group(name, one(t, "zones", abc, abc[:2], abc[2:])...).WithLabels(fx.Labels{"pool": name}).Apply(perHour(1000)).WithResources(size{"cpu": "8", "memory": "32Gi", "attachable-volumes-ebs": "3"})
 		if guards {
-			edits := map[string]fx.GroupEdit{"none": fx.Disabled(), "maxNodes": atMost(3), "maxNodesPerHour": perHour(2), "disabled": fx.Disabled(g.Spec.Zones[0]), "failed": fx.Failed(g.Spec.Zones[0], "1m")}
-			edits[one(t, "guard", "none", "maxNodes", "maxNodesPerHour", "disabled", "failed")](g)
+			switch one(t, "guard", "none", "maxNodes", "maxNodesPerHour", "disabled", "failed") {
+			case "maxNodes":
+				g.Apply(atMost(3))
+			case "maxNodesPerHour":
+				g.Apply(perHour(2))
+			case "disabled":
+				g.WithDisabledZones(g.Spec.Zones[0])
+			case "failed":
+				g.WithFailure(g.Spec.Zones[0], "1m")
+			}
 		}
-		view.Put(g)
+		view.Put(g.Stored())
 		for j := range one(t, "members", 0, 1, 2) {
 			node := fmt.Sprint(name, "-", j)
-			view.Put(member(node, name, one(t, "member's zone", g.Spec.Zones...))...)
-			view.Put(fx.Pod("on-"+node, fx.On(node), fx.Requests(v1.ResourceCPU, one(t, "in use", "8", "4"))))
+			view.Put(fx.Flatten(member(node, name, one(t, "member's zone", g.Spec.Zones...)))...)
+			view.Put(fx.Pod("on-"+node).OnNode(node).WithRequest(v1.ResourceCPU, one(t, "in use", "8", "4")).Stored())
 		}
 	}
 	if guards {
 		drawn.Requests, drawn.RequestsPerNamespace = one(t, "maxRequests", 100, 4, 2), one(t, "maxRequestsPerNamespace", 25, 2, 1)
 	}
 	for i := range one(t, "workloads", 1, 2, 3) {
-		app, team := fmt.Sprint("w", i), one(t, "namespace", fx.Namespace, "other")
-		rule := map[string]fx.PodEdit{"none": fx.App(app), "spread": fx.Spreads(app), "own zone": fx.Avoids(fx.Near(app, fx.Zone)), "own host": fx.Avoids(fx.Near(app, fx.Host))}
-		edits := []fx.PodEdit{fx.OfTeam(team), fx.App(app), fx.Requests(v1.ResourceCPU, one(t, "cpu", "1", "3", "6")), rule[one(t, "rule", "none", "spread", "own zone", "own host")]}
+		app, team := fmt.Sprint("w", i), one(t, "namespace", fx.DefaultNamespace, "other")
+		cpu, rule := one(t, "cpu", "1", "3", "6"), one(t, "rule", "none", "spread", "own zone", "own host")
 		for j := range one(t, "pods", 1, 2, 3, 5) {
-			name, moved := fmt.Sprint(app, "-", j), func(s *fx.Storage) { s.Claim.Namespace = team }
-			view.Put(fx.Pod(name, append(edits, fx.Mounts(name))...))
+			name := fmt.Sprint(app, "-", j)
+			pod := fx.Pod(name, name).InNamespace(team).WithLabels(fx.App(app)).WithRequest(v1.ResourceCPU, cpu)
+			switch rule {
+			case "spread":
+				pod.WithSpread(fx.HardSpread(app))
+			case "own zone":
+				pod.WithAntiAffinity(app, fx.ZoneKey)
+			case "own host":
+				pod.WithAntiAffinity(app, fx.HostKey)
+			}
+			view.Put(pod.Stored())
 			if zones := one(t, "disk", nil, abc[:1], abc[2:], abc[1:]); zones != nil {
-				view.Put(fx.Flatten(fx.Disk(name, fx.InZone(zones...), moved))...)
+				view.Put(fx.Flatten(fx.Disk(name, zones...).InNamespace(team))...)
 			} else {
-				view.Put(fx.Claim(name, moved))
+				view.Put(fx.Claim(name).InNamespace(team).Stored())
 			}
 		}
 	}
@@ -127,18 +142,18 @@ func TestDeliveredNodesLeaveNothingToOrder(t *testing.T) {
 		fixed := one(t, "every disk fixes its pod's zone", false, true)
 		for i, pod := range inputOf(view.View, caps, nil).Pods {
 			if fixed {
-				view.Put(fx.Flatten(fx.Disk(pod.Name, fx.InZone(abc[i%2]), func(s *fx.Storage) { s.Claim.Namespace = pod.Namespace }))...)
+				view.Put(fx.Flatten(fx.Disk(pod.Name, abc[i%2]).InNamespace(pod.Namespace))...)
 			}
 		}
 		first := plan.Make(inputOf(view.View, caps, nil))
 		for i, order := range first.Orders {
-			view.Put(member(fmt.Sprint("new-", i), order.Group.Name, order.Zone, fx.Aged(0), fx.Ready(v1.ConditionFalse))...)
+			view.Put(fx.Flatten(member(fmt.Sprint("new-", i), order.Group.Name, order.Zone).Aged(0).WithReady(v1.ConditionFalse))...)
 		}
 		in := inputOf(view.View, caps, nil)
 		for _, pod := range in.Pods {
 			pod.Covered = first.Outcomes[pod.UID].Covered
 		}
-		// Where pods have a choice of zones, they may be seated otherwise now, which can make way for one that had no place.
+		// Where pods have a choice of zones, they may be placed otherwise now, which can leave room for one that had no place.
 		second := plan.Make(in)
 		if slices.ContainsFunc(second.Orders, func(order *plan.Order) bool { return fixed || order.Pods[0].Covered }) {
 			t.Fatalf("%s was delivered, and the next plan orders %s", ordersOf(first), ordersOf(second))

@@ -11,26 +11,25 @@ import (
 	"zonewise.dev/zonewise/internal/controllers/scaleup/method"
 	"zonewise.dev/zonewise/internal/controllers/scaleup/plan"
 	"zonewise.dev/zonewise/internal/rules/zones"
-	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/fixture/seeded"
 )
 
-func pool(name string, edits ...fx.GroupEdit) *v1alpha1.NodeGroup {
-	return fx.Group(name, abc, append(edits, sized, fx.GroupLabels(fx.Labels{"pool": name}))...)
+func pool(name string, edits ...fx.GroupEdit) *fx.GroupBuilder {
+	return fx.Group(name, abc...).Apply(edits...).Apply(sized).WithLabels(fx.Labels{"pool": name})
 }
 
 // admits reports whether the request's placeholder could get a node with the labels.
 func admits(r *method.Request, labels fx.Labels) bool {
-	pod := fx.Pod("placeholder", fx.Selects(r.NodeSelector))
+	pod := fx.Pod("placeholder").WithNodeSelector(r.NodeSelector)
 	if len(r.Terms) > 0 {
-		fx.Requires(r.Terms...)(pod)
+		pod.WithNodeAffinity(r.Terms...)
 	}
-	return zones.MatchesAny(zones.PodTerms(pod), fx.Node("new", r.Zone, fx.NodeLabels(labels)))
+	return zones.MatchesAny(zones.PodTerms(pod.Stored()), fx.BareNode("new", r.Zone).WithLabels(labels).Stored())
 }
 
 func TestWhichGroupsAPlaceholderAdmits(t *testing.T) {
-	onlyGold := func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.NamespaceSelector = fx.Selector(fx.Labels{"tier": "gold"}) }
+	onlyGold := func(g *fx.GroupBuilder) { g.Spec.ScaleUp.NamespaceSelector = fx.Selector(fx.Labels{"tier": "gold"}) }
 	one := waking(1, "c")
 	for name, tc := range map[string]struct {
 		objects fx.Objects
@@ -38,15 +37,15 @@ func TestWhichGroupsAPlaceholderAdmits(t *testing.T) {
 		want [][]string
 	}{
 		"all that are eligible":          {fx.Objects{pool("x"), pool("y"), one}, [][]string{{"x", "y"}}},
-		"not one that the pod avoids":    {fx.Objects{pool("x"), pool("y"), pool("z"), waking(1, "c", fx.Requires(fx.NotIn("pool", "y")))}, [][]string{{"x", "z"}}},
+		"not one that the pod avoids":    {fx.Objects{pool("x"), pool("y"), pool("z"), waking(1, "c", func(p *fx.PodBuilder) { p.WithNodeAffinity(fx.NotIn("pool", "y")) })}, [][]string{{"x", "z"}}},
 		"not one of other namespaces":    {fx.Objects{pool("x"), pool("y", onlyGold), one}, [][]string{{"x"}}},
-		"not one with the zone disabled": {fx.Objects{pool("x"), pool("y", fx.Disabled("c")), one}, [][]string{{"x"}}},
-		"not one that has failed":        {fx.Objects{pool("x"), pool("y", fx.Failed("c", "1m")), one}, [][]string{{"x"}}},
+		"not one with the zone disabled": {fx.Objects{pool("x"), pool("y").WithDisabledZones("c"), one}, [][]string{{"x"}}},
+		"not one that has failed":        {fx.Objects{pool("x"), pool("y").WithFailure("c", "1m"), one}, [][]string{{"x"}}},
 		"only as often as its caps let":  {fx.Objects{pool("x"), pool("y", atMost(1)), waking(2, "c", sixCPU)}, [][]string{{"x"}, {"x", "y"}}},
-		"any other, with no labels":      {fx.Objects{fx.Group("all", abc), pool("y", onlyGold), one}, [][]string{{"x", "z"}}},
+		"any other, with no labels":      {fx.Objects{fx.Group("all", abc...), pool("y", onlyGold), one}, [][]string{{"x", "z"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			in := inputOf(fx.View(fx.Class(fx.GP3), fx.All(tc.objects...)).View, caps, nil)
+			in := inputOf(fx.View(fx.Class(fx.DefaultClass), fx.All(tc.objects...)).View, caps, nil)
 			var got [][]string
 			for _, order := range plan.Make(in).Orders {
 				request := order.Request(in.Model)
@@ -61,7 +60,7 @@ func TestWhichGroupsAPlaceholderAdmits(t *testing.T) {
 }
 
 func TestGroupsThatDifferInOneLabelShareATerm(t *testing.T) {
-	in := inputOf(fx.View(fx.Class(fx.GP3), pool("x"), pool("y"), waking(1, "c")).View, caps, nil)
+	in := inputOf(fx.View(fx.Class(fx.DefaultClass), pool("x"), pool("y"), waking(1, "c")).View, caps, nil)
 	if diff := cmp.Diff([]v1.NodeSelectorTerm{fx.In("pool", "x", "y")}, plan.Make(in).Orders[0].Request(in.Model).Terms); diff != "" {
 		t.Errorf("terms (-want +got):\n%s", diff)
 	}

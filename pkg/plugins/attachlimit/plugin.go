@@ -14,6 +14,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/ptr"
 
+	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -61,8 +62,12 @@ func Factory(common *shared.State) frameworkruntime.PluginFactory {
 
 func (*plugin) Name() string { return Name }
 
-// SignPod returns the pod's volumes as its signature. The plugin also reads the pod's requests, but NodeResourcesFit
-// signs those.
+// SignPod keeps a pod with volumes out of the scheduler's batches. A batch reuses the first pod's scores, and scores
+// again only the node that it chose. If PreScore had skipped the first pod, that node alone would have a score from this
+// plugin, and so would win just as it nears a limit. Of other pods the plugin reads only the requests, which NodeResourcesFit signs.
 func (*plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
-	return []fwk.SignFragment{{Key: fwk.VolumesSignerName, Value: fwk.VolumesSigner(pod)}}, nil
+	if volumes.Any(pod) {
+		return nil, fwk.NewStatus(fwk.Unschedulable, "pods with volumes are not signable")
+	}
+	return nil, nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/controllers/podstatus"
@@ -21,6 +22,9 @@ const (
 	restFactor = 9
 	// recheck is the longest time between two passes.
 	recheck = 10 * time.Second
+	// maxActivations bounds how often in a row a pod is activated because it seems to fit. A plugin that zonewise does
+	// not know may be what rejects it, and that plugin's queueing hints then decide when it is tried again.
+	maxActivations = 2
 )
 
 // explainer stands in for the scale-up controller: it publishes what each waiting pod needs, but orders nothing. It
@@ -34,6 +38,8 @@ type explainer struct {
 	activate func(...*v1.Pod)
 	// news holds one signal.
 	news chan struct{}
+	// activations counts, for each pod that seems to fit, how often it has been activated since it began to.
+	activations map[types.UID]int
 }
 
 func newExplainer(state *shared.State, attempts *pending.Store, writer *podstatus.Writer, activate func(...*v1.Pod)) *explainer {
@@ -68,10 +74,20 @@ func (e *explainer) run(ctx context.Context) {
 		}
 		began := time.Now()
 		if fitting := e.explain(began); wake {
-			e.activate(fitting...)
+			e.activateSparingly(fitting)
 		}
 		time.Sleep(min(max(leastRest, restFactor*time.Since(began)), recheck))
 	}
+}
+
+func (e *explainer) activateSparingly(fitting []*v1.Pod) {
+	activations := make(map[types.UID]int, len(fitting))
+	for _, pod := range fitting {
+		if activations[pod.UID] = e.activations[pod.UID] + 1; activations[pod.UID] <= maxActivations {
+			e.activate(pod)
+		}
+	}
+	e.activations = activations
 }
 
 // explain publishes a verdict on each waiting pod, and returns those that fit a node.

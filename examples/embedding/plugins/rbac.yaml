@@ -1,4 +1,4 @@
-# What the plugins need beyond the roles system:kube-scheduler and system:volume-scheduler.
+# What this scheduler needs beyond the roles system:kube-scheduler and system:volume-scheduler.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,3 +10,8 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
+  # system:kube-scheduler may renew only the lease of the default scheduler. This one is named in config.yaml.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [my-scheduler]
+    verbs: [get, update]

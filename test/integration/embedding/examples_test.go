@@ -97,6 +97,15 @@ func TestThePluginsAloneOrderNothingAndEndTheWaitAtTheTimeout(t *testing.T) {
 	}
 }
 
+func TestThePluginsAloneWorkUnderLeaderElection(t *testing.T) {
+	e := build(t, "plugins")
+	e.LeaderElect = true
+	c := &scene{Case: cluster.Case(t), example: e}
+	c.Create(rig.Node("a1", "a"))
+	c.Run(e.Scheduler)
+	c.Bound(c.replicas("first")[0], "a1")
+}
+
 func TestThePluginsAloneRefuseAProfileThatDefeatsThem(t *testing.T) {
 	e, c := build(t, "plugins"), cluster.Case(t)
 	e.Config = strings.Replace(e.Config, "- name: PodTopologySpread", "- name: ImageLocality", 1)

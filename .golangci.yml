@@ -17,7 +17,7 @@ linters:
   settings:
     depguard:
       rules:
-        # The layers, from the bottom up. Each imports only those that it lists.
+        # The layers, lowest first. Each imports only those that it lists.
         values:
           list-mode: lax
           files: ['**/pkg/apis/**', '**/internal/rules/zones/*', '**/internal/rules/resources/*', '**/internal/rules/problem/*', '**/internal/metrics/*', '**/internal/version/*', '!$test']
@@ -102,6 +102,7 @@ linters:
             - zonewise.dev/zonewise/internal/cluster
             - zonewise.dev/zonewise/internal/rules
             - zonewise.dev/zonewise/internal/pending
+            - zonewise.dev/zonewise/internal/install
             - zonewise.dev/zonewise/internal/upstream
           deny:
             - *upwards

@@ -23,9 +23,9 @@ const (
 
 func leaseNamespace() string { return cmp.Or(os.Getenv("POD_NAMESPACE"), v1alpha1.SystemNamespace) }
 
-// InstallDefaults makes zonewise's configuration defaults take precedence over kube-scheduler's, with or without
+// installDefaults makes zonewise's configuration defaults take precedence over kube-scheduler's, with or without
 // --config.
-func InstallDefaults(kubeconfig string) {
+func installDefaults(kubeconfig string) {
 	scheme.Scheme.AddTypeDefaultingFunc(&configv1.KubeSchedulerConfiguration{}, func(object any) {
 		config := object.(*configv1.KubeSchedulerConfiguration)
 		if len(config.Profiles) == 0 {
@@ -42,8 +42,8 @@ func InstallDefaults(kubeconfig string) {
 	})
 }
 
-// ShowDefaults makes --help show zonewise's defaults in place of stock's.
-func ShowDefaults(flags *pflag.FlagSet) {
+// showDefaults makes --help show zonewise's defaults in place of stock's.
+func showDefaults(flags *pflag.FlagSet) {
 	for name, value := range map[string]string{
 		"leader-elect-resource-name":      v1alpha1.SchedulerName,
 		"leader-elect-resource-namespace": leaseNamespace(),

@@ -5,26 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/component-base/featuregate"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
-
-// CheckGates returns an error if a feature gate is on under which the plugins would give wrong results. With
-// GenericWorkload, the scheduler assumes a PodGroup's pods only in its snapshot. ZoneSpread reads assumed pods from
-// the cache, so it would miss them and could put them all in one zone.
-func CheckGates(gates featuregate.FeatureGate) error {
-	if gates.Enabled(features.GenericWorkload) {
-		return fmt.Errorf("the feature gate %[1]s is on, and zonewise cannot keep a hard spread for the pods of a PodGroup: "+
-			"start zonewise with --feature-gates=%[1]s=false, and leave those pods to kube-scheduler", features.GenericWorkload)
-	}
-	return nil
-}
 
 // CheckProfile returns an error if a profile is configured so that one of zonewise's plugins cannot work. Call it
 // after the framework is built. It casts the handle to the framework, since only that lists the plugins after

@@ -19,27 +19,29 @@ import (
 var update = flag.Bool("update", false, "record upstream's code as reviewed")
 
 const (
-	appDir     = "cmd/kube-scheduler/app/"
-	coreDir    = "pkg/scheduler/"
+	apiserver  = "k8s.io/apiserver:"
+	appDir     = "k8s.io/kubernetes:cmd/kube-scheduler/app/"
+	coreDir    = "k8s.io/kubernetes:pkg/scheduler/"
+	spreadDir  = coreDir + "framework/plugins/podtopologyspread/"
 	queueFile  = coreDir + "backend/queue/scheduling_queue.go"
 	bindingDir = coreDir + "framework/plugins/volumebinding/"
 )
 
-// seams has, for each piece of ours, the declarations of k8s.io/kubernetes that it copies or relies on.
-// Each is a file and a name. The compiler notices a changed signature, and this test a changed behaviour.
+// seams has, for each piece of ours, the upstream declarations that it copies or relies on.
+// Each is a module, a file and a name. The compiler notices a changed signature, and this test a changed behaviour.
 var seams = map[string][]string{
-	// setup.go copies Setup, and replaces the clients that Config makes. pkg/scheduler copies the command.
+	// setup.go copies Setup, and replaces the clients that Config makes. command.go copies the command.
 	"Setup": {
 		appDir + "server.go Setup", appDir + "server.go NewSchedulerCommand", appDir + "server.go runCommand",
 		appDir + "options/options.go Options.Config", appDir + "options/options.go createClients", appDir + "options/options.go makeLeaderElectionConfig",
 	},
 	// defaults.go runs before stock's defaults, on the scheme that loads the configuration.
-	"InstallDefaults": {
+	"Defaults": {
 		coreDir + "apis/config/latest/latest.go Default", coreDir + "apis/config/v1/defaults.go SetDefaults_KubeSchedulerConfiguration",
 		coreDir + "apis/config/v1/default_plugins.go getDefaultPlugins",
 	},
 	// liveness.go needs the authorizer to be asked about /livez.
-	"AddLivenessCheck": {appDir + "server.go buildHandlerChain", appDir + "server.go newEndpointsHandler"},
+	"AddLivenessCheck": {appDir + "server.go buildHandlerChain", appDir + "server.go newEndpointsHandler", apiserver + "pkg/endpoints/filters/authorization.go withAuthorization"},
 	// queue.go needs NextEntity to be called only on a leader that has synced.
 	"OnLeading": {appDir + "server.go Run", coreDir + "scheduler.go Scheduler.Run", coreDir + "schedule_one.go Scheduler.ScheduleOne"},
 	// failure.go needs the failure handler to make its one write through the framework's APICacher.
@@ -49,13 +51,15 @@ var seams = map[string][]string{
 	// assumed.go needs an assumed pod to have its node's name, and a node's generation to change with its pods.
 	"Assumed": {
 		coreDir + "schedule_one.go Scheduler.assume", coreDir + "backend/cache/cache.go cacheImpl.IsAssumedPod",
-		coreDir + "backend/cache/cache.go cacheImpl.GetPod", coreDir + "framework/types.go NodeInfo.update",
+		coreDir + "backend/cache/cache.go cacheImpl.GetPod", coreDir + "backend/cache/cache.go cacheImpl.UpdateSnapshot",
+		coreDir + "framework/types.go NodeInfo.update",
 	},
 	// queuefilter overrides these methods, and must know every other way by which a pod enters or leaves the queue.
 	"FilterQueue": {
 		queueFile + " SchedulingQueue", queueFile + " PriorityQueue.Add", queueFile + " PriorityQueue.Pop", queueFile + " PriorityQueue.Done",
 		queueFile + " PriorityQueue.AddUnschedulablePodIfNotPresent", queueFile + " PriorityQueue.Update", queueFile + " PriorityQueue.Delete",
 		queueFile + " PriorityQueue.MoveAllToActiveOrBackoffQueue", queueFile + " PriorityQueue.moveAllToActiveOrBackoffQueue",
+		queueFile + " PriorityQueue.isPodWorthRequeuing", queueFile + " PriorityQueue.Activate", coreDir + "eventhandlers.go addAllEventHandlers",
 	},
 	// binder caches the stock binder's answers by what those read, and narrows its listers.
 	"ReplaceVolumeBinder": {
@@ -65,20 +69,26 @@ var seams = map[string][]string{
 		bindingDir + "binder.go volumeBinder.checkVolumeProvisions", bindingDir + "binder.go volumeBinder.hasEnoughCapacity",
 		bindingDir + "assume_cache.go NewPVAssumeCache", bindingDir + "assume_cache.go PVAssumeCache.ListPVs",
 	},
-	// The plugin ZoneSpread shows stock PodTopologySpread constraints that count nothing.
+	// The plugin ZoneSpread shows stock PodTopologySpread constraints that count nothing, and copies its scoring formula.
 	"StockSpread": {
-		coreDir + "framework/plugins/podtopologyspread/filtering.go PodTopologySpread.calPreFilterState",
-		coreDir + "framework/plugins/podtopologyspread/filtering.go PodTopologySpread.Filter",
-		coreDir + "framework/plugins/podtopologyspread/scoring.go PodTopologySpread.Score",
-		coreDir + "framework/plugins/podtopologyspread/scoring.go PodTopologySpread.NormalizeScore",
-		coreDir + "framework/plugins/podtopologyspread/common.go PodTopologySpread.buildDefaultConstraints",
+		spreadDir + "filtering.go PodTopologySpread.calPreFilterState",
+		spreadDir + "filtering.go PodTopologySpread.Filter",
+		spreadDir + "scoring.go PodTopologySpread.Score",
+		spreadDir + "scoring.go PodTopologySpread.NormalizeScore",
+		spreadDir + "scoring.go PodTopologySpread.PreScore", spreadDir + "scoring.go topologyNormalizingWeight",
+		spreadDir + "common.go PodTopologySpread.buildDefaultConstraints", spreadDir + "common.go countPodsMatchSelector",
+		spreadDir + "plugin.go PodTopologySpread.EventsToRegister",
 	},
 }
 
 func TestUpstreamIsAsReviewed(t *testing.T) {
-	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "k8s.io/kubernetes").Output()
-	if err != nil {
-		t.Fatal(err)
+	dirs := map[string]string{}
+	for _, module := range []string{"k8s.io/kubernetes", "k8s.io/apiserver"} {
+		dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		dirs[module] = strings.TrimSpace(string(dir))
 	}
 	for seam, declarations := range seams {
 		t.Run(seam, func(t *testing.T) {
@@ -87,7 +97,8 @@ func TestUpstreamIsAsReviewed(t *testing.T) {
 			var found strings.Builder
 			for _, declaration := range declarations {
 				file, name, _ := strings.Cut(declaration, " ")
-				line := fmt.Sprintf("%s %s\n", digestOf(t, filepath.Join(strings.TrimSpace(string(root)), file), name), declaration)
+				module, inModule, _ := strings.Cut(file, ":")
+				line := fmt.Sprintf("%s %s\n", digestOf(t, filepath.Join(dirs[module], inModule), name), declaration)
 				if found.WriteString(line); !*update && !strings.Contains(string(reviewed), line) {
 					t.Errorf("%s has changed in %s: check that %s still holds, as docs/upgrading-kubernetes.md says", name, file, seam)
 				}

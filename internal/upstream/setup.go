@@ -65,6 +65,8 @@ func Setup(ctx context.Context, opts *options.Options, register ...kubeapp.Optio
 	if err != nil {
 		return nil, nil, err
 	}
+	GatesOf(opts).AddMetrics()
+	opts.ComponentGlobalsRegistry.AddMetrics()
 	return &app, sched, options.LogOrWriteConfig(klog.FromContext(ctx), opts.WriteConfigTo, settings, profiles)
 }
 

@@ -26,6 +26,8 @@ type need struct {
 	// reason is "" if nothing restricts the zone, or nothing is left.
 	reason v1alpha1.NeededReason
 	why    string
+	// held is set if its spread allows only zones that are Unavailable, so that it waits by its own choice.
+	held bool
 }
 
 // checkWaiting reports each of zonewise's waiting pods of which the judge has something to say.
@@ -66,7 +68,7 @@ func (c *Checker) checkReasons() {
 func (v *view) needOf(pod *v1.Pod) need {
 	switch tied := v.zonesOfDisks(pod); {
 	case len(tied) == 1:
-		return need{tied, v1alpha1.NeededForVolumeZone, "its disk is there"}
+		return need{zones: tied, reason: v1alpha1.NeededForVolumeZone, why: "its disk is there"}
 	case len(tied) > 1:
 		return need{why: "its disks are in different zones"}
 	}
@@ -83,6 +85,7 @@ func (v *view) needOf(pod *v1.Pod) need {
 		n.zones, n.why = slices.DeleteFunc(n.zones, func(zone string) bool { return !spread.allows(zone) }), spread.String()
 		if len(n.zones) < len(known) {
 			n.reason = v1alpha1.NeededForZoneSpread
+			n.held = len(n.zones) > 0 && spread.policy != v1alpha1.Ignore && spread.domains.Difference(spread.live).HasAll(n.zones...)
 		}
 	}
 	return n
@@ -235,6 +238,8 @@ func (v *view) untruth(pod *v1.Pod, n need) string {
 	switch {
 	case n.reason != "" && !v.wasTold(pod, v1alpha1.EventNeedsZone):
 		return "has no NeedsZone event"
+	case n.held && !v.wasTold(pod, v1alpha1.EventWaitingForZone):
+		return "has no WaitingForZone event, although " + n.why
 	case len(n.zones) == 0 && !v.wasTold(pod, v1alpha1.EventNoNodeWouldHelp):
 		return "has no NoNodeWouldHelp event, although " + n.why
 	}

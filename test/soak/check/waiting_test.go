@@ -57,6 +57,17 @@ func TestAtRest(t *testing.T) {
 		g.Status.Zones = []v1alpha1.ZoneStatus{{Name: "b", Failures: []v1alpha1.Failure{failure}}, {Name: "c", Failures: []v1alpha1.Failure{failure}}}
 		return g
 	}
+	// It asks to wait for the zones that have failed, and names them.
+	asksToWait := func(events ...string) func(*script) {
+		return func(s *script) {
+			pod := refused(rig.Pod("second").WithSpread(rig.HardSpread("web")), v1.PodReasonUnschedulable).WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, "Wait").
+				WithAnnotation(v1alpha1.AnnotationNeededZones, "b,c").WithAnnotation(v1alpha1.AnnotationNeededReason, "ZoneSpread")
+			s.put(failed(v1alpha1.Failure{}).WithMethod(v1alpha1.MethodNone), rig.Node("n", "a"), rig.Pod("first").WithLabels(rig.App("web")).OnNode("n"), pod)
+			for _, reason := range events {
+				s.put(rig.Raw{&v1.Event{InvolvedObject: v1.ObjectReference{UID: pod.UID}, Reason: reason}})
+			}
+		}
+	}
 	stranded, untrue := []check.Rule{check.NoStranding}, []check.Rule{check.TrueReasons}
 	cases{
 		"no node in its zone":    {waits(truly, rig.Node("n", "b")), nil},
@@ -82,6 +93,8 @@ func TestAtRest(t *testing.T) {
 		"no zones for a spread":             {second(group("g"), 0), untrue},
 		"below the cutoff it sees no group": {second(group("g"), -11), nil},
 		"the empty zones have failed":       {second(failed(v1alpha1.Failure{}), 0), nil},
+		"it is told which setting holds it": {asksToWait("NeedsZone", "WaitingForZone"), nil},
+		"it is not told":                    {asksToWait("NeedsZone"), untrue},
 		"they failed another namespace":     {second(failed(v1alpha1.Failure{Namespace: "other"}), 0), untrue},
 		"they failed for want of a driver":  {second(failed(v1alpha1.Failure{Choices: []string{"CSI driver " + rig.EBS}}), 0), untrue},
 

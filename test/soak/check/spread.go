@@ -35,7 +35,9 @@ type spread struct {
 	least, most map[string]sets.Set[string]
 	// domains are the zones that certainly are one, and live those that certainly are not Unavailable.
 	domains, live sets.Set[string]
-	peers         []string
+	// offered are the zones that have a node or a group for the pod, also those that it has stopped counting.
+	offered sets.Set[string]
+	peers   []string
 }
 
 // allows is false only if no cache within the view would have let the pod into the zone.
@@ -138,7 +140,7 @@ func (v *view) findDomains(s *spread, pod *v1.Pod, unavailable availability) {
 			}
 		}
 	}
-	s.live = s.live.Union(s.domains.Difference(doubted))
+	s.live, s.offered = s.live.Union(s.domains.Difference(doubted)), s.domains
 	if len(claimsOf(pod)) == 0 && s.policy != v1alpha1.Wait {
 		s.domains = s.live.Union(withNodes)
 	}

@@ -22,7 +22,8 @@ const (
 
 // A need is where a waiting pod could run.
 type need struct {
-	zones []string
+	// zones are where a node would serve it, and named those of them that needed-zones must list.
+	zones, named []string
 	// reason is "" if nothing restricts the zone, or nothing is left.
 	reason v1alpha1.NeededReason
 	why    string
@@ -68,7 +69,7 @@ func (c *Checker) checkReasons() {
 func (v *view) needOf(pod *v1.Pod) need {
 	switch tied := v.zonesOfDisks(pod); {
 	case len(tied) == 1:
-		return need{zones: tied, reason: v1alpha1.NeededForVolumeZone, why: "its disk is there"}
+		return need{zones: tied, named: tied, reason: v1alpha1.NeededForVolumeZone, why: "its disk is there"}
 	case len(tied) > 1:
 		return need{why: "its disks are in different zones"}
 	}
@@ -83,9 +84,13 @@ func (v *view) needOf(pod *v1.Pod) need {
 	if hardSpreadOf(pod) != nil {
 		spread := v.spreadOf(pod)
 		n.zones, n.why = slices.DeleteFunc(n.zones, func(zone string) bool { return !spread.allows(zone) }), spread.String()
+		// A zone that the pod may not order from is no part of its spread, so it does not wait for that one.
+		if n.named = n.zones; !sets.New(n.zones...).IsSuperset(spread.offered) {
+			n.named = sets.List(spread.offered.Intersection(sets.New(n.zones...)))
+		}
 		if len(n.zones) < len(known) {
 			n.reason = v1alpha1.NeededForZoneSpread
-			n.held = len(n.zones) > 0 && spread.policy != v1alpha1.Ignore && spread.domains.Difference(spread.live).HasAll(n.zones...)
+			n.held = len(n.named) > 0 && spread.policy != v1alpha1.Ignore && spread.domains.Difference(spread.live).HasAll(n.named...)
 		}
 	}
 	return n
@@ -226,7 +231,7 @@ func (v *view) untruth(pod *v1.Pod, n need) string {
 	}
 	want := ""
 	if n.reason != "" {
-		want = strings.Join(n.zones, ",")
+		want = strings.Join(n.named, ",")
 	}
 	if got := pod.Annotations[v1alpha1.AnnotationNeededZones]; got != want {
 		return fmt.Sprintf("has needed-zones %q, want %q: %s", got, want, n.why)

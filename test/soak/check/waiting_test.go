@@ -94,9 +94,16 @@ func TestAtRest(t *testing.T) {
 		"below the cutoff it sees no group": {second(group("g"), -11), nil},
 		"the empty zones have failed":       {second(failed(v1alpha1.Failure{}), 0), nil},
 		"it is told which setting holds it": {asksToWait("NeedsZone", "WaitingForZone"), nil},
-		"it is not told":                    {asksToWait("NeedsZone"), untrue},
-		"they failed another namespace":     {second(failed(v1alpha1.Failure{Namespace: "other"}), 0), untrue},
-		"they failed for want of a driver":  {second(failed(v1alpha1.Failure{Choices: []string{"CSI driver " + rig.EBS}}), 0), untrue},
+		"it names no zone that it may not order from": {func(s *script) {
+			pod := refused(rig.Pod("second").WithSpread(rig.HardSpread("web")), v1.PodReasonUnschedulable).
+				WithAnnotation(v1alpha1.AnnotationNeededZones, "b").WithAnnotation(v1alpha1.AnnotationNeededReason, "ZoneSpread")
+			pod.Spec.Priority = new(int32(-11))
+			s.put(group("g"), rig.Node("n", "a"), rig.Node("m", "b").Booting(), rig.Pod("first").WithLabels(rig.App("web")).OnNode("n"), pod)
+			s.put(rig.Raw{&v1.Event{InvolvedObject: v1.ObjectReference{UID: pod.UID}, Reason: "NeedsZone"}})
+		}, nil},
+		"it is not told":                   {asksToWait("NeedsZone"), untrue},
+		"they failed another namespace":    {second(failed(v1alpha1.Failure{Namespace: "other"}), 0), untrue},
+		"they failed for want of a driver": {second(failed(v1alpha1.Failure{Choices: []string{"CSI driver " + rig.EBS}}), 0), untrue},
 
 		"an annotation outlasts the wait": {waits(func(p *rig.PodBuilder) {
 			delete(p.OnNode("n").Annotations, v1alpha1.AnnotationNeededReason)

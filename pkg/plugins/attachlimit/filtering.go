@@ -83,13 +83,16 @@ func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod
 	return nil, nil
 }
 
-func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
+func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, info fwk.NodeInfo) *fwk.Status {
 	s, status := readState(cycle)
 	if status != nil {
 		return status
 	}
 	if len(s.victims) > 0 && s.waits.evictedInVain(info.Node().Name, s.now) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) did not detach the volumes of earlier victims")
+	}
+	if pl.wasRefilled(pod, info.Node().Name, s.victims) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were filled again by another scheduler after an earlier preemption")
 	}
 	node := pl.limitsOf(s, info)
 	limit, fullness := s.need.Weigh(node)

@@ -31,6 +31,8 @@ type plugin struct {
 	// waits has each pod's waits for disks to detach, by the pod's UID. Entries expire, so a pod that is bound or
 	// deleted needs no clean-up.
 	waits *cache.Expiring
+	// nominations has each nomination that a pod has lately had, as a key.
+	nominations *cache.Expiring
 }
 
 var (
@@ -56,7 +58,10 @@ func Factory(common *shared.State) frameworkruntime.PluginFactory {
 			return nil, fmt.Errorf("args.headroomFromPercent is %d: use 0 to 100", percent)
 		}
 		common.Profile(handle.ProfileName()).AttachLimit = true
-		return &plugin{shared: common, handle: handle, headroomFrom: float64(percent) / 100, waits: cache.NewExpiring()}, nil
+		return &plugin{
+			shared: common, handle: handle, headroomFrom: float64(percent) / 100,
+			waits: cache.NewExpiring(), nominations: cache.NewExpiring(),
+		}, nil
 	}
 }
 

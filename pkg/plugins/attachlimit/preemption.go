@@ -74,6 +74,9 @@ func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.
 	}
 	s.now = time.Now()
 	s.waits = pl.updateWaits(ctx, cycle, s, pod)
+	if node := pod.Status.NominatedNodeName; node != "" {
+		pl.nominations.Set(nomination{pod.UID, node}, nil, rememberWaitsFor)
+	}
 
 	// A nil result keeps the pod's nomination. Clear it if the victims' disks did not detach in time, so that the pod
 	// can get a new node instead.
@@ -85,6 +88,25 @@ func (pl *plugin) PostFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.
 		return result, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "waiting for a volume to detach from node "+node)
 	}
 	return result, fwk.NewStatus(fwk.Unschedulable)
+}
+
+// A nomination is a node on which preemption has made room for a pod.
+type nomination struct {
+	pod  types.UID
+	node string
+}
+
+// wasRefilled reports whether the pod has preempted on the node before, and one of the victims is a newer pod of
+// another scheduler. That scheduler does not see the nomination, and binds a recreated victim while the pod waits for
+// the detach. Evicting it again would never end.
+func (pl *plugin) wasRefilled(pod *v1.Pod, node string, victims map[types.UID]*v1.Pod) bool {
+	for _, victim := range victims {
+		if victim.Spec.SchedulerName != pod.Spec.SchedulerName && victim.CreationTimestamp.After(pod.CreationTimestamp.Time) {
+			_, preempted := pl.nominations.Get(nomination{pod.UID, node})
+			return preempted
+		}
+	}
+	return false
 }
 
 // updateWaits starts a wait for each node that the pod will fit once its unused attachments have gone. It drops the

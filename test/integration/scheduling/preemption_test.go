@@ -111,6 +111,32 @@ func TestNobodyIsEvictedForASlotThatIsComingFree(t *testing.T) {
 	}
 }
 
+// Another scheduler does not see zonewise's nominations, so it binds a recreated victim before the victim's disk has detached.
+func TestAPreemptorDoesNotEvictAnotherSchedulersPodAgain(t *testing.T) {
+	c := start(t)
+	foreign := func(name string) *rig.PodBuilder {
+		return rig.Pod(name, "batch").ScheduledBy(v1.DefaultSchedulerName).OnNode("a1")
+	}
+	nominated := func(want string) rig.Condition {
+		return rig.PodIs(c.Case, "db", "nominated node", want, func(p *v1.Pod) string { return p.Status.NominatedNodeName })
+	}
+	evicted := func(want ...string) rig.Condition {
+		return is("evicted", want, func() []string { return c.evicted([]string{"first", "second"}) })
+	}
+	c.given(rig.PriorityClass("high", 1000), node("a1").WithSlots(1), rig.Disk("batch", "a"), rig.Attachment("batch", "a1"), foreign("first"))
+	c.Create(mounting(rig.Disk("db", "a"), urgent))
+	c.Eventually(all(nominated("a1"), evicted("first", "second")))
+	// A creation time is in whole seconds.
+	c.Must(rig.Consistently(c.Context(), time.Second, nominated("a1")))
+
+	c.Create(foreign("second"))
+	c.catchUp()
+	// A new node has the preemptor tried again.
+	c.Create(node("a2").WithSlots(0))
+	c.Eventually(nominated(""))
+	c.Stays(all(nominated(""), evicted("first")))
+}
+
 // The three zones are three cases, which share the minute. No disk ever detaches.
 func TestAPreemptorWaitsAMinuteForAStuckDetach(t *testing.T) {
 	c := start(t)

@@ -46,6 +46,7 @@ func (r *run) endure(ctx context.Context) error {
 		case len(found) > 0:
 			return errors.New(found[0].Message)
 		case still < stillness:
+			found = restless(r.lastChange())
 			return errors.New("the cluster still changes")
 		}
 		r.result.Blocked = c.Waiting()
@@ -116,10 +117,7 @@ func (r *run) settle(ctx context.Context, still time.Duration, judge func(*check
 	err := rig.Within(ctx, r.Patience, func() error {
 		found = nil
 		if last := r.lastChange(); time.Since(last.At) < still || time.Since(began) < still {
-			found = []check.Violation{{
-				Rule: check.NoWaste, Subjects: []string{last.Object.GetName()},
-				Message: fmt.Sprintf("the cluster does not come to rest: %s %s has changed again", last.Resource, last.Object.GetName()),
-			}}
+			found = restless(last)
 			return errors.New("the cluster still changes")
 		}
 		vitals, err := r.replicas.vitals(ctx)
@@ -141,6 +139,13 @@ func (r *run) verdict(ctx context.Context, found []check.Violation, err error) e
 		return nil
 	}
 	return err
+}
+
+func restless(last history.Write) []check.Violation {
+	return []check.Violation{{
+		Rule: check.NoWaste, Subjects: []string{last.Object.GetName()},
+		Message: fmt.Sprintf("the cluster does not come to rest: %s %s has changed again", last.Resource, last.Object.GetName()),
+	}}
 }
 
 func (r *run) lastChange() (last history.Write) {

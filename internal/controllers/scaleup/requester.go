@@ -86,7 +86,7 @@ func hasLeft(r *round, pod *plan.Pod) bool {
 	return true
 }
 
-// ask hands each order to its method.
+// ask hands each order to its method, and has the launched instances looked up.
 func (q *requester) ask(ctx context.Context, r *round) {
 	for _, order := range r.plan.Orders {
 		draft := r.drafts[order.Group.Name]
@@ -101,6 +101,13 @@ func (q *requester) ask(ctx context.Context, r *round) {
 		if request := draft.Ask(order, !visible); request != nil {
 			request.LastLaunch = lastLaunch(r, order)
 			q.asker.ask(ctx, q.methods[order.Method], request, draft.IsClear(order))
+		}
+	}
+	for name, draft := range r.drafts {
+		for _, check := range draft.InstanceChecks() {
+			if r.unwritten[name] == nil && q.asker.isFree(check.ID) {
+				q.asker.ask(ctx, q.methods[v1alpha1.MethodAWSLaunch], check, false)
+			}
 		}
 	}
 }

@@ -125,6 +125,16 @@ func (c *launchCase) requireOneToken() {
 	}
 }
 
+func TestATerminatedInstanceEndsARequestThatNoPodWaitsFor(t *testing.T) {
+	c := newLaunchCase(t, 9)
+	c.run()
+	instance := c.awaitLaunch()
+	c.Delete(rig.Pod("db"))
+	c.Eventually(rig.Equal("waiting pods", 0, func() (int32, error) { return c.status().WaitingPods, nil }))
+	c.aws.Terminate(instance.ID)
+	c.Eventually(c.requestsAre("c Lost " + instance.ID))
+}
+
 func TestOneInstanceDespiteAFault(t *testing.T) {
 	tests := map[string]struct {
 		fault   aws.Fault

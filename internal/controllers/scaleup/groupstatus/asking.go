@@ -26,15 +26,15 @@ const (
 	instanceCheck = 10 * time.Second
 )
 
-// Ask returns the request to hand to the order's method, or nil while the request must wait before its next call. Call
-// it only after the Draft's Status has been written.
+// Ask returns the request to hand to the order's method, or nil if it has been launched or must wait before its next
+// call. Call it only after the Draft's Status has been written.
 func (d *Draft) Ask(order *plan.Order, podsHidden bool) *method.Request {
 	state := d.Memory.requests[order.ID]
-	if !d.passed(state.notBefore) {
+	if d.request(order.ID).State == v1alpha1.RequestLaunched || !d.passed(state.notBefore) {
 		return nil
 	}
 	request := order.Request(d.model)
-	request.Instance, request.MayHaveLaunched = d.request(order.ID).Instance, !state.noNodeComing
+	request.MayHaveLaunched = !state.noNodeComing
 	// The pods of a request in trouble are not hidden. Tell the method that they are, since only a real attempt can
 	// show that the trouble is over.
 	if request.PodsHidden = podsHidden || state.trouble != ""; request.PodsHidden {
@@ -42,6 +42,17 @@ func (d *Draft) Ask(order *plan.Order, podsHidden bool) *method.Request {
 		d.Memory.requests[order.ID] = state
 	}
 	return request
+}
+
+// InstanceChecks returns the launched requests whose instances are due to be looked up. That includes those that no pod
+// waits for any more, since they count against the caps until they end.
+func (d *Draft) InstanceChecks() (checks []*method.Request) {
+	for _, r := range d.Status.Requests {
+		if r.State == v1alpha1.RequestLaunched && d.Group.Method == v1alpha1.MethodAWSLaunch && d.passed(d.Memory.requests[r.ID].notBefore) {
+			checks = append(checks, &method.Request{ID: r.ID, Group: d.Group.NodeGroup, Zone: r.Zone, Instance: r.Instance})
+		}
+	}
+	return checks
 }
 
 func (d *Draft) request(id string) *v1alpha1.Request {

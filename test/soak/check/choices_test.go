@@ -1,9 +1,12 @@
 package check_test
 
 import (
+	"net/http"
 	"slices"
 	"testing"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	"zonewise.dev/zonewise/test/rig"
@@ -136,5 +139,27 @@ func TestSpread(t *testing.T) {
 			s.bind(r, "a1")
 			s.bind(q, "b1")
 		}, nil},
+	}.run(t, always)
+}
+
+func TestSpreadWhileNoStatusCanBeWritten(t *testing.T) {
+	// The second replica joins the first in zone a, after it has waited so long and so many writes were denied.
+	joins := func(waited time.Duration, denied int) func(*script) {
+		return func(s *script) {
+			pod := refused(rig.Pod("second").WithLabels(rig.App("web")).WithSpread(rig.HardSpread("web")), v1.PodReasonUnschedulable)
+			pod.Status.Conditions[0].LastTransitionTime.Time = s.now.Add(-waited)
+			s.put(group("g"), rig.Node("n", "a"), rig.Pod("first").WithLabels(rig.App("web")).OnNode("n"), pod)
+			s.sync()
+			for range denied {
+				s.Calls = append(s.Calls, history.Call{At: s.tick(), Replica: leader, Resource: history.NodeGroups, Name: "g", Status: http.StatusForbidden})
+			}
+			s.bind(pod, "n")
+		}
+	}
+	broken := []check.Rule{check.NoOvercommit}
+	cases{
+		"past the timeout":       {joins(time.Hour, 8), nil},
+		"within the timeout":     {joins(0, 8), broken},
+		"after a passing denial": {joins(time.Hour, 1), broken},
 	}.run(t, always)
 }

@@ -70,7 +70,7 @@ func (c *Checker) chargedTo(group *v1alpha1.NodeGroup) (requests []v1alpha1.Requ
 			if slices.ContainsFunc(all, func(other *v1alpha1.NodeGroup) bool { return other.Name == r.NodeGroup }) {
 				payer = r.NodeGroup
 			}
-			if payer == group.Name || r.Outstanding() && slices.Contains(r.Alternatives, group.Name) {
+			if payer == group.Name && r.State != v1alpha1.RequestAbandoned || r.Outstanding() && slices.Contains(r.Alternatives, group.Name) {
 				requests = append(requests, r)
 			}
 		}

@@ -22,7 +22,7 @@ type opening struct {
 	at       time.Time
 	request  v1alpha1.Request
 	// hour counts the group's requests so far: those in its status, and those that bought a node and have left it.
-	// One that another group has answered counts against that group.
+	// One that another group has answered counts against that group, and an abandoned one against none.
 	hour int
 	// renewed is set if it is a request that the cloud refused, under a new token.
 	renewed bool
@@ -34,21 +34,30 @@ func (c *Checker) openings() (all []opening) {
 		for i, version := range group.versions {
 			hour := bought.Clone()
 			for _, request := range version.Status.Requests {
-				if request.NodeGroup != "" {
+				if request.NodeGroup != "" || request.State == v1alpha1.RequestAbandoned {
 					continue
 				}
 				if hour.Insert(request.ID); request.Instance != "" || request.Node != "" {
 					bought.Insert(request.ID)
 				}
 			}
+			// Each request that has vanished can have been renewed once.
+			var vanished []v1alpha1.Request
+			if i > 0 {
+				vanished = slices.DeleteFunc(outstanding(group.versions[i-1]), func(old v1alpha1.Request) bool { return requestIn(version, old.ID) != nil })
+			}
 			for _, request := range version.Status.Requests {
-				if !seen.Has(request.ID) {
-					seen.Insert(request.ID)
-					renewed := i > 0 && slices.ContainsFunc(outstanding(group.versions[i-1]), func(old v1alpha1.Request) bool {
-						return requestIn(version, old.ID) == nil && old.Zone == request.Zone && old.OrderedAt.Equal(&request.OrderedAt)
-					})
-					all = append(all, opening{group, version, group.revisions[i], group.times[i], request, len(hour), renewed})
+				if seen.Has(request.ID) {
+					continue
 				}
+				seen.Insert(request.ID)
+				old := slices.IndexFunc(vanished, func(old v1alpha1.Request) bool {
+					return old.Zone == request.Zone && old.OrderedAt.Equal(&request.OrderedAt)
+				})
+				if old >= 0 {
+					vanished = slices.Delete(vanished, old, old+1)
+				}
+				all = append(all, opening{group, version, group.revisions[i], group.times[i], request, len(hour), old >= 0})
 			}
 		}
 	}

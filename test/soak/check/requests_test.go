@@ -138,6 +138,16 @@ func TestRequests(t *testing.T) {
 			s.sync()
 			s.request(g)
 		}, waste},
+		"a request is renewed, and another opened, in one write": {func(s *script) {
+			g := group("g").With(func(s *spec) { s.ScaleUp.AutoScalingGroup = "asg" })
+			s.put(g)
+			s.withDisk("p")
+			s.withDisk("q")
+			s.sync()
+			s.request(g)
+			g.Status.Requests[0].ID = "renewed"
+			launches(2)(s, s.request(g))
+		}, nil},
 		"two groups serve one pod": {func(s *script) {
 			g, h := group("g"), group("h")
 			s.put(g, h)

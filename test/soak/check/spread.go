@@ -2,9 +2,11 @@ package check
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -79,8 +81,39 @@ func (s *spread) String() string {
 // An availability says whether a group's zone is Unavailable for a pod.
 type availability func(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) (unavailable bool)
 
-// spreadOf takes the groups' statuses at their word.
-func (v *view) spreadOf(pod *v1.Pod) *spread { return v.spreadGiven(pod, v.unavailable) }
+// spreadOf takes the groups' statuses at their word, unless the replica could not write them. A pod's own wait then stands in for a failure.
+func (v *view) spreadOf(pod *v1.Pod) *spread {
+	unwritable := v.statusUnwritable()
+	return v.spreadGiven(pod, func(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) bool {
+		return v.unavailable(group, zone, pod) || unwritable && v.mayHaveWaited(pod, group.Spec.ScaleUp.Timeout.Duration)
+	})
+}
+
+// statusUnwritable reports whether, within the view, so many of the replica's writes to one group had failed in a row that it gives up on the statuses.
+func (v *view) statusUnwritable() bool {
+	failures := map[string]int{}
+	for i := range v.h.Calls {
+		switch call := &v.h.Calls[i]; {
+		case call.Replica != v.replica || call.Resource != history.NodeGroups || call.At.After(v.to) || call.Status == http.StatusConflict:
+		case call.Acknowledged():
+			failures[call.Name] = 0
+		default:
+			if failures[call.Name]++; failures[call.Name] >= mostFailedWrites && call.At.After(v.from) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// mayHaveWaited reports whether the view may have shown the pod Unschedulable for so long.
+func (v *view) mayHaveWaited(pod *v1.Pod, d time.Duration) bool {
+	return v.pods.byUID[pod.UID].may(v.of(history.Pods), func(p *v1.Pod) bool {
+		return slices.ContainsFunc(p.Status.Conditions, func(c v1.PodCondition) bool {
+			return c.Type == v1.PodScheduled && c.Reason == v1.PodReasonUnschedulable && !c.LastTransitionTime.Add(d).After(v.to)
+		})
+	})
+}
 
 func (v *view) spreadGiven(pod *v1.Pod, unavailable availability) *spread {
 	constraint := hardSpreadOf(pod)

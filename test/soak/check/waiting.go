@@ -15,9 +15,10 @@ import (
 
 // The design's numbers.
 const (
-	priorityCutoff = -10
-	mostRefusals   = 2
-	longestWalk    = 10
+	priorityCutoff   = -10
+	mostRefusals     = 2
+	mostFailedWrites = 8
+	longestWalk      = 10
 )
 
 // A need is where a waiting pod could run.

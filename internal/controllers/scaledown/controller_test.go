@@ -161,3 +161,9 @@ func TestRunStepsOnceASecondAndResyncs(t *testing.T) {
 		after(resyncEvery, "+a1")
 	})
 }
+
+func TestKarpenterMovesNoPodToANewNodeThatLacksItsDriver(t *testing.T) {
+	g := newGuarded(fx.Driver(fx.EBS), member("a1"), fx.Slots("a1", 9), withDisk("p", "a1", 1), member("a2").Aged(0), group(ab).WithMethod(v1alpha1.MethodKarpenter))
+	g.step(t.Context())
+	g.wantPatches(t, "+a1")
+}

@@ -8,6 +8,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/limits"
 	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/simulator"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // mostTries is the most nodes of one zone that are tried for a pod, after those that are known to be full. A pod that
@@ -15,6 +16,7 @@ import (
 const mostTries = 200
 
 // driverGrace is how long a new node may lack a CSI driver before that counts. Otherwise every new node would cause marks in its zone.
+// It is well within the ten minutes that Cluster Autoscaler waits. Karpenter moves pods to a new node at once, so its nodes get no grace.
 const driverGrace = 3 * time.Minute
 
 // search caches what is known about one zone's nodes for all pods of one Shape, so that each pod need not try every
@@ -89,7 +91,8 @@ func (s *simulation) prepare(p *simulator.Pod) {
 // hiddenLimit returns the limit behind a refusal if stock does not count it.
 func (s *simulation) hiddenLimit(n *node, refusal simulator.Refusal) *limits.LimitUsage {
 	limit := refusal.HiddenLimit()
-	if limit != nil && limit.Kind == limits.Driver && s.Now.Sub(n.CreationTimestamp.Time) < driverGrace {
+	byKarpenter := n.Group != nil && n.Group.Method == v1alpha1.MethodKarpenter
+	if limit != nil && limit.Kind == limits.Driver && !byKarpenter && s.Now.Sub(n.CreationTimestamp.Time) < driverGrace {
 		return nil
 	}
 	return limit

@@ -28,7 +28,7 @@ func TestNodeNameOfAPodThatWasReadBeforeItsBinding(t *testing.T) {
 	}
 }
 
-func TestSameToRules(t *testing.T) {
+func TestIsIrrelevantUpdate(t *testing.T) {
 	for name, tc := range map[string]struct {
 		edit func(*appsv1.StatefulSet)
 		want bool
@@ -42,7 +42,7 @@ func TestSameToRules(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			before := fx.StatefulSet(fx.Pod("db"), 3).With(func(s *appsv1.StatefulSet) { s.Generation = 1 }).Stored()
 			after := before.DeepCopy()
-			if tc.edit(after); cluster.SameToRules(before, after) != tc.want {
+			if tc.edit(after); cluster.IsIrrelevantUpdate(before, after) != tc.want {
 				t.Errorf("got %t, want %t", !tc.want, tc.want)
 			}
 		})

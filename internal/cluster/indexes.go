@@ -14,23 +14,23 @@ import (
 )
 
 const (
-	byLabel       = "zonewise/label"
-	byNode        = "zonewise/node"
-	byRepulsion   = "zonewise/repulsion"
-	byStem        = "zonewise/stem"
-	byOffer       = "zonewise/offer"
-	byHostname    = "zonewise/hostname"
-	byTopology    = "zonewise/topology"
-	byTopologyKey = "zonewise/topology-key"
+	byLabel        = "zonewise/label"
+	byNode         = "zonewise/node"
+	byAntiAffinity = "zonewise/repulsion"
+	byStem         = "zonewise/stem"
+	byOffer        = "zonewise/offer"
+	byHostname     = "zonewise/hostname"
+	byTopology     = "zonewise/topology"
+	byTopologyKey  = "zonewise/topology-key"
 )
 
 func indexesOf(kind Kind) cache.Indexers {
 	switch kind {
 	case Pod:
 		return cache.Indexers{
-			byLabel:     index(func(pod *v1.Pod) []string { return labelEntries(pod.Namespace, pod.Labels) }),
-			byNode:      index(func(pod *v1.Pod) []string { return []string{pod.Spec.NodeName} }),
-			byRepulsion: index(repulsions),
+			byLabel:        index(func(pod *v1.Pod) []string { return labelEntries(pod.Namespace, pod.Labels) }),
+			byNode:         index(func(pod *v1.Pod) []string { return []string{pod.Spec.NodeName} }),
+			byAntiAffinity: index(repulsions),
 		}
 	case StatefulSet:
 		return cache.Indexers{byLabel: index(func(set *appsv1.StatefulSet) []string {
@@ -127,8 +127,8 @@ func offer(pv *v1.PersistentVolume) []string {
 // namespaces.
 const everyNamespace = "*"
 
-// RepulsionOf returns the index key of one of the pod's anti-affinity terms. Repellers finds the pod by that key.
-func RepulsionOf(pod *v1.Pod, term *v1.PodAffinityTerm) string {
+// AntiAffinityKeyOf returns the index key of one of the pod's anti-affinity terms. PodsWithAntiAffinity finds the pod by that key.
+func AntiAffinityKeyOf(pod *v1.Pod, term *v1.PodAffinityTerm) string {
 	scope := pod.Namespace
 	if len(term.Namespaces) > 0 || term.NamespaceSelector != nil {
 		scope = everyNamespace
@@ -148,7 +148,7 @@ func AntiAffinityOf(pod *v1.Pod) []v1.PodAffinityTerm {
 func repulsions(pod *v1.Pod) []string {
 	var entries []string
 	for _, term := range AntiAffinityOf(pod) {
-		entries = append(entries, RepulsionOf(pod, &term))
+		entries = append(entries, AntiAffinityKeyOf(pod, &term))
 	}
 	return entries
 }

@@ -111,10 +111,10 @@ func (l *Live) OnChange(kind Kind, changed func(before, after metav1.Object)) er
 	return err
 }
 
-// SameToRules reports whether an update that OnChange delivered can be ignored, because nothing that the rules read
+// IsIrrelevantUpdate reports whether an update that OnChange delivered can be ignored, because nothing that the rules read
 // has changed. Of the built-in kinds that have a generation, the rules read only the spec, and the revisions in a
 // StatefulSet's status.
-func SameToRules(before, after metav1.Object) bool {
+func IsIrrelevantUpdate(before, after metav1.Object) bool {
 	if before == nil || after == nil || after.GetGeneration() == 0 || after.GetGeneration() != before.GetGeneration() || after.GetUID() != before.GetUID() {
 		return false
 	}

@@ -16,8 +16,8 @@ func Refusal(pod *v1.Pod) *v1.PodCondition {
 	return nil
 }
 
-// Says reports whether the pod's PodScheduled condition is False with one of the reasons.
-func Says(pod *v1.Pod, reasons ...string) bool {
+// IsUnscheduledFor reports whether the pod's PodScheduled condition is False with one of the reasons.
+func IsUnscheduledFor(pod *v1.Pod, reasons ...string) bool {
 	refusal := Refusal(pod)
 	return refusal != nil && slices.Contains(reasons, refusal.Reason)
 }

@@ -71,14 +71,14 @@ func (v *View) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
 // NodesWithHostname returns the nodes that have this kubernetes.io/hostname.
 func (v *View) NodesWithHostname(hostname string) []*v1.Node { return v.Nodes.by(byHostname, hostname) }
 
-// RepulsionsFor returns the index keys under which an anti-affinity term that matches the pod could be filed. Pass
-// each to Repellers to find the pods that have such a term.
-func RepulsionsFor(pod *v1.Pod) []string {
+// AntiAffinityKeysFor returns the index keys under which an anti-affinity term that matches the pod could be filed. Pass
+// each to PodsWithAntiAffinity to find the pods that have such a term.
+func AntiAffinityKeysFor(pod *v1.Pod) []string {
 	return append(labelEntries(pod.Namespace, pod.Labels), labelEntries(everyNamespace, pod.Labels)...)
 }
 
-// Repellers returns the pods that have a required anti-affinity term with the given index key. See RepulsionOf.
-func (v *View) Repellers(entry string) []*v1.Pod { return v.Pods.by(byRepulsion, entry) }
+// PodsWithAntiAffinity returns the pods that have a required anti-affinity term with the given index key. See AntiAffinityKeyOf.
+func (v *View) PodsWithAntiAffinity(entry string) []*v1.Pod { return v.Pods.by(byAntiAffinity, entry) }
 
 // CapacityFinder finds the CSIStorageCapacity objects of one class that a node could reach.
 type CapacityFinder struct {

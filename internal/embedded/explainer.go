@@ -95,7 +95,7 @@ func (e *explainer) explain(now time.Time) (fitting []*v1.Pod) {
 	m := e.cluster.Model(now)
 	for _, pod := range m.LimitShapes() {
 		profile := e.shared.Profiles[pod.Spec.SchedulerName]
-		if profile == nil || !cluster.IsSchedulable(pod) || m.IsAssumed(pod) || e.attempts.Of(pod).Count == 0 && !cluster.Says(pod, v1.PodReasonUnschedulable) {
+		if profile == nil || !cluster.IsSchedulable(pod) || m.IsAssumed(pod) || e.attempts.Of(pod).Count == 0 && !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable) {
 			continue
 		}
 		p := m.Pod(pod, *profile)

@@ -31,7 +31,7 @@ func (s *State) WakeOnChange(live *cluster.Live, activate func(...*v1.Pod)) erro
 	// FairShare depends on a workload's replica count. A StatefulSet's replica count and revisions also decide which
 	// of its absent replicas count in a spread.
 	resized := func(before, after metav1.Object) {
-		if !cluster.SameToRules(before, after) {
+		if !cluster.IsIrrelevantUpdate(before, after) {
 			namespace := cmp.Or(after, before).GetNamespace()
 			wake(func(pod *v1.Pod, profile *simulator.Profile) bool {
 				return pod.Namespace == namespace && spreads(pod, profile)

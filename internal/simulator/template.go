@@ -54,10 +54,10 @@ func driversOf(g *groups.Group, template *Node) limits.Drivers {
 	}
 }
 
-// Variety returns a key for the kind of node that the pod needs from the group, such as a particular instance type.
+// NodeKind returns a key for the kind of node that the pod needs from the group, such as a particular instance type.
 // Pods with different keys must not share a request. It is "" if any node of the group would do, or one like the
 // group's template node.
-func (m *Model) Variety(p *Pod, offer *groups.Offer, zone string) string {
+func (m *Model) NodeKind(p *Pod, offer *groups.Offer, zone string) string {
 	if len(offer.Choices) == 0 {
 		return ""
 	}
@@ -70,7 +70,7 @@ func (m *Model) Variety(p *Pod, offer *groups.Offer, zone string) string {
 // Planned returns a simulated new node of the group, and whether its size is known. What the group's spec does not
 // state is copied from an existing member, and so is the load of the DaemonSet pods. If unsized is set, the node has
 // unlimited resources whatever is known.
-func (m *Model) Planned(g *groups.Group, zone, variety string, unsized bool) (node *Node, sized bool) {
+func (m *Model) Planned(g *groups.Group, zone, nodeKind string, unsized bool) (node *Node, sized bool) {
 	m.planned++
 	name := "planned/" + strconv.Itoa(m.planned)
 	n := &Node{
@@ -78,7 +78,7 @@ func (m *Model) Planned(g *groups.Group, zone, variety string, unsized bool) (no
 		Zone: zone, Group: g, Phase: groups.Booting, room: g.Room, unknown: g.IsUnknown,
 	}
 	template := m.templateOf(g)
-	if variety != "" {
+	if nodeKind != "" {
 		template = nil
 	}
 	if template != nil {

@@ -110,8 +110,8 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 			return reaches && parse(t, term.LabelSelector).Matches(labels.Set(target.Labels))
 		})
 	}
-	finds(t, "Repellers", where(pods, func(pod *v1.Pod) bool {
-		return repels(pod) && slices.ContainsFunc(cluster.RepulsionsFor(target.Stored()), func(entry string) bool { return slices.Contains(view.Repellers(entry), pod) })
+	finds(t, "PodsWithAntiAffinity", where(pods, func(pod *v1.Pod) bool {
+		return repels(pod) && slices.ContainsFunc(cluster.AntiAffinityKeysFor(target.Stored()), func(entry string) bool { return slices.Contains(view.PodsWithAntiAffinity(entry), pod) })
 	}), pods, repels)
 	return len(view.PodsMatching(team, selector)) > 0
 }

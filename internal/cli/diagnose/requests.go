@@ -55,7 +55,7 @@ func newWaiting(m *simulator.Model, pod *v1.Pod, ours bool) *plan.Pod {
 	rules := profile(ours)
 	rules.ZoneDemand = true
 	p := plan.NewPod(m, pod, rules)
-	p.Assisted, p.Declined, p.Covered = !ours, !ours, cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
+	p.Assisted, p.Declined, p.Covered = !ours, !ours, cluster.IsUnscheduledFor(pod, v1alpha1.PodReasonWaitingForNode)
 	return p
 }
 

@@ -105,7 +105,7 @@ func conditionsFor(pod *v1.Pod, attempt pending.Attempt, verdict *Verdict) []v1.
 	switch {
 	case attempt.Condition != nil:
 		want = *attempt.Condition
-	case cluster.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode):
+	case cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode):
 		want = *have
 	default:
 		return nil

@@ -97,7 +97,7 @@ func TestEveryPodGetsStocksConditionWhileTheControllerIsSilent(t *testing.T) {
 		t.Helper()
 		eventually(pod.Name+" says "+reason, func() bool {
 			written, err := client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})
-			if err != nil || !cluster.Says(written, reason) {
+			if err != nil || !cluster.IsUnscheduledFor(written, reason) {
 				return false
 			}
 			written.ResourceVersion += "1"

@@ -51,7 +51,7 @@ func (g *gatherer) gather(r *round) bool {
 			r.assumed = append(r.assumed, pod)
 			continue
 		}
-		if attempt.Count == 0 && !cluster.Says(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
+		if attempt.Count == 0 && !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
 			untried = untried || pod.CreationTimestamp.Time.Before(r.leadingSince)
 			continue
 		}
@@ -96,7 +96,7 @@ func hasRequests(g *groups.Group) bool {
 
 // gatherAssisted takes another scheduler's pod if it waits for its disk's zone, and Cluster Autoscaler has declined it.
 func gatherAssisted(r *round, pod *v1.Pod) {
-	if pod.DeletionTimestamp != nil || pod.Status.NominatedNodeName != "" || !cluster.Says(pod, v1.PodReasonUnschedulable) || !plan.MayAssist(r.model.View, pod) {
+	if pod.DeletionTimestamp != nil || pod.Status.NominatedNodeName != "" || !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable) || !plan.MayAssist(r.model.View, pod) {
 		return
 	}
 	r.unbound.Insert(pod.UID)

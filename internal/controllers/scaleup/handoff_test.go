@@ -22,7 +22,7 @@ func TestAPodAndItsPlaceholderAreNeverSeenTogether(t *testing.T) {
 	watch := func() {
 		for range 6 {
 			h.step()
-			if seen := slices.DeleteFunc(h.view.UnboundPods(), func(pod *v1.Pod) bool { return !cluster.Says(pod, v1.PodReasonUnschedulable) }); len(seen) > 1 {
+			if seen := slices.DeleteFunc(h.view.UnboundPods(), func(pod *v1.Pod) bool { return !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable) }); len(seen) > 1 {
 				t.Fatalf("an autoscaler sees both %s and %s", seen[0].Name, seen[1].Name)
 			}
 		}

@@ -143,7 +143,7 @@ func (h *harness) want(want ...string) {
 	var got []string
 	for _, pod := range h.view.UnboundPods() {
 		switch {
-		case !cluster.Says(pod, v1.PodReasonUnschedulable):
+		case !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable):
 		case pod.Namespace == v1alpha1.PlaceholderNamespace:
 			got = append(got, "@"+pod.Spec.NodeSelector[v1.LabelTopologyZone])
 		default:

@@ -96,7 +96,7 @@ func (q *requester) ask(ctx context.Context, r *round) {
 		// Wait only for the covered pods to be hidden. The plan leaves a pod of an order visible only if autoscalers
 		// ignore it, or if the request is in trouble.
 		visible := slices.ContainsFunc(order.Pods, func(pod *plan.Pod) bool {
-			return !pod.Assisted && r.plan.Outcomes[pod.UID].Covered && cluster.Says(pod.Pod.Pod, v1.PodReasonUnschedulable)
+			return !pod.Assisted && r.plan.Outcomes[pod.UID].Covered && cluster.IsUnscheduledFor(pod.Pod.Pod, v1.PodReasonUnschedulable)
 		})
 		if request := draft.Ask(order, !visible); request != nil {
 			request.LastLaunch = lastLaunch(r, order)

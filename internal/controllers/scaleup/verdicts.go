@@ -41,7 +41,7 @@ func newPublisher(writer *podstatus.Writer) *publisher {
 // by the pod's condition.
 func (pub *publisher) wasCovered(pod *v1.Pod) bool {
 	covered, judged := pub.covered[pod.UID]
-	return covered || !judged && cluster.Says(pod, v1alpha1.PodReasonWaitingForNode)
+	return covered || !judged && cluster.IsUnscheduledFor(pod, v1alpha1.PodReasonWaitingForNode)
 }
 
 // publish hands each waiting pod's verdict to the writer. The argument shown has the placeholders that autoscalers see.

@@ -39,7 +39,7 @@ func (c *Controller) watch() error {
 		cluster.Capacity, cluster.VolumeLimit, cluster.StatefulSet, cluster.ReplicaSet, cluster.Deployment,
 	} {
 		errs = append(errs, c.Live.OnChange(kind, func(before, after metav1.Object) {
-			if !cluster.SameToRules(before, after) {
+			if !cluster.IsIrrelevantUpdate(before, after) {
 				c.inputChanged(kind == cluster.Namespace)
 			}
 		}))

@@ -116,9 +116,9 @@ func (t *Terms) Obstacle() *problem.Problem {
 // with one replica per zone has.
 func (t *Terms) OnZones() bool { return slices.ContainsFunc(t.avoided, t.separates) }
 
-// Couples reports whether For has resolved more than one pod with such a term, so that these pods need different
+// NeedsSeveralZones reports whether For has resolved more than one pod with such a term, so that these pods need different
 // zones.
-func (t *Terms) Couples() bool {
+func (t *Terms) NeedsSeveralZones() bool {
 	return slices.ContainsFunc(t.avoided, func(tally *tally) bool { return t.separates(tally) && tally.askers > 1 })
 }
 

@@ -20,7 +20,7 @@ type Census struct {
 	moved map[types.UID]*v1.Node
 	// targets count the pods that match given terms. The key is idOf those terms.
 	targets map[string]*tally
-	// owners count the pods that have a given anti-affinity term. The keys are cluster.RepulsionOf the term, and then
+	// owners count the pods that have a given anti-affinity term. The keys are cluster.AntiAffinityKeyOf the term, and then
 	// idOf it.
 	owners map[string]map[string]*tally
 	// version changes when owners gains a tally.
@@ -80,7 +80,7 @@ func (c *Census) Move(pod *v1.Pod, node *v1.Node) {
 		}
 	}
 	for _, stated := range cluster.AntiAffinityOf(pod) {
-		if entry := cluster.RepulsionOf(pod, &stated); c.owners[entry] != nil {
+		if entry := cluster.AntiAffinityKeyOf(pod, &stated); c.owners[entry] != nil {
 			c.addOwner(entry, pod, stated)
 		}
 	}
@@ -151,12 +151,12 @@ func (c *Census) matching(key string, owner *v1.Pod, terms ...v1.PodAffinityTerm
 // repelling returns the tallies of the pods whose anti-affinity matches this one.
 func (c *Census) repelling(pod *v1.Pod) []*tally {
 	var found []*tally
-	for _, entry := range cluster.RepulsionsFor(pod) {
+	for _, entry := range cluster.AntiAffinityKeysFor(pod) {
 		if c.owners[entry] == nil {
 			c.owners[entry] = map[string]*tally{}
-			for _, owner := range c.view.Repellers(entry) {
+			for _, owner := range c.view.PodsWithAntiAffinity(entry) {
 				for _, stated := range cluster.AntiAffinityOf(owner) {
-					if cluster.RepulsionOf(owner, &stated) == entry {
+					if cluster.AntiAffinityKeyOf(owner, &stated) == entry {
 						c.addOwner(entry, owner, stated)
 					}
 				}

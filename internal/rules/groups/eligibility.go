@@ -64,7 +64,7 @@ func (c *Catalog) Eligible(pod *v1.Pod, need *limits.Need) *Eligibility {
 	if len(c.Groups) == 0 {
 		return e
 	}
-	p, bulk, special := resolvePod(pod, need), need.Bulk(), SpecialConstraints(c.keys, pod)
+	p, bulk, special := resolvePod(pod, need), need.SizeWithVolumes(), SpecialConstraints(c.keys, pod)
 	var drivers []string
 	for _, driver := range need.Awaited() {
 		drivers = append(drivers, "CSI driver "+driver)
@@ -185,7 +185,7 @@ func (g *Group) judgeVolumes(p *resolvedPod, in []string) ([]string, func() stri
 // zone is also Unavailable once the pod's PodScheduled condition has said Unschedulable for the timeout of every group
 // that it could order from there.
 func (c *Catalog) UnavailableFor(pod *v1.Pod, e *Eligibility, now time.Time) []string {
-	if !c.unattended.Load() || !cluster.Says(pod, v1.PodReasonUnschedulable) {
+	if !c.unattended.Load() || !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable) {
 		return e.Unavailable
 	}
 	waited, stillAwaited := now.Sub(cluster.Refusal(pod).LastTransitionTime.Time), []string(nil)

@@ -20,7 +20,7 @@ import (
 // failure applies only to pods that are at least as hard as the one that failed. For example, if no node came for a
 // pod that needs 64 CPUs, the zone stays Available for pods that need 2.
 type FailureScope struct {
-	// Size is what the pod needs of a node. See limits.Need.Bulk.
+	// Size is what the pod needs of a node. See limits.Need.SizeWithVolumes.
 	Size resources.Amounts
 	// Choices describe what else the pod requires of a node, such as an instance type or a host port. They are sorted.
 	Choices []string

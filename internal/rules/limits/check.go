@@ -64,13 +64,13 @@ func (node *Node) isUnder(l *limit) bool {
 // Check returns the limit that the pod would exceed on the node, or nil. A limit to which the pod adds nothing never
 // rejects it, even if the node is already over that limit.
 func (n *Need) Check(node *Node) *LimitUsage {
-	refusal, _ := n.Weigh(node)
+	refusal, _ := n.CheckWithFullness(node)
 	return refusal
 }
 
-// Weigh is like Check, and also returns how full the node would be with the pod, from 0 to 1. That is the used share
+// CheckWithFullness is like Check, and also returns how full the node would be with the pod, from 0 to 1. That is the used share
 // of the fullest slot or byte limit that the pod adds to.
-func (n *Need) Weigh(node *Node) (refusal *LimitUsage, fullness float64) {
+func (n *Need) CheckWithFullness(node *Node) (refusal *LimitUsage, fullness float64) {
 	for _, driver := range n.awaited {
 		if _, registered := node.Drivers(driver); !registered {
 			return &LimitUsage{Kind: Driver, Driver: driver}, 1

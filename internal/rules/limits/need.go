@@ -87,9 +87,9 @@ func (n *Need) SizeOn(usage *Usage) resources.Amounts {
 	return size
 }
 
-// Bulk returns Size, plus the pod's attachment slots if it needs more than one, and its disks' bytes if a VolumeLimit
+// SizeWithVolumes returns Size, plus the pod's attachment slots if it needs more than one, and its disks' bytes if a VolumeLimit
 // caps those. It is the size that a zone's failure records, since either could be why no new node took the pod.
-func (n *Need) Bulk() resources.Amounts {
+func (n *Need) SizeWithVolumes() resources.Amounts {
 	bulk := n.Size()
 	var slots, bytes int64
 	for _, t := range n.totals {

@@ -76,13 +76,13 @@ func (u *Usage) Disks() []volumes.Disk {
 	return slices.Collect(maps.Values(u.disks))
 }
 
-// Lingers reports whether the node has a VolumeAttachment that none of its pods uses, as it does while a deleted pod's
+// HasUnusedAttachment reports whether the node has a VolumeAttachment that none of its pods uses, as it does while a deleted pod's
 // disk detaches.
-func (u *Usage) Lingers() bool { return u != nil && u.settled != nil }
+func (u *Usage) HasUnusedAttachment() bool { return u != nil && u.settled != nil }
 
 // Settled returns the usage as it will be once the attachments that no pod uses have gone.
 func (u *Usage) Settled() *Usage {
-	if u.Lingers() {
+	if u.HasUnusedAttachment() {
 		return u.settled
 	}
 	return u
@@ -97,7 +97,7 @@ func (u *Usage) With(need *Need) *Usage {
 	for _, disk := range need.disks {
 		next.add(disk)
 	}
-	if u.Lingers() {
+	if u.HasUnusedAttachment() {
 		next.settled = u.settled.With(need)
 	}
 	return next

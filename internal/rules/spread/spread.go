@@ -124,9 +124,9 @@ func (s *Spread) OnZones() bool {
 	return slices.ContainsFunc(s.Constraints, func(c *Constraint) bool { return c.tally.zonal })
 }
 
-// Couples reports whether the pods evaluated so far cannot all go to one zone, because more than maxSkew of them share
+// NeedsSeveralZones reports whether the pods evaluated so far cannot all go to one zone, because more than maxSkew of them share
 // one of this pod's constraints on zones.
-func (s *Spread) Couples() bool {
+func (s *Spread) NeedsSeveralZones() bool {
 	return slices.ContainsFunc(s.Constraints, func(c *Constraint) bool {
 		return c.tally.zonal && c.weight > 0 && c.tally.askers > c.MaxSkew && len(c.KnownDomains()) > 1
 	})

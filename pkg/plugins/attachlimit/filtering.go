@@ -95,7 +95,7 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, i
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were filled again by another scheduler after an earlier preemption")
 	}
 	node := pl.limitsOf(s, info)
-	limit, fullness := s.need.Weigh(node)
+	limit, fullness := s.need.CheckWithFullness(node)
 	if s.poolClaims != nil && (limit == nil || !limit.IsFinal()) {
 		if _, pool := s.poolClaims.On(info.Node().Labels, nil, false); pool != nil {
 			limit = pool
@@ -116,7 +116,7 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, i
 	if limit.IsFinal() {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, limit.Reason())
 	}
-	if node.Usage.Lingers() {
+	if node.Usage.HasUnusedAttachment() {
 		s.found.lingering.Insert(info.Node().Name)
 	}
 	return fwk.NewStatus(fwk.Unschedulable, limit.Reason())

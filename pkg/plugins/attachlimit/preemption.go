@@ -117,7 +117,7 @@ func (pl *plugin) updateWaits(ctx context.Context, cycle fwk.CycleState, s *stat
 	after, started := waits{}, false
 	for node := range s.found.lingering.Union(sets.KeySet(before)) {
 		info, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(node)
-		if err != nil || !pl.limitsOf(s, info).Usage.Lingers() {
+		if err != nil || !pl.limitsOf(s, info).Usage.HasUnusedAttachment() {
 			continue // The node has gone, or its unused attachments have.
 		}
 		// The queue knows of a nomination before the pod's status shows it.

@@ -100,7 +100,7 @@ func mayBeAnswered(r *v1alpha1.Request) bool {
 // spec of the node's group, and not the node's own, since the autoscaler may know of no others.
 func couldBring(placeholder *v1.Pod, node *v1.Node, g *groups.Group) bool {
 	_, repelled := corev1.FindMatchingUntoleratedTaint(logr.Discard(), g.Taints, placeholder.Spec.Tolerations, cluster.Repels, true)
-	return !repelled && cluster.Says(placeholder, v1.PodReasonUnschedulable) && zones.MatchesAny(zones.PodTerms(placeholder), node)
+	return !repelled && cluster.IsUnscheduledFor(placeholder, v1.PodReasonUnschedulable) && zones.MatchesAny(zones.PodTerms(placeholder), node)
 }
 
 func (d *Draft) deliver(r *v1alpha1.Request, node *v1.Node, answered sets.Set[types.UID]) {

@@ -179,6 +179,6 @@ func (state *requestState) leftBy(p *plan.Plan, order *plan.Order) (left []types
 // IsMade reports whether the request may bring a node even if its calls fail now: autoscalers see its placeholder, or
 // the cloud has launched its instance. Its pods must then stay hidden, or an autoscaler would add a node for them too.
 func (d *Draft) IsMade(id string) bool {
-	return slices.ContainsFunc(d.model.View.PlaceholdersOf(id), func(pod *v1.Pod) bool { return cluster.Says(pod, v1.PodReasonUnschedulable) }) ||
+	return slices.ContainsFunc(d.model.View.PlaceholdersOf(id), func(pod *v1.Pod) bool { return cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable) }) ||
 		slices.ContainsFunc(d.Status.Requests, func(r v1alpha1.Request) bool { return r.ID == id && r.State == v1alpha1.RequestLaunched })
 }

@@ -125,7 +125,7 @@ func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) (shown 
 				continue
 			}
 		}
-		if cluster.Says(pod, v1.PodReasonUnschedulable) {
+		if cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable) {
 			shown = append(shown, pod)
 		}
 	}

@@ -66,7 +66,7 @@ func (p *planner) alternativesTo(first *option, pod *Pod, candidates *candidateS
 		// Only a pod with choices (see groups.FailureScope) has an affinity or a spread that could accept one group's
 		// nodes and refuse another's.
 		if len(o.offer.Scope.Choices) > 0 {
-			if node, _ := p.Model.Planned(g, o.zone, p.Model.Variety(pod.Pod, o.offer, o.zone), false); !allowed(node) {
+			if node, _ := p.Model.Planned(g, o.zone, p.Model.NodeKind(pod.Pod, o.offer, o.zone), false); !allowed(node) {
 				continue
 			}
 		}

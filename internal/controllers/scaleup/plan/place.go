@@ -138,7 +138,7 @@ func (p *planner) share(pod *Pod, candidates *candidateSet, allowed func(*simula
 		order := p.plan.Orders[i]
 		o := candidates.byPlace[order.Place()]
 		switch {
-		case o == nil || !o.askable() || o.failing != p.askingFailed || order.variety != p.Model.Variety(pod.Pod, o.offer, o.zone) ||
+		case o == nil || !o.askable() || o.failing != p.askingFailed || order.nodeKind != p.Model.NodeKind(pod.Pod, o.offer, o.zone) ||
 			p.Model.Filter(pod.Pod, order.node).Refuses():
 			if i == candidates.passed[p.askingFailed] {
 				candidates.passed[p.askingFailed]++
@@ -170,9 +170,9 @@ func (p *planner) proposeOrder(pod *Pod, candidates *candidateSet, failing bool,
 		g := o.offer.Group
 		order := &Order{
 			Group: g, Zone: o.zone, Method: g.Method, Namespace: pod.Namespace, Why: o.why,
-			variety: m.Variety(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{},
+			nodeKind: m.NodeKind(pod.Pod, o.offer, o.zone), Resources: resources.Amounts{},
 		}
-		order.node, order.sized = m.Planned(g, o.zone, order.variety, p.stateOf(g).Unsized)
+		order.node, order.sized = m.Planned(g, o.zone, order.nodeKind, p.stateOf(g).Unsized)
 		if allowed(order.node) && m.HasPoolFor(pod.Pod, order.node) {
 			return order, o
 		}

@@ -118,11 +118,11 @@ type Order struct {
 	// Blames say which pods the zone becomes Unavailable for if the request fails.
 	Blames []Blame
 
-	// node is the planned node, and variety is its simulator.Model.Variety. sized is set if the node's size is known.
-	node    *simulator.Node
-	variety string
-	sized   bool
-	carried []carried
+	// node is the planned node, and nodeKind is its simulator.Model.NodeKind. sized is set if the node's size is known.
+	node     *simulator.Node
+	nodeKind string
+	sized    bool
+	carried  []carried
 }
 
 // carried is a pod whose resources and constraints are stated in the request.

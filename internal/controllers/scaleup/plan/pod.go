@@ -77,5 +77,5 @@ func (p *Pod) isParticular() bool {
 // isCoupled reports whether the pod is one of several waiting replicas that must be in different zones. Seen alone,
 // each could use any zone, so only planning them together shows which zones are needed.
 func (p *Pod) isCoupled() bool {
-	return p.Profile.ZoneSpread && p.Spread.Couples() || p.AffinityTerms.Couples()
+	return p.Profile.ZoneSpread && p.Spread.NeedsSeveralZones() || p.AffinityTerms.NeedsSeveralZones()
 }

@@ -15,48 +15,48 @@ import (
 	"zonewise.dev/zonewise/internal/cli"
 	"zonewise.dev/zonewise/internal/cli/why"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 const east, west, north = "us-east-1a", "us-east-1b", "us-east-1c"
 
-func event(pod, reason, message string, age time.Duration) rig.Fixture {
-	return rig.Raw{&v1.Event{
+func event(pod, reason, message string, age time.Duration) fx.Fixture {
+	return fx.Raw{&v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: "default", Name: pod + "." + age.String()},
 		InvolvedObject: v1.ObjectReference{Kind: "Pod", Namespace: "default", Name: pod}, Reason: reason, Message: message, LastTimestamp: ago(age),
 	}}
 }
 
 // troubled has never seen zonewise, and has one of each fault.
-func troubled() fixtures {
+func troubled() fx.Objects {
 	const message = "0/2 nodes are available: 2 node(s) didn't match PersistentVolume's node affinity."
-	ledger := rig.StatefulSet(stock("ledger"), 1)
-	return fixtures{
-		rig.Node(east+"1", east), rig.Node("a1", west).WithSlots(8), wideClass(),
+	ledger := fx.StatefulSet(stock("ledger"), 1)
+	return fx.Objects{
+		fx.Node(east+"1", east), fx.Node("a1", west).WithSlots(8), wideClass(),
 		replicas(spreading(stock("kafka")), east, east, east),
 		ledger, ledger.ReplicaDisk(0, north), refused(ledger.Replica(0), v1.PodReasonUnschedulable, message),
 		event("ledger-0", "FailedScheduling", "an older message", 50*time.Minute), event("ledger-0", "FailedScheduling", message, 3*time.Minute),
-		tenants(v1.DefaultSchedulerName, 4, func(name string) *rig.ClaimBuilder { return rig.Disk(name, west).WithClass("wide") }),
-		rig.Disk("index", west).WithClass("wide"), stock("search", "index").OnNode("a1"),
+		tenants(v1.DefaultSchedulerName, 4, func(name string) *fx.ClaimBuilder { return fx.Disk(name, west).WithClass("wide") }),
+		fx.Disk("index", west).WithClass("wide"), stock("search", "index").OnNode("a1"),
 	}
 }
 
 // ordering runs zonewise, which waits for a node in one zone, and has given up on another for one group.
-func ordering() fixtures {
-	db := rig.StatefulSet(spreading(rig.Pod("db")), 3)
-	return fixtures{
-		nodes(east, west), rig.Limit("machine").WithMaxBytes("3Ti"),
-		ordered(rig.Group("apps", east, west, north), north), failed(rig.Group("spot", north).WithLabels(rig.Labels{"pool": "spot"}), north),
-		rig.Group("gpu", east, north).WithLabels(rig.Labels{"pool": "gpu"}).WithTaint("nvidia.com/gpu", "present"),
+func ordering() fx.Objects {
+	db := fx.StatefulSet(spreading(fx.Pod("db")), 3)
+	return fx.Objects{
+		nodes(east, west), fx.Limit("machine").WithMaxBytes("3Ti"),
+		ordered(fx.Group("apps", east, west, north), north), failed(fx.Group("spot", north).WithLabels(fx.Labels{"pool": "spot"}), north),
+		fx.Group("gpu", east, north).WithLabels(fx.Labels{"pool": "gpu"}).WithTaint("nvidia.com/gpu", "present"),
 		db, db.ReplicaDisk(0, east), running(db.Replica(0), east+"1"), db.ReplicaDisk(1, west), running(db.Replica(1), west+"1"),
 		db.ReplicaClaim(2), refused(db.Replica(2), v1alpha1.PodReasonWaitingForNode, ""),
-		rig.Pod("apps-x7k2-0c1d").InNamespace(v1alpha1.PlaceholderNamespace).ScheduledBy(v1alpha1.PlaceholderSchedulerName).WithLabels(rig.Labels{v1alpha1.LabelPlaceholder: "apps-x7k2"}),
+		fx.Pod("apps-x7k2-0c1d").InNamespace(v1alpha1.PlaceholderNamespace).ScheduledBy(v1alpha1.PlaceholderSchedulerName).WithLabels(fx.Labels{v1alpha1.LabelPlaceholder: "apps-x7k2"}),
 	}
 }
 
 func TestGolden(t *testing.T) {
 	for name, tc := range map[string]struct {
-		cluster    fixtures
+		cluster    fx.Objects
 		line       string
 		wantStatus int
 	}{
@@ -94,7 +94,7 @@ func TestHelpIsNarrow(t *testing.T) {
 }
 
 func TestLongAuditIsCut(t *testing.T) {
-	input := dump(tenants(v1.DefaultSchedulerName, 12, func(name string) *rig.ClaimBuilder { return rig.Disk(name, "c") }), nodes("b"))
+	input := dump(tenants(v1.DefaultSchedulerName, 12, func(name string) *fx.ClaimBuilder { return fx.Disk(name, "c") }), nodes("b"))
 	input = strings.ReplaceAll(input, "phase: Running", "phase: Pending")
 	short, long := run(t, input, "audit", "--ignore=DiskWithoutNode").Out, run(t, input, "audit", "--ignore=DiskWithoutNode", "--all").Out
 	expect(t, "findings shown", []int{10, 12}, []int{strings.Count(short, "Pod default/"), strings.Count(long, "Pod default/")})
@@ -103,7 +103,7 @@ func TestLongAuditIsCut(t *testing.T) {
 
 func TestNoControlCharacterIsPrinted(t *testing.T) {
 	const odd = "x\x1b[2J\x07\u009b31m\u202e\x7f\x00y"
-	input := dump(nodes(odd), rig.Disk(odd, "c"+odd), rig.Group(odd, odd), replicas(stock(odd), odd, odd),
+	input := dump(nodes(odd), fx.Disk(odd, "c"+odd), fx.Group(odd, odd), replicas(stock(odd), odd, odd),
 		stock("db", odd), event("db", odd, "one\r\ntwo"+odd, 0), stock(odd, "no"+odd))
 	for _, line := range [][]string{{"audit"}, {"why", "db"}, {"why", odd}, {"why", "no" + odd}, {"zones"}, {"zones", "sts/" + odd}} {
 		for _, format := range [][]string{nil, {"-o", "json"}, {"-o", "yaml"}} {

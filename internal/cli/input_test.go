@@ -14,7 +14,7 @@ import (
 
 	"zonewise.dev/zonewise/internal/cli"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 func kindOf(object client.Object) string { return object.GetObjectKind().GroupVersionKind().Kind }
@@ -80,15 +80,15 @@ spec: {zones: 7}
 }
 
 func TestGapsAreWarnedOf(t *testing.T) {
-	pooled := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: rig.EBS}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}}
+	pooled := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: fx.EBS}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}}
 	for kind, tc := range map[string]struct {
-		cluster fixtures
+		cluster fx.Objects
 		want    string
 	}{
 		"CSINode":            {troubled(), "kubectl get -A -o yaml csinodes"},
 		"StatefulSet":        {troubled(), "kubectl get -A -o yaml statefulsets"},
 		"NodeGroup":          {ordering(), "kubectl get zonewise -o yaml"},
-		"CSIStorageCapacity": {fixtures{rig.Raw{pooled}}, "kubectl get -A -o yaml csistoragecapacities"},
+		"CSIStorageCapacity": {fx.Objects{fx.Raw{pooled}}, "kubectl get -A -o yaml csistoragecapacities"},
 	} {
 		r := run(t, asYAML(listOf(without(objectsOf(tc.cluster...), kind))), "zones")
 		expect(t, "the status without "+kind, cli.ExitFine, r.Status)
@@ -98,14 +98,14 @@ func TestGapsAreWarnedOf(t *testing.T) {
 
 func TestADumpOfOneNamespaceIsWarnedOf(t *testing.T) {
 	for namespace, want := range map[string]bool{"shop": true, metav1.NamespaceDefault: false} {
-		r := run(t, dump(nodes("a"), plainDisk("data"), rig.Raw{plainDisk("other").InNamespace(namespace).Volume}), "audit")
+		r := run(t, dump(nodes("a"), plainDisk("data"), fx.Raw{plainDisk("other").InNamespace(namespace).Volume}), "audit")
 		expect(t, "a warning of a volume of "+namespace, want, strings.Contains(r.Err, "claims in shop, but no claim from there, so it seems saved without -A"))
 		expect(t, "a last line on it", want, strings.Contains(r.Out, "Not all was checked"))
 	}
 }
 
 func TestALimitOfAnUnusedDriverIsWarnedOf(t *testing.T) {
-	limits := file(t, dump(rig.Limit("ours").WithMaxVolumes(1).With(func(s *v1alpha1.VolumeLimitSpec) { s.Driver = "ebs.csi.aws" })))
+	limits := file(t, dump(fx.Limit("ours").WithMaxVolumes(1).With(func(s *v1alpha1.VolumeLimitSpec) { s.Driver = "ebs.csi.aws" })))
 	expectWords(t, run(t, dump(troubled()...), "audit", "--limits", limits).Err, "No claim has the driver ebs.csi.aws,")
 }
 
@@ -116,7 +116,7 @@ func TestErrors(t *testing.T) {
 	limit := func(spec string) string {
 		return "audit -f - --limits " + file(t, "apiVersion: zonewise.dev/v1alpha1\nkind: VolumeLimit\nmetadata: {name: ours}\nspec: {"+spec+"}\n")
 	}
-	twins := dump(stock("db").InNamespace("one"), stock("db").InNamespace("two"), rig.StatefulSet(stock("db").InNamespace("one"), 0))
+	twins := dump(stock("db").InNamespace("one"), stock("db").InNamespace("two"), fx.StatefulSet(stock("db").InNamespace("one"), 0))
 	const audit, command = "audit -f -", "kubectl get -A -o yaml ns,no,po,pvc,pv,sc,"
 	for name, tc := range map[string]struct {
 		input, line string

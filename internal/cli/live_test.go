@@ -22,7 +22,7 @@ import (
 	"zonewise.dev/zonewise/internal/cli/audit"
 	"zonewise.dev/zonewise/internal/cli/preflight"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // apiServer lists all objects of a kind, whatever is asked, unless the resource is denied. It allows no access review.
@@ -106,7 +106,7 @@ func TestPreflight(t *testing.T) {
 	autoscaled := func(timeout time.Duration, flags ...string) apiServer {
 		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "autoscaler"}}
 		deployment.Spec.Template.Spec.Containers = []v1.Container{{Image: "cluster-autoscaler:v1.36.1", Args: flags}}
-		return apiServer{objects: objectsOf(rig.Raw{deployment}, rig.Group("db", "a").WithTimeout(timeout))}
+		return apiServer{objects: objectsOf(fx.Raw{deployment}, fx.Group("db", "a").WithTimeout(timeout))}
 	}
 	for name, tc := range map[string]struct {
 		server apiServer
@@ -128,29 +128,29 @@ func TestPreflight(t *testing.T) {
 	}
 }
 
-func draftOf(t *testing.T, cluster ...rig.Fixture) (spec v1alpha1.NodeGroupSpec, warnings string) {
+func draftOf(t *testing.T, cluster ...fx.Fixture) (spec v1alpha1.NodeGroupSpec, warnings string) {
 	r := apiServer{objects: objectsOf(cluster...)}.run(t, "init -o json")
 	return decode[v1alpha1.NodeGroupList](t, r).Items[0].Spec, r.Err
 }
 
 func TestInitKeepsTheLabelsThatPodsSelectOn(t *testing.T) {
 	const image, version, ready = "example.com/image-cache", "example.com/agent-version", "cloud.google.com/gke-netd-ready"
-	kept := rig.Labels{
+	kept := fx.Labels{
 		"cloud.google.com/gke-nodepool": "gpu", "cloud.google.com/gke-spot": "true", "cloud.google.com/gke-accelerator": "nvidia-l4",
 		"cloud.google.com/machine-family": "g2", "kubernetes.azure.com/scalesetpriority": "spot", "karpenter.k8s.aws/instance-family": "g6", image: "warm",
 	}
 	spec, warnings := draftOf(t,
-		rig.Node("a1", "a").WithLabels(kept).WithLabels(rig.Labels{version: "3", ready: "true", rig.HostKey: "host"}),
-		stock("web").WithNodeAffinity(rig.Term("karpenter.k8s.aws/instance-family", "g6"), rig.Term(rig.HostKey, "host"), rig.Term(rig.ZoneKey, "a")),
-		asleep(stock("db").WithNodeSelector(rig.Labels{image: "warm"})),
-		stock("netd").WithNodeSelector(rig.Labels{ready: "true"}).With(ownedBy("DaemonSet", "netd")))
-	expect(t, "the labels", kept, rig.Labels(v1alpha1.LabelSet(spec.Labels)))
+		fx.Node("a1", "a").WithLabels(kept).WithLabels(fx.Labels{version: "3", ready: "true", fx.HostKey: "host"}),
+		stock("web").WithNodeAffinity(fx.In("karpenter.k8s.aws/instance-family", "g6"), fx.In(fx.HostKey, "host"), fx.In(fx.ZoneKey, "a")),
+		asleep(stock("db").WithNodeSelector(fx.Labels{image: "warm"})),
+		stock("netd").WithNodeSelector(fx.Labels{ready: "true"}).With(ownedBy("DaemonSet", "netd")))
+	expect(t, "the labels", kept, fx.Labels(v1alpha1.LabelSet(spec.Labels)))
 	expectWords(t, warnings, "Left out", ready+", "+version)
 }
 
 func TestInitStatesOnlyASizeThatAllNodesHave(t *testing.T) {
 	for memory, wantSize := range map[string]bool{"32Gi": true, "32500Mi": true, "16Gi": false, "64Gi": false} {
-		spec, _ := draftOf(t, nodes("a"), rig.Node("a2", "a").WithResource(v1.ResourceMemory, memory))
+		spec, _ := draftOf(t, nodes("a"), fx.Node("a2", "a").WithResource(v1.ResourceMemory, memory))
 		expect(t, "whether 32Gi and "+memory+" are one size", wantSize, spec.Allocatable != nil)
 	}
 }

@@ -23,7 +23,7 @@ import (
 	"zonewise.dev/zonewise/internal/cli"
 	"zonewise.dev/zonewise/internal/cli/screen"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -32,8 +32,6 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 var now = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 
 func ago(d time.Duration) metav1.Time { return metav1.NewTime(now.Add(-d)) }
-
-type fixtures = []rig.Fixture
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -50,10 +48,10 @@ var scheme = func() *runtime.Scheme {
 }()
 
 // objectsOf adds the default namespace and class, and fills in what an API server would.
-func objectsOf(all ...rig.Fixture) []client.Object {
-	clock := rig.Raw{&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault, CreationTimestamp: ago(0)}}}
+func objectsOf(all ...fx.Fixture) []client.Object {
+	clock := fx.Raw{&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault, CreationTimestamp: ago(0)}}}
 	var objects []client.Object
-	for _, fixture := range append(fixtures{clock, rig.Class(rig.DefaultClass)}, all...) {
+	for _, fixture := range append(fx.Objects{clock, fx.Class(fx.DefaultClass)}, all...) {
 		for _, object := range fixture.Objects() {
 			object = object.DeepCopyObject().(client.Object)
 			object.GetObjectKind().SetGroupVersionKind(must(apiutil.GVKForObject(object, scheme)))
@@ -75,7 +73,7 @@ type list struct {
 func listOf(objects []client.Object) list { return list{"v1", objects, "List"} }
 
 // dump returns what kubectl get -o yaml would.
-func dump(all ...rig.Fixture) string { return asYAML(listOf(objectsOf(all...))) }
+func dump(all ...fx.Fixture) string { return asYAML(listOf(objectsOf(all...))) }
 
 func asYAML(value any) string {
 	return string(must(yaml.JSONToYAML([]byte(screen.Escape(string(must(json.Marshal(value))))))))
@@ -140,32 +138,32 @@ func expectNarrow(t *testing.T, text string) {
 }
 
 // stock is a pod of the default scheduler.
-func stock(name string, claims ...string) *rig.PodBuilder {
-	return rig.Pod(name, claims...).ScheduledBy(v1.DefaultSchedulerName)
+func stock(name string, claims ...string) *fx.PodBuilder {
+	return fx.Pod(name, claims...).ScheduledBy(v1.DefaultSchedulerName)
 }
 
-func running(pod *rig.PodBuilder, node string) *rig.PodBuilder {
+func running(pod *fx.PodBuilder, node string) *fx.PodBuilder {
 	pod.Status.Phase = v1.PodRunning
 	return pod.OnNode(node)
 }
 
-func refused(pod *rig.PodBuilder, reason, message string) *rig.PodBuilder {
+func refused(pod *fx.PodBuilder, reason, message string) *fx.PodBuilder {
 	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: reason, Message: message}}
 	return pod
 }
 
 // nodes are named for their zone, and a 1.
-func nodes(zones ...string) rig.Fixture {
-	var all rig.Raw
+func nodes(zones ...string) fx.Fixture {
+	var all fx.Raw
 	for _, zone := range zones {
-		all = append(all, rig.Node(zone+"1", zone).Objects()...)
+		all = append(all, fx.Node(zone+"1", zone).Objects()...)
 	}
 	return all
 }
 
 // replicas is a StatefulSet that runs one pod in each of the zones, on the node that nodes makes there.
-func replicas(template *rig.PodBuilder, zones ...string) rig.Raw {
-	set := rig.StatefulSet(template, int32(len(zones)))
+func replicas(template *fx.PodBuilder, zones ...string) fx.Raw {
+	set := fx.StatefulSet(template, int32(len(zones)))
 	all := set.Objects()
 	for i, zone := range zones {
 		all = append(append(all, set.ReplicaDisk(i, zone).Objects()...), running(set.Replica(i), zone+"1").Pod)
@@ -174,8 +172,8 @@ func replicas(template *rig.PodBuilder, zones ...string) rig.Raw {
 }
 
 // asleep is a StatefulSet at zero, with disks in the zones.
-func asleep(template *rig.PodBuilder, zones ...string) rig.Raw {
-	set := rig.StatefulSet(template, 0)
+func asleep(template *fx.PodBuilder, zones ...string) fx.Raw {
+	set := fx.StatefulSet(template, 0)
 	all := set.Objects()
 	for i, zone := range zones {
 		all = append(all, set.ReplicaDisk(i, zone).Objects()...)
@@ -184,32 +182,32 @@ func asleep(template *rig.PodBuilder, zones ...string) rig.Raw {
 }
 
 // tenants are running pods with one disk each, on node a1.
-func tenants(scheduler string, count int, disk func(name string) *rig.ClaimBuilder) rig.Raw {
-	var all rig.Raw
+func tenants(scheduler string, count int, disk func(name string) *fx.ClaimBuilder) fx.Raw {
+	var all fx.Raw
 	for i := range count {
 		name := fmt.Sprint("tenant-", i)
-		all = append(append(all, disk(name).Objects()...), running(rig.Pod(name, name).ScheduledBy(scheduler), "a1").Pod)
+		all = append(append(all, disk(name).Objects()...), running(fx.Pod(name, name).ScheduledBy(scheduler), "a1").Pod)
 	}
 	return all
 }
 
-func plainDisk(name string) *rig.ClaimBuilder { return rig.Disk(name, "a") }
-func wideDisk(name string) *rig.ClaimBuilder  { return plainDisk(name).WithClass("wide") }
+func plainDisk(name string) *fx.ClaimBuilder { return fx.Disk(name, "a") }
+func wideDisk(name string) *fx.ClaimBuilder  { return plainDisk(name).WithClass("wide") }
 
-func wideClass() rig.Fixture {
-	return rig.Class("wide").WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}]")
+func wideClass() fx.Fixture {
+	return fx.Class("wide").WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}]")
 }
 
-func spreading(pod *rig.PodBuilder) *rig.PodBuilder { return pod.WithSpread(rig.HardSpread(pod.Name)) }
+func spreading(pod *fx.PodBuilder) *fx.PodBuilder { return pod.WithSpread(fx.HardSpread(pod.Name)) }
 
 // ordered gives the group a request that is two minutes old.
-func ordered(group *rig.GroupBuilder, zone string) *rig.GroupBuilder {
+func ordered(group *fx.GroupBuilder, zone string) *fx.GroupBuilder {
 	group.Status.Requests = append(group.Status.Requests,
 		v1alpha1.Request{ID: group.Name + "-x7k2", Zone: zone, State: v1alpha1.RequestOpen, Namespace: metav1.NamespaceDefault, OrderedAt: ago(2 * time.Minute)})
 	return group
 }
 
-func failed(group *rig.GroupBuilder, zone string) *rig.GroupBuilder {
+func failed(group *fx.GroupBuilder, zone string) *fx.GroupBuilder {
 	group.Status.Zones = append(group.Status.Zones, v1alpha1.ZoneStatus{Name: zone, State: v1alpha1.ZoneUnavailable, Failures: []v1alpha1.Failure{
 		{At: ago(time.Minute), Reason: v1alpha1.FailureTimeout, Message: "no usable node came within 15m"},
 	}})

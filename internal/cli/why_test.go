@@ -13,12 +13,12 @@ import (
 	"zonewise.dev/zonewise/internal/cli"
 	"zonewise.dev/zonewise/internal/cli/diagnose"
 	"zonewise.dev/zonewise/internal/cli/why"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // whyCase is about the pod db. wantWords must be in the diagnosis or its cure.
 type whyCase struct {
-	cluster   fixtures
+	cluster   fx.Objects
 	want      diagnose.State
 	wantWords []string
 }
@@ -44,8 +44,8 @@ func terminating(since time.Duration) func(*v1.Pod) {
 	return func(pod *v1.Pod) { pod.DeletionTimestamp = new(ago(since)) }
 }
 
-func lost(name, zone string, since time.Duration) *rig.NodeBuilder {
-	node := rig.Node(name, zone).Unreachable()
+func lost(name, zone string, since time.Duration) *fx.NodeBuilder {
+	node := fx.Node(name, zone).Unreachable()
 	node.Status.Conditions[0].LastTransitionTime = ago(since)
 	return node
 }
@@ -53,23 +53,23 @@ func lost(name, zone string, since time.Duration) *rig.NodeBuilder {
 func TestWhyOnALostNode(t *testing.T) {
 	const taint = "kubectl taint node a1 node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
 	disk, gone := plainDisk("data"), lost("a1", "a", time.Hour)
-	db := func() *rig.PodBuilder { return running(stock("db", "data"), "a1") }
+	db := func() *fx.PodBuilder { return running(stock("db", "data"), "a1") }
 	runWhys(t, map[string]whyCase{
-		"terminating, unreachable":       {fixtures{gone, disk, db().With(terminating(time.Hour))}, diagnose.Hung, []string{"cannot finish terminating", taint}},
-		"terminating, no such node":      {fixtures{nodes("b"), disk, db().With(terminating(time.Hour))}, diagnose.Hung, []string{"does not exist", "delete pod -n default db --force"}},
-		"terminating, node just removed": {fixtures{nodes("b"), disk, db().With(terminating(time.Second))}, diagnose.Ended, nil},
-		"terminating, node is well":      {fixtures{nodes("a"), disk, db().With(terminating(time.Hour))}, diagnose.Ended, nil},
-		"never evicted":                  {fixtures{gone, disk, db()}, diagnose.Hung, []string{taint}},
-		"node just lost":                 {fixtures{lost("a1", "a", time.Minute), disk, db()}, diagnose.Running, nil},
-		"no disk, and replaced":          {fixtures{gone, running(stock("db"), "a1").With(terminating(time.Hour))}, diagnose.Ended, nil},
-		"no disk, but a fixed name":      {fixtures{gone, running(stock("db"), "a1").With(terminating(time.Hour)).With(ownedBy("StatefulSet", "d"))}, diagnose.Hung, nil},
-		"a daemon":                       {fixtures{gone, disk, db().With(ownedBy("DaemonSet", "d"))}, diagnose.Running, nil},
+		"terminating, unreachable":       {fx.Objects{gone, disk, db().With(terminating(time.Hour))}, diagnose.Hung, []string{"cannot finish terminating", taint}},
+		"terminating, no such node":      {fx.Objects{nodes("b"), disk, db().With(terminating(time.Hour))}, diagnose.Hung, []string{"does not exist", "delete pod -n default db --force"}},
+		"terminating, node just removed": {fx.Objects{nodes("b"), disk, db().With(terminating(time.Second))}, diagnose.Ended, nil},
+		"terminating, node is well":      {fx.Objects{nodes("a"), disk, db().With(terminating(time.Hour))}, diagnose.Ended, nil},
+		"never evicted":                  {fx.Objects{gone, disk, db()}, diagnose.Hung, []string{taint}},
+		"node just lost":                 {fx.Objects{lost("a1", "a", time.Minute), disk, db()}, diagnose.Running, nil},
+		"no disk, and replaced":          {fx.Objects{gone, running(stock("db"), "a1").With(terminating(time.Hour))}, diagnose.Ended, nil},
+		"no disk, but a fixed name":      {fx.Objects{gone, running(stock("db"), "a1").With(terminating(time.Hour)).With(ownedBy("StatefulSet", "d"))}, diagnose.Hung, nil},
+		"a daemon":                       {fx.Objects{gone, disk, db().With(ownedBy("DaemonSet", "d"))}, diagnose.Running, nil},
 	})
 }
 
 func TestWhyADiskDoesNotAttach(t *testing.T) {
-	on := func(node string, status storagev1.VolumeAttachmentStatus) rig.Fixture {
-		attachment := rig.Attachment("data", node)
+	on := func(node string, status storagev1.VolumeAttachmentStatus) fx.Fixture {
+		attachment := fx.Attachment("data", node)
 		attachment.Status = status
 		return attachment
 	}
@@ -80,15 +80,15 @@ func TestWhyADiskDoesNotAttach(t *testing.T) {
 	justBound := func(pod *v1.Pod) {
 		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionTrue, LastTransitionTime: ago(time.Minute)}}
 	}
-	db := func() *rig.PodBuilder { return stock("db", "data").OnNode("a1") }
-	with := func(more ...rig.Fixture) fixtures {
-		return append(fixtures{nodes("a"), rig.Node("a2", "a"), plainDisk("data"), db()}, more...)
+	db := func() *fx.PodBuilder { return stock("db", "data").OnNode("a1") }
+	with := func(more ...fx.Fixture) fx.Objects {
+		return append(fx.Objects{nodes("a"), fx.Node("a2", "a"), plainDisk("data"), db()}, more...)
 	}
 	runWhys(t, map[string]whyCase{
 		"attached":              {with(on("a1", attached)), diagnose.Starting, nil},
 		"an error":              {with(failing), diagnose.Hung, []string{"claim data does not attach", failure.Message, "volumeattachment va-data"}},
 		"an error, just bound":  {with(failing, db().With(justBound)), diagnose.Starting, []string{failure.Message}},
-		"no answer":             {with(rig.Attachment("data", "a1")), diagnose.Hung, []string{"not attached yet", "driver ebs.csi.aws.com"}},
+		"no answer":             {with(fx.Attachment("data", "a1")), diagnose.Hung, []string{"not attached yet", "driver ebs.csi.aws.com"}},
 		"in use elsewhere":      {with(on("a2", attached), running(stock("old", "data"), "a2")), diagnose.Hung, []string{"node a2, where pod old uses it", "Recreate"}},
 		"on a lost node":        {with(on("a2", attached), lost("a2", "a", time.Hour)), diagnose.Hung, []string{"taint node a2"}},
 		"it does not detach":    {with(on("a2", storagev1.VolumeAttachmentStatus{Attached: true, DetachError: failure})), diagnose.Hung, []string{"does not detach", failure.Message}},
@@ -99,31 +99,31 @@ func TestWhyADiskDoesNotAttach(t *testing.T) {
 }
 
 func TestWhyAClaimIsNotThereYet(t *testing.T) {
-	eager := rig.Class("eager")
+	eager := fx.Class("eager")
 	eager.VolumeBindingMode = new(storagev1.VolumeBindingImmediate)
-	claim, binding := rig.Claim("data").WithClass("eager"), plainDisk("data")
+	claim, binding := fx.Claim("data").WithClass("eager"), plainDisk("data")
 	binding.Annotations = nil
 	scratch := v1.VolumeSource{Ephemeral: &v1.EphemeralVolumeSource{}}
 	runWhys(t, map[string]whyCase{
-		"ephemeral":           {fixtures{nodes("a"), stock("db").WithVolume(scratch).With(young)}, diagnose.Waiting, []string{"has not created"}},
-		"ephemeral, for long": {fixtures{nodes("a"), stock("db").WithVolume(scratch)}, diagnose.Stuck, nil},
-		"immediate":           {fixtures{nodes("a"), eager, claim, stock("db", "data").With(young)}, diagnose.Waiting, []string{"not bound yet"}},
-		"immediate, for long": {fixtures{nodes("a"), eager, claim, stock("db", "data")}, diagnose.Stuck, []string{"claim's events"}},
-		"half bound":          {fixtures{nodes("a"), binding, stock("db", "data").With(young)}, diagnose.Waiting, nil},
-		"no such class":       {fixtures{nodes("a"), claim, stock("db", "data").With(young)}, diagnose.Stuck, nil},
-		"beside a mistake":    {fixtures{nodes("a"), eager, claim, stock("db", "data", "typo").With(young)}, diagnose.Stuck, []string{"Claim typo does not exist"}},
+		"ephemeral":           {fx.Objects{nodes("a"), stock("db").WithVolume(scratch).With(young)}, diagnose.Waiting, []string{"has not created"}},
+		"ephemeral, for long": {fx.Objects{nodes("a"), stock("db").WithVolume(scratch)}, diagnose.Stuck, nil},
+		"immediate":           {fx.Objects{nodes("a"), eager, claim, stock("db", "data").With(young)}, diagnose.Waiting, []string{"not bound yet"}},
+		"immediate, for long": {fx.Objects{nodes("a"), eager, claim, stock("db", "data")}, diagnose.Stuck, []string{"claim's events"}},
+		"half bound":          {fx.Objects{nodes("a"), binding, stock("db", "data").With(young)}, diagnose.Waiting, nil},
+		"no such class":       {fx.Objects{nodes("a"), claim, stock("db", "data").With(young)}, diagnose.Stuck, nil},
+		"beside a mistake":    {fx.Objects{nodes("a"), eager, claim, stock("db", "data", "typo").With(young)}, diagnose.Stuck, []string{"Claim typo does not exist"}},
 	})
 }
 
 func TestWhyAnAutoscalerHasSpoken(t *testing.T) {
 	triggered := event("db", "TriggeredScaleUp", "pod triggered scale-up: [{db-c 0->1}]", 2*time.Minute)
-	edited := func(edit func(*v1.Event)) rig.Fixture {
+	edited := func(edit func(*v1.Event)) fx.Fixture {
 		e := event("db", "Nominated", "", time.Minute)
 		edit(e.Objects()[0].(*v1.Event))
 		return e
 	}
-	with := func(events ...rig.Fixture) fixtures {
-		return append(fixtures{nodes("a"), rig.Disk("data", "c"), stock("db", "data")}, events...)
+	with := func(events ...fx.Fixture) fx.Objects {
+		return append(fx.Objects{nodes("a"), fx.Disk("data", "c"), stock("db", "data")}, events...)
 	}
 	runWhys(t, map[string]whyCase{
 		"not at all":        {with(), diagnose.Stuck, []string{"schedulerName: zonewise", "delete any pod that is Pending"}},
@@ -139,28 +139,28 @@ func TestWhyAnAutoscalerHasSpoken(t *testing.T) {
 
 // The parser's error has colons of its own. All of it is the cause, and none of it is advice.
 func TestWhyASpreadSelectorDoesNotParse(t *testing.T) {
-	constraint := rig.HardSpread("db")
+	constraint := fx.HardSpread("db")
 	constraint.LabelSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "not a label value"}}
-	story := decode[why.Report](t, run(t, dump(nodes("a"), rig.Pod("db").WithSpread(constraint)), "why", "db", "-o", "json"))
+	story := decode[why.Report](t, run(t, dump(nodes("a"), fx.Pod("db").WithSpread(constraint)), "why", "db", "-o", "json"))
 	expectWords(t, story.Why, "does not parse", "not a label value", "a valid label must be")
 	expect(t, "the cure", "No new node would help. Change the pod or its claims.", story.Cure)
 }
 
 // Only a disk that belongs to the pod waives its spread. A claim that can get its disk in just one zone does not.
 func TestWhyWaivesSpreadOnlyForAnExistingDisk(t *testing.T) {
-	static := rig.Class("static").WithDriver(volume.NotSupportedProvisioner)
-	free := rig.Disk("free", "a").WithClass("static").Volume
+	static := fx.Class("static").WithDriver(volume.NotSupportedProvisioner)
+	free := fx.Disk("free", "a").WithClass("static").Volume
 	free.Spec.ClaimRef, free.Status.Phase = nil, v1.VolumeAvailable
 	for name, tc := range map[string]struct {
-		storage    fixtures
+		storage    fx.Objects
 		wantWaived bool
 	}{
-		"a bound disk":          {fixtures{rig.Disk("data", "a")}, true},
-		"a class with one zone": {fixtures{rig.Class("narrow").InZones("a"), rig.Claim("data").WithClass("narrow")}, false},
-		"free PVs in one zone":  {fixtures{static, rig.Raw{free}, rig.Claim("data").WithClass("static")}, false},
+		"a bound disk":          {fx.Objects{fx.Disk("data", "a")}, true},
+		"a class with one zone": {fx.Objects{fx.Class("narrow").InZones("a"), fx.Claim("data").WithClass("narrow")}, false},
+		"free PVs in one zone":  {fx.Objects{static, fx.Raw{free}, fx.Claim("data").WithClass("static")}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			input := dump(append(tc.storage, nodes("a", "b"), spreading(rig.Pod("db", "data")))...)
+			input := dump(append(tc.storage, nodes("a", "b"), spreading(fx.Pod("db", "data")))...)
 			report := decode[why.Report](t, run(t, input, "why", "db", "-o", "json"))
 			if len(report.Volumes) != 1 || len(report.Spread) != 1 {
 				t.Fatalf("want one volume and one constraint in %+v", report)

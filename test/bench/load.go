@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -33,32 +34,32 @@ type bench struct {
 // A batch is count parts. Parts are written in parallel, and the objects of one part in order.
 type batch struct {
 	count int
-	part  func(i int) []rig.Fixture
+	part  func(i int) []fx.Fixture
 }
 
-func once(build func() []rig.Fixture) batch {
-	return batch{1, func(int) []rig.Fixture { return build() }}
+func once(build func() []fx.Fixture) batch {
+	return batch{1, func(int) []fx.Fixture { return build() }}
 }
 
 // load fills the cluster. The group and the limit switch on zonewise's rules, and stock ignores them.
 func (b *bench) load(ctx context.Context) error {
 	log.Printf("loading %d nodes and %d attached volumes", b.nodes, b.nodes*residentsPerNode)
 	start := time.Now()
-	err := b.create(ctx, once(func() []rig.Fixture {
-		return []rig.Fixture{
-			rig.Driver(rig.EBS), rig.Class(rig.DefaultClass), rig.Group("all", zones[:]...), rig.Limit("bytes").WithMaxBytes("257Ti"),
+	err := b.create(ctx, once(func() []fx.Fixture {
+		return []fx.Fixture{
+			fx.Driver(fx.EBS), fx.Class(fx.DefaultClass), fx.Group("all", zones[:]...), fx.Limit("bytes").WithMaxBytes("257Ti"),
 		}
-	}), batch{b.nodes, func(i int) []rig.Fixture {
+	}), batch{b.nodes, func(i int) []fx.Fixture {
 		if i > 0 && i%500 == 0 {
 			log.Printf("%d nodes", i)
 		}
-		node := rig.Node(nodeName(i), zoneOf(i))
+		node := fx.Node(nodeName(i), zoneOf(i))
 		node.CSINode.Spec.Drivers = append(node.CSINode.Spec.Drivers, localRegistration(node.Name))
-		part := []rig.Fixture{node}
+		part := []fx.Fixture{node}
 		for j := range residentsPerNode {
 			name := fmt.Sprintf("resident-%d-%d", i, j)
-			app := rig.App(fmt.Sprintf("resident-%d", i/len(zones)))
-			part = append(part, rig.Disk(name, zoneOf(i)), rig.Pod(name, name).WithLabels(app).OnNode(node.Name), rig.Attachment(name, node.Name))
+			app := fx.App(fmt.Sprintf("resident-%d", i/len(zones)))
+			part = append(part, fx.Disk(name, zoneOf(i)), fx.Pod(name, name).WithLabels(app).OnNode(node.Name), fx.Attachment(name, node.Name))
 		}
 		return part
 	}})

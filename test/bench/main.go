@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -80,7 +81,7 @@ func parse(args []string) (o options, err error) {
 		errs = append(errs, errors.New("-pods, -waiting, -rounds, -limit and -idle must be above zero"))
 	}
 	// The outage binds its pods twice, and each zone must take its third of them.
-	if most := o.nodes/len(zones)*len(zones)*(rig.DefaultSlots-residentsPerNode)/2 - warmUp; o.pods > most {
+	if most := o.nodes/len(zones)*len(zones)*(fx.DefaultSlots-residentsPerNode)/2 - warmUp; o.pods > most {
 		errs = append(errs, fmt.Errorf("%d nodes have slots for %d pods: raise -nodes, or lower -pods", o.nodes, max(most, 0)))
 	}
 	return o, errors.Join(errs...)

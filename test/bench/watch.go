@@ -18,6 +18,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -132,9 +133,9 @@ func (w *watcher) provision(ctx context.Context, claim *v1.PersistentVolumeClaim
 	if err != nil {
 		return err
 	}
-	disk, local := rig.Disk(claim.Name, zoneOf(index)), *claim.Spec.StorageClassName == localClass
+	disk, local := fx.Disk(claim.Name, zoneOf(index)), *claim.Spec.StorageClassName == localClass
 	if local {
-		disk.WithClass(localClass).WithDriver(localDriver).WithTerms(rig.Term(rig.HostKey, node))
+		disk.WithClass(localClass).WithDriver(localDriver).WithTerms(fx.In(fx.HostKey, node))
 	}
 	if err := w.api.Create(ctx, disk.Volume); err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // A workload is a kind of pod, and what surrounds it.
@@ -54,15 +54,15 @@ func (s stage) name(i int) string { return fmt.Sprintf("%s-%d", s, i) }
 func (b *bench) setting(w workload) []batch {
 	switch w {
 	case capacity:
-		return []batch{once(func() []rig.Fixture {
+		return []batch{once(func() []fx.Fixture {
 			driver := &storagev1.CSIDriver{
 				ObjectMeta: metav1.ObjectMeta{Name: localDriver},
 				Spec:       storagev1.CSIDriverSpec{AttachRequired: new(false), StorageCapacity: new(true)},
 			}
-			return []rig.Fixture{rig.Raw{driver}, rig.Class(localClass).WithDriver(localDriver)}
-		}), {b.nodes, func(i int) []rig.Fixture { return []rig.Fixture{rig.Raw{pool(nodeName(i))}} }}}
+			return []fx.Fixture{fx.Raw{driver}, fx.Class(localClass).WithDriver(localDriver)}
+		}), {b.nodes, func(i int) []fx.Fixture { return []fx.Fixture{fx.Raw{pool(nodeName(i))}} }}}
 	case outage:
-		return []batch{{b.waiting, func(i int) []rig.Fixture { return []rig.Fixture{rig.Disk(stranded.name(i), lostZone)} }}}
+		return []batch{{b.waiting, func(i int) []fx.Fixture { return []fx.Fixture{fx.Disk(stranded.name(i), lostZone)} }}}
 	default:
 		return nil
 	}
@@ -70,8 +70,8 @@ func (b *bench) setting(w workload) []batch {
 
 // lostGroup can give nodes in the lost zone, so that zonewise plans for the stranded pods. No node ever comes.
 func lostGroup() batch {
-	return once(func() []rig.Fixture {
-		return []rig.Fixture{rig.Group("lost", lostZone).WithLabels(rig.Labels{"pool": "lost"}).
+	return once(func() []fx.Fixture {
+		return []fx.Fixture{fx.Group("lost", lostZone).WithLabels(fx.Labels{"pool": "lost"}).
 			WithResource(v1.ResourceCPU, "8").WithResource(v1.ResourceMemory, "32Gi").WithResource("attachable-volumes-aws-ebs", "25")}
 	})
 }
@@ -80,13 +80,13 @@ func pool(node string) *storagev1.CSIStorageCapacity {
 	return &storagev1.CSIStorageCapacity{
 		ObjectMeta:       metav1.ObjectMeta{Name: node, Namespace: metav1.NamespaceDefault},
 		StorageClassName: localClass,
-		NodeTopology:     &metav1.LabelSelector{MatchLabels: rig.Labels{rig.HostKey: node}},
+		NodeTopology:     &metav1.LabelSelector{MatchLabels: fx.Labels{fx.HostKey: node}},
 		Capacity:         resource.NewQuantity(poolBytes, resource.BinarySI),
 	}
 }
 
 func localRegistration(node string) storagev1.CSINodeDriver {
-	return storagev1.CSINodeDriver{Name: localDriver, NodeID: node, TopologyKeys: []string{rig.HostKey}}
+	return storagev1.CSINodeDriver{Name: localDriver, NodeID: node, TopologyKeys: []string{fx.HostKey}}
 }
 
 // claims are those that the stage's pods mount. The stranded pods' are part of the setting.
@@ -94,33 +94,33 @@ func (w workload) claims(s stage, count int) batch {
 	if w == plain || s == stranded {
 		return batch{}
 	}
-	return batch{count, func(i int) []rig.Fixture {
-		claim := rig.Claim(s.name(i)).WithLabels(rig.Labels{labelStage: string(s)})
+	return batch{count, func(i int) []fx.Fixture {
+		claim := fx.Claim(s.name(i)).WithLabels(fx.Labels{labelStage: string(s)})
 		switch w {
 		case bound, outage:
-			claim = rig.Disk(s.name(i), zoneOf(i))
+			claim = fx.Disk(s.name(i), zoneOf(i))
 		case capacity:
 			claim.WithClass(localClass)
 		}
-		return []rig.Fixture{claim}
+		return []fx.Fixture{claim}
 	}}
 }
 
 func (w workload) pods(s stage, count int, by scheduler) batch {
-	return batch{count, func(i int) []rig.Fixture {
+	return batch{count, func(i int) []fx.Fixture {
 		name, app := s.name(i), s.name(i/podsPerApp)
-		pod := rig.Pod(name).WithLabels(rig.App(app))
+		pod := fx.Pod(name).WithLabels(fx.App(app))
 		if w != plain {
-			spread := rig.HardSpread(app)
+			spread := fx.HardSpread(app)
 			if w == bound || w == outage {
 				spread.WhenUnsatisfiable = v1.ScheduleAnyway
 			}
-			pod = rig.Pod(name, name).WithSpread(spread)
+			pod = fx.Pod(name, name).WithSpread(spread)
 		}
 		if by == stock {
 			pod.ScheduledBy(v1.DefaultSchedulerName)
 		}
-		return []rig.Fixture{pod.WithLabels(rig.Labels{labelStage: string(s)})}
+		return []fx.Fixture{pod.WithLabels(fx.Labels{labelStage: string(s)})}
 	}}
 }
 
@@ -129,5 +129,5 @@ func (w workload) provisioned(s stage, count int) batch {
 	if w != fresh && w != capacity {
 		return batch{}
 	}
-	return batch{count, func(i int) []rig.Fixture { return []rig.Fixture{rig.Raw{rig.Disk(s.name(i)).Volume}} }}
+	return batch{count, func(i int) []fx.Fixture { return []fx.Fixture{fx.Raw{fx.Disk(s.name(i)).Volume}} }}
 }

@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/sim/autoscaler"
@@ -100,9 +101,9 @@ func runSandbox(ctx context.Context, out *screen) (err error) {
 
 // furnish starts both schedulers and the first node, and writes the sandbox's directory.
 func (s *sandbox) furnish(ctx context.Context) (schedulers []*rig.Process, err error) {
-	class := rig.Class(rig.DefaultClass)
+	class := fx.Class(fx.DefaultClass)
 	class.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
-	if err := s.cluster.Create(ctx, rig.Driver(rig.EBS), class, rig.Node("first", "us-east-1a")); err != nil {
+	if err := s.cluster.Create(ctx, fx.Driver(fx.EBS), class, fx.Node("first", "us-east-1a")); err != nil {
 		return nil, err
 	}
 

@@ -21,7 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/story"
 )
@@ -67,7 +67,7 @@ func newKwokProvider(ctx context.Context, stage *story.Stage) (provider, error) 
 			configMap("kwok-provider-config", "config", kwokConfig), configMap("kwok-templates", "templates", string(text)), nodeWebhook(server),
 		},
 		ready: func() error {
-			err := stage.Cluster.Client.Create(ctx, rig.Node("probe", "a").Node, client.DryRunAll)
+			err := stage.Cluster.Client.Create(ctx, fx.Node("probe", "a").Node, client.DryRunAll)
 			if err == nil || !strings.Contains(err.Error(), noDryRuns) {
 				return fmt.Errorf("the webhook is not in effect: a dry run ended with %w", err)
 			}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/story"
 )
@@ -54,7 +55,7 @@ func (a *clusterAutoscaler) setUp(ctx context.Context, stage *story.Stage, newPr
 		return err
 	}
 	a.objects = append(a.objects, a.priorities())
-	if err := stage.Cluster.Create(ctx, rig.Raw(a.objects)); err != nil || a.ready == nil {
+	if err := stage.Cluster.Create(ctx, fx.Raw(a.objects)); err != nil || a.ready == nil {
 		return err
 	}
 	return stage.Await(ctx, a.ready)

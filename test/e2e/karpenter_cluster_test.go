@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 )
@@ -77,7 +78,7 @@ func start(t *testing.T) *karpenterCase {
 	t.Cleanup(world.Stop)
 	c.inBackground(func() { wait.UntilWithContext(t.Context(), c.bootNodes, 500*time.Millisecond) })
 
-	c.Create(rig.Class(rig.DefaultClass), rig.Driver(rig.EBS))
+	c.Create(fx.Class(fx.DefaultClass), fx.Driver(fx.EBS))
 	c.Run(rig.Scheduler{Args: []string{"--discover=karpenter"}})
 	c.Eventually(func() error { return cluster.Client.Get(t.Context(), rig.Key(group), &v1alpha1.NodeGroup{}) })
 	return c
@@ -117,7 +118,7 @@ func (c *karpenterCase) bootNodes(ctx context.Context) {
 	errs := []error{c.Cluster.Client.List(ctx, &nodes)}
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		booted := rig.Node(node.Name, "")
+		booted := fx.Node(node.Name, "")
 		if !c.driverIsLate.Load() {
 			errs = append(errs, client.IgnoreAlreadyExists(c.Cluster.Client.Create(ctx, booted.CSINode)))
 		}

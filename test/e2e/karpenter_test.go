@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -62,17 +63,17 @@ func (c *karpenterCase) usedPlaceholders(count int) {
 // fillBytes leaves one node in zone a, with CPU to spare and no room for a second large disk.
 func (c *karpenterCase) fillBytes() {
 	c.Helper()
-	c.Create(rig.Pod("first").WithNodeSelector(rig.Labels{rig.ZoneKey: zoneA}))
+	c.Create(fx.Pod("first").WithNodeSelector(fx.Labels{fx.ZoneKey: zoneA}))
 	node := c.runs("first", zoneA)
-	c.Create(rig.Limit("bytes").WithMaxBytes("1Ti"), largeDisk("full"), rig.Pod("full", "full").OnNode(node))
+	c.Create(fx.Limit("bytes").WithMaxBytes("1Ti"), largeDisk("full"), fx.Pod("full", "full").OnNode(node))
 	c.runs("full", zoneA)
 }
 
-func largeDisk(name string) *rig.ClaimBuilder { return rig.Disk(name, zoneA).WithSize("600Gi") }
+func largeDisk(name string) *fx.ClaimBuilder { return fx.Disk(name, zoneA).WithSize("600Gi") }
 
 func TestANeedThatKarpenterSeesGetsNoPlaceholder(t *testing.T) {
 	c := start(t)
-	c.Create(rig.Disk("data", zoneB), rig.Pod("db", "data"))
+	c.Create(fx.Disk("data", zoneB), fx.Pod("db", "data"))
 	c.runs("db", zoneB)
 	c.bought(1, provisioningRound)
 	c.usedPlaceholders(0)
@@ -83,7 +84,7 @@ func TestKarpenterAloneDoesNotSeeBytes(t *testing.T) {
 	c := start(t)
 	rig.Edit(c.Case, group, func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.Method = v1alpha1.MethodNone })
 	c.fillBytes()
-	c.Create(largeDisk("data"), rig.Pod("db", "data"))
+	c.Create(largeDisk("data"), fx.Pod("db", "data"))
 	c.Reason("db", v1.PodReasonUnschedulable)
 	c.bought(1, provisioningRound)
 	c.Held("db")
@@ -92,7 +93,7 @@ func TestKarpenterAloneDoesNotSeeBytes(t *testing.T) {
 func TestBytesPerNodeGetOneNodeThatStays(t *testing.T) {
 	c := start(t)
 	c.fillBytes()
-	c.Create(largeDisk("data"), rig.Pod("db", "data"))
+	c.Create(largeDisk("data"), fx.Pod("db", "data"))
 	c.runs("db", zoneA)
 	// By Karpenter's rules the two nodes' pods fit on one.
 	c.bought(2, consolidationRound)
@@ -104,7 +105,7 @@ func TestANodeWhoseDriverIsLateStays(t *testing.T) {
 	c := start(t)
 	c.fillBytes()
 	c.driverIsLate.Store(true)
-	c.Create(largeDisk("data"), rig.Pod("db", "data"))
+	c.Create(largeDisk("data"), fx.Pod("db", "data"))
 	c.Eventually(c.keeps(2))
 	c.bought(2, consolidationRound)
 	c.driverIsLate.Store(false)
@@ -115,7 +116,7 @@ func TestANodeWhoseDriverIsLateStays(t *testing.T) {
 func TestTwoNeedsInOneZoneGetTwoNodes(t *testing.T) {
 	c := start(t)
 	c.fillBytes()
-	c.Create(largeDisk("one"), largeDisk("two"), rig.Pod("one", "one"), rig.Pod("two", "two"))
+	c.Create(largeDisk("one"), largeDisk("two"), fx.Pod("one", "one"), fx.Pod("two", "two"))
 	c.runs("one", zoneA)
 	c.runs("two", zoneA)
 	c.bought(3, provisioningRound)
@@ -124,11 +125,11 @@ func TestTwoNeedsInOneZoneGetTwoNodes(t *testing.T) {
 
 func TestAnAbsentReplicasZoneGetsOneNode(t *testing.T) {
 	c := start(t)
-	c.Create(rig.Pod("first").WithNodeSelector(rig.Labels{rig.ZoneKey: zoneA}))
+	c.Create(fx.Pod("first").WithNodeSelector(fx.Labels{fx.ZoneKey: zoneA}))
 	c.runs("first", zoneA)
 
 	// Replica 0 is away, and must return to zone a. Karpenter counts no replica there, so it sees room.
-	set := rig.StatefulSet(rig.Pod("db").WithSpread(rig.HardSpread("db")), 2)
+	set := fx.StatefulSet(fx.Pod("db").WithSpread(fx.HardSpread("db")), 2)
 	c.Create(set)
 	c.Create(set.ReplicaDisk(0, zoneA), set.ReplicaClaim(1))
 	c.Create(set.Replica(1))

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
@@ -64,7 +65,7 @@ func TestInstallUpgradeUninstall(t *testing.T) {
 		return strings.Fields(c.Kubectl("get", kinds, "--all-namespaces", "--selector=app.kubernetes.io/name=zonewise", "--output=name"))
 	}
 	strictly := client.FieldValidation("Strict")
-	own := rig.Group("own", "a").With(func(spec *v1alpha1.NodeGroupSpec) { spec.KeepZones = spec.Zones })
+	own := fx.Group("own", "a").With(func(spec *v1alpha1.NodeGroupSpec) { spec.KeepZones = spec.Zones })
 
 	install(c, olderChart(t), "--values", values)
 	expect(t, "maxNodes", 30, *rig.Get[v1alpha1.NodeGroup](c, "db").Spec.MaxNodes)
@@ -105,7 +106,7 @@ func TestInstallOverWhatHelmDidNotMake(t *testing.T) {
 	c := emptyCluster(t)
 	c.Kubectl("apply", "-f", "manifests/crds", "-f", "manifests/namespace.yaml")
 	c.Kubectl("wait", "--for=condition=Established", "crd", "--all")
-	c.Create(rig.Group("db", "a"))
+	c.Create(fx.Group("db", "a"))
 	groupID := rig.Get[v1alpha1.NodeGroup](c, "db").UID
 
 	refused, err := c.Cluster.Exec(t.Context(), "helm", "--namespace", v1alpha1.SystemNamespace, "upgrade", "--install", "zonewise", chart)
@@ -157,12 +158,12 @@ func TestPluginArgsChangeNothingElse(t *testing.T) {
 	want := settingsOf(c, plain)
 	plain.Kill()
 	// These come first, so that the scheduler knows them when it meets the second replica.
-	c.Create(rig.Node("a1", "a"), rig.Pod("db-0").WithLabels(rig.App("db")).OnNode("a1"))
+	c.Create(fx.Node("a1", "a"), fx.Pod("db-0").WithLabels(fx.App("db")).OnNode("a1"))
 	configured := c.Run(rig.Scheduler{ServiceAccount: true, Serve: true, Config: rig.Get[v1.ConfigMap](c, release).Data["config.yaml"]})
 	expect(t, "the configuration", want, settingsOf(c, configured))
 
 	// By stock rules the second replica fits a1, so no autoscaler would order its node, and it needs a placeholder.
-	c.Create(rig.Pod("db-1").WithLabels(rig.App("db")).WithSpread(rig.HardSpread("db")))
+	c.Create(fx.Pod("db-1").WithLabels(fx.App("db")).WithSpread(fx.HardSpread("db")))
 	c.Requested("c")
 	placeholders, err := c.Cluster.Placeholders(t.Context())
 	c.Must(err)

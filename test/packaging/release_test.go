@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -71,7 +72,7 @@ func TestInstallFromRelease(t *testing.T) {
 	scheduler, err := c.Cluster.Spawn(filepath.Join(unpacked, "zonewise-scheduler"), nil, "--kubeconfig="+kubeconfig, "--secure-port=0")
 	c.Must(err)
 	defer scheduler.Kill()
-	c.Create(rig.Class(rig.DefaultClass), rig.Node("a1", "a"), rig.Disk("data", "b"), rig.Pod("db", "data"), rig.Pod("web"))
+	c.Create(fx.Class(fx.DefaultClass), fx.Node("a1", "a"), fx.Disk("data", "b"), fx.Pod("db", "data"), fx.Pod("web"))
 	c.Bound("web", "a1")
 	c.Needs("db", "b")
 }

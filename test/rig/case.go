@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // Main runs a package's tests on one cluster, and returns the status for os.Exit.
@@ -91,18 +93,16 @@ func (c *Case) Run(s Scheduler) *Process {
 }
 
 // Create creates the fixtures' objects in order.
-func (c *Case) Create(fixtures ...Fixture) {
+func (c *Case) Create(fixtures ...fx.Fixture) {
 	c.Helper()
 	c.Must(c.Cluster.Create(c.Context(), fixtures...))
 }
 
 // Delete deletes the fixtures' objects at once. Only their names matter.
-func (c *Case) Delete(fixtures ...Fixture) {
+func (c *Case) Delete(fixtures ...fx.Fixture) {
 	c.Helper()
-	for _, fixture := range fixtures {
-		for _, object := range fixture.Objects() {
-			c.Must(c.Cluster.Client.Delete(c.Context(), object, client.GracePeriodSeconds(0)))
-		}
+	for _, object := range fx.Objects(fixtures).Objects() {
+		c.Must(c.Cluster.Client.Delete(c.Context(), object, client.GracePeriodSeconds(0)))
 	}
 }
 

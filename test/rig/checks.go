@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // Unbound is the key under which Placed counts pods that have no node.
@@ -80,7 +81,7 @@ func (c *Case) Placed(want map[string]int, pods ...string) {
 			if pod.Spec.NodeName == "" {
 				got[Unbound]++
 			} else {
-				got[Get[v1.Node](c, pod.Spec.NodeName).Labels[ZoneKey]]++
+				got[Get[v1.Node](c, pod.Spec.NodeName).Labels[fx.ZoneKey]]++
 			}
 		}
 		return got, nil
@@ -94,7 +95,7 @@ func (c *Case) Requested(zones ...string) {
 		pods, err := c.Cluster.Placeholders(c.Context())
 		var got []string
 		for i := range pods {
-			got = append(got, pods[i].Spec.NodeSelector[ZoneKey])
+			got = append(got, pods[i].Spec.NodeSelector[fx.ZoneKey])
 		}
 		slices.Sort(got)
 		return got, err

@@ -1,7 +1,7 @@
 // Package rig runs a real etcd, kube-apiserver and schedulers on loopback, for
 // tests and for programs such as the demo. It decides nothing about scheduling,
-// and imports only the public API from this module and nothing from
-// k8s.io/kubernetes, so that a test links fast.
+// and imports nothing from k8s.io/kubernetes, so that a test links fast.
+// The objects to create come from package fixture.
 //
 // A test package shares one control plane, and each test takes a Case:
 //
@@ -11,10 +11,10 @@
 //
 //	func TestDiskZone(t *testing.T) {
 //		c := cluster.Case(t)
-//		c.Create(rig.Class("gp3"), rig.Node("a1", "a"), rig.Disk("data", "b"), rig.Pod("db", "data"))
+//		c.Create(fx.Class("gp3"), fx.Node("a1", "a"), fx.Disk("data", "b"), fx.Pod("db", "data"))
 //		c.Run(rig.Scheduler{})
 //		c.Needs("db", "b")
-//		c.Create(rig.Node("b1", "b"))
+//		c.Create(fx.Node("b1", "b"))
 //		c.Bound("db", "b1")
 //	}
 //

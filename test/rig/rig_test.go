@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -16,7 +17,7 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m, &cluster, rig.Options{})) }
 
 func TestSchedulerOutlastsRestarts(t *testing.T) {
 	c := cluster.Case(t)
-	c.Create(rig.Class("gp3"), rig.Node("a1", "a"), rig.Disk("data", "b"), rig.Pod("db", "data").ScheduledBy("other"))
+	c.Create(fx.Class("gp3"), fx.Node("a1", "a"), fx.Disk("data", "b"), fx.Pod("db", "data").ScheduledBy("other"))
 	scheduler := c.Run(rig.Scheduler{Stock: true, Serve: true, Config: `
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
@@ -29,7 +30,7 @@ profiles: [{schedulerName: other}]`})
 
 	c.Must(cluster.RestartAPIServer(t.Context()))
 	c.Must(scheduler.Restart())
-	c.Create(rig.Node("b1", "b"))
+	c.Create(fx.Node("b1", "b"))
 	c.Bound("db", "b1")
 	c.Placed(map[string]int{"b": 1}, "db")
 }
@@ -38,10 +39,10 @@ func TestResetRemovesWhatATestMade(t *testing.T) {
 	c := cluster.Case(t)
 	// The second round would meet whatever the first had left.
 	for range 2 {
-		set := rig.StatefulSet(rig.Pod("db").InNamespace("team").WithSpread(rig.HardSpread("db")), 1)
-		c.Create(rig.Namespace("team", nil), rig.Node("a1", "a"), rig.Driver(rig.EBS), rig.PriorityClass("high", 9), set,
-			rig.Group("pool", "a").WithResource(v1.ResourceCPU, "2"), rig.Limit("bytes").WithMaxBytes("1Ti"))
-		c.Create(set.ReplicaDisk(0, "a"), rig.Attachment("data-db-0", "a1"),
+		set := fx.StatefulSet(fx.Pod("db").InNamespace("team").WithSpread(fx.HardSpread("db")), 1)
+		c.Create(fx.Namespace("team", nil), fx.Node("a1", "a"), fx.Driver(fx.EBS), fx.PriorityClass("high", 9), set,
+			fx.Group("pool", "a").WithResource(v1.ResourceCPU, "2"), fx.Limit("bytes").WithMaxBytes("1Ti"))
+		c.Create(set.ReplicaDisk(0, "a"), fx.Attachment("data-db-0", "a1"),
 			set.Replica(0).OnNode("a1").With(func(p *v1.Pod) { p.Finalizers = []string{"example.com/hold"} }))
 		if phase := rig.Get[v1.PersistentVolumeClaim](c, "team/data-db-0").Status.Phase; phase != v1.ClaimBound {
 			t.Errorf("the disk's claim is %s, want Bound", phase)

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // Install is how much of zonewise a new cluster holds.
@@ -33,8 +34,8 @@ const (
 func (c *Cluster) install(ctx context.Context, opts Options) (err error) {
 	switch opts.Install {
 	case CRDs:
-		err = c.Create(ctx, Namespace(v1alpha1.SystemNamespace, nil),
-			Namespace(v1alpha1.PlaceholderNamespace, Labels{"pod-security.kubernetes.io/enforce": "restricted"}))
+		err = c.Create(ctx, fx.Namespace(v1alpha1.SystemNamespace, nil),
+			fx.Namespace(v1alpha1.PlaceholderNamespace, fx.Labels{"pod-security.kubernetes.io/enforce": "restricted"}))
 	case Manifests:
 		_, err = c.Kubectl(ctx, "apply", "-k", "manifests")
 		if err == nil && slices.Contains(opts.Controllers, "deployment") {
@@ -50,12 +51,10 @@ func (c *Cluster) install(ctx context.Context, opts Options) (err error) {
 }
 
 // Create creates the fixtures' objects in order. It also writes the status of those that have one.
-func (c *Cluster) Create(ctx context.Context, fixtures ...Fixture) error {
-	for _, fixture := range fixtures {
-		for _, object := range fixture.Objects() {
-			if err := Create(ctx, c.Client, object); err != nil {
-				return fmt.Errorf("creating %T %s: %w", object, object.GetName(), err)
-			}
+func (c *Cluster) Create(ctx context.Context, fixtures ...fx.Fixture) error {
+	for _, object := range fx.Objects(fixtures).Objects() {
+		if err := Create(ctx, c.Client, object); err != nil {
+			return fmt.Errorf("creating %T %s: %w", object, object.GetName(), err)
 		}
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // Why the cloud launches nothing.
@@ -34,9 +34,9 @@ type Group struct {
 	// BootDelay is how long a machine takes to register, and then again to turn Ready.
 	BootDelay time.Duration
 
-	Labels rig.Labels
+	Labels fx.Labels
 	Taints []v1.Taint
-	// CPU, Memory, Driver and Slots are those of rig.Node unless set.
+	// CPU, Memory, Driver and Slots are those of fx.Node unless set.
 	CPU, Memory string
 	Driver      string
 	Slots       int32
@@ -45,8 +45,8 @@ type Group struct {
 }
 
 // Node builds a ready node of the group.
-func (g *Group) Node(name, zone string) *rig.NodeBuilder {
-	node := rig.Node(name, zone).WithLabels(g.Labels).WithDriver(cmp.Or(g.Driver, rig.EBS), cmp.Or(g.Slots, rig.DefaultSlots))
+func (g *Group) Node(name, zone string) *fx.NodeBuilder {
+	node := fx.Node(name, zone).WithLabels(g.Labels).WithDriver(cmp.Or(g.Driver, fx.EBS), cmp.Or(g.Slots, fx.DefaultSlots))
 	node.Spec.Taints = slices.Clone(g.Taints)
 	if g.CPU != "" {
 		node.WithResource(v1.ResourceCPU, g.CPU)

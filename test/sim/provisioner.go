@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 // provision plays the CSI provisioner and resizer, and the controller that binds claims.
@@ -54,10 +54,10 @@ func (r *round) createDisk(ctx context.Context, claim *v1.PersistentVolumeClaim)
 	case node == nil:
 		return
 	default:
-		zone = node.Labels[rig.ZoneKey]
+		zone = node.Labels[fx.ZoneKey]
 	}
 
-	volume := rig.Disk(string(claim.UID), zone).WithDriver(class.Provisioner).WithClass(class.Name).Volume
+	volume := fx.Disk(string(claim.UID), zone).WithDriver(class.Provisioner).WithClass(class.Name).Volume
 	volume.Annotations = map[string]string{storagehelpers.AnnDynamicallyProvisioned: class.Provisioner}
 	volume.Spec.Capacity = claim.Spec.Resources.Requests
 	volume.Spec.AccessModes, volume.Spec.VolumeMode = claim.Spec.AccessModes, claim.Spec.VolumeMode
@@ -70,13 +70,13 @@ func (r *round) createDisk(ctx context.Context, claim *v1.PersistentVolumeClaim)
 func (r *round) firstZone(class *storagev1.StorageClass) (first string) {
 	for _, term := range class.AllowedTopologies {
 		for _, requirement := range term.MatchLabelExpressions {
-			if requirement.Key == rig.ZoneKey {
+			if requirement.Key == fx.ZoneKey {
 				return requirement.Values[0]
 			}
 		}
 	}
 	for _, node := range r.nodes {
-		if zone := node.Labels[rig.ZoneKey]; zone != "" && (first == "" || zone < first) {
+		if zone := node.Labels[fx.ZoneKey]; zone != "" && (first == "" || zone < first) {
 			first = zone
 		}
 	}

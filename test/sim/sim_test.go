@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 )
@@ -79,7 +80,7 @@ func TestLifeOfAMachine(t *testing.T) {
 	c, world := start(t, sim.Group{Name: "pool", Zones: []string{"a", "b"}, BootDelay: 100 * time.Millisecond})
 	c.Must(cluster.RestartAPIServer(t.Context()))
 	c.Run(rig.Scheduler{Stock: true})
-	c.Create(rig.Class("gp3"), rig.Claim("data"), rig.Pod("db", "data").ScheduledBy(v1.DefaultSchedulerName))
+	c.Create(fx.Class("gp3"), fx.Claim("data"), fx.Pod("db", "data").ScheduledBy(v1.DefaultSchedulerName))
 	m, err := world.Cloud.LaunchAs("i-42", "pool", "b")
 	c.Must(err)
 	c.Eventually(phase(c, "db", v1.PodRunning))
@@ -88,7 +89,7 @@ func TestLifeOfAMachine(t *testing.T) {
 		t.Errorf("providerID %q does not end in the instance's ID", id)
 	}
 	disk := rig.Get[v1.PersistentVolume](c, rig.Get[v1.PersistentVolumeClaim](c, "data").Spec.VolumeName)
-	if diff := cmp.Diff(rig.Term(rig.ZoneKey, "b"), disk.Spec.NodeAffinity.Required.NodeSelectorTerms[0]); diff != "" {
+	if diff := cmp.Diff(fx.In(fx.ZoneKey, "b"), disk.Spec.NodeAffinity.Required.NodeSelectorTerms[0]); diff != "" {
 		t.Errorf("the disk's zone (-want +got):\n%s", diff)
 	}
 
@@ -110,14 +111,14 @@ func TestPodPastALimitHangs(t *testing.T) {
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			c, world := start(t)
-			c.Create(rig.Class("gp3").WithParameters(map[string]string{sim.ParameterSlots: tt.slots}), tt.group.Node("a1", "a"),
-				rig.Disk("one", "a"), rig.Disk("two", "a"), rig.Pod("first", "one").OnNode("a1"))
+			c.Create(fx.Class("gp3").WithParameters(map[string]string{sim.ParameterSlots: tt.slots}), tt.group.Node("a1", "a"),
+				fx.Disk("one", "a"), fx.Disk("two", "a"), fx.Pod("first", "one").OnNode("a1"))
 			c.Eventually(phase(c, "first", v1.PodRunning))
-			c.Create(rig.Pod("second", "two").OnNode("a1"))
+			c.Create(fx.Pod("second", "two").OnNode("a1"))
 			c.Told("second", sim.EventFailedAttach, tt.want)
 
 			world.SetFaults(sim.Faults{StuckDetach: true})
-			c.Delete(rig.Pod("first"))
+			c.Delete(fx.Pod("first"))
 			c.Stays(phase(c, "second", v1.PodPending))
 			world.SetFaults(sim.Faults{})
 			c.Eventually(phase(c, "second", v1.PodRunning))
@@ -143,7 +144,7 @@ func TestFaults(t *testing.T) {
 	}
 
 	world.SetFaults(sim.Faults{FailProvisioning: true})
-	c.Create(rig.Class("gp3"), rig.Claim("data").WithSelectedNode(late))
+	c.Create(fx.Class("gp3"), fx.Claim("data").WithSelectedNode(late))
 	c.Told("data", "ProvisioningFailed")
 	c.Eventually(rig.Equal("the claim's annotations", nil, func() (map[string]string, error) {
 		return rig.Get[v1.PersistentVolumeClaim](c, "data").Annotations, nil

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/sim"
 )
 
@@ -61,12 +61,12 @@ type group struct {
 }
 
 var (
-	ebsClasses = []string{rig.DefaultClass, rig.DefaultClass, heavyClass}
+	ebsClasses = []string{fx.DefaultClass, fx.DefaultClass, heavyClass}
 
-	pinnedPool    = &pool{"pinned", rig.EBS, ebsClasses}
-	walkPool      = &pool{"walk", rig.EBS, ebsClasses}
-	awsPool       = &pool{"aws", rig.EBS, ebsClasses}
-	fixedPool     = &pool{"fixed", rig.EBS, ebsClasses}
+	pinnedPool    = &pool{"pinned", fx.EBS, ebsClasses}
+	walkPool      = &pool{"walk", fx.EBS, ebsClasses}
+	awsPool       = &pool{"aws", fx.EBS, ebsClasses}
+	fixedPool     = &pool{"fixed", fx.EBS, ebsClasses}
 	karpenterPool = &pool{"karpenter", pooledDriver, []string{pooledClass}}
 	pools         = []*pool{pinnedPool, walkPool, awsPool, fixedPool, karpenterPool}
 
@@ -84,9 +84,9 @@ var (
 	}
 )
 
-func (p *pool) labels() rig.Labels { return rig.Labels{poolLabel: p.name} }
+func (p *pool) labels() fx.Labels { return fx.Labels{poolLabel: p.name} }
 
-func (g *group) labels() rig.Labels { return rig.Labels{poolLabel: g.pool.name, groupLabel: g.name} }
+func (g *group) labels() fx.Labels { return fx.Labels{poolLabel: g.pool.name, groupLabel: g.name} }
 
 func (g *group) machines() *sim.Group {
 	return &sim.Group{Name: g.name, Zones: g.zones, BootDelay: bootDelay, Labels: g.labels(), CPU: g.cpu, Driver: g.pool.driver, Slots: nodeSlots}
@@ -113,8 +113,8 @@ func (g *group) cloudGroups() []sim.Group {
 	return nil
 }
 
-func (g *group) nodeGroup() *rig.GroupBuilder {
-	return rig.Group(g.name, g.zones...).WithLabels(g.labels()).WithMethod(g.method).WithTimeout(groupTimeout).WithResource(v1.ResourceCPU, g.cpu).
+func (g *group) nodeGroup() *fx.GroupBuilder {
+	return fx.Group(g.name, g.zones...).WithLabels(g.labels()).WithMethod(g.method).WithTimeout(groupTimeout).WithResource(v1.ResourceCPU, g.cpu).
 		With(func(spec *v1alpha1.NodeGroupSpec) {
 			spec.ScaleUp.MaxNodesPerHour = new(int32(60))
 			if g.method == v1alpha1.MethodAWSLaunch {
@@ -124,25 +124,25 @@ func (g *group) nodeGroup() *rig.GroupBuilder {
 }
 
 // limit leaves an empty node room for any one pod, whatever the amounts that the soak draws.
-func (p *pool) limit(slots int32, bytes string) *rig.LimitBuilder {
-	return rig.Limit(p.name).OnNodes(p.labels()).WithMaxVolumes(slots).WithMaxBytes(bytes).With(func(spec *v1alpha1.VolumeLimitSpec) {
+func (p *pool) limit(slots int32, bytes string) *fx.LimitBuilder {
+	return fx.Limit(p.name).OnNodes(p.labels()).WithMaxVolumes(slots).WithMaxBytes(bytes).With(func(spec *v1alpha1.VolumeLimitSpec) {
 		spec.Driver, spec.ReservedBytes = p.driver, &v1alpha1.Quantity{Quantity: resource.MustParse("10Gi")}
 	})
 }
 
 // furniture is what the cluster holds before any work.
-func furniture() []rig.Fixture {
-	all := []rig.Fixture{
-		rig.Namespace(namespaces[0], nil), rig.Namespace(namespaces[1], rig.Labels{v1alpha1.LabelAssist: "true"}),
-		rig.PriorityClass(highPriority, 1000), rig.PriorityClass(lowPriority, -20),
-		rig.Driver(rig.EBS), rig.Class(rig.DefaultClass),
-		rig.Class(heavyClass).WithParameters(map[string]string{sim.ParameterSlots: "2"}).
+func furniture() []fx.Fixture {
+	all := []fx.Fixture{
+		fx.Namespace(namespaces[0], nil), fx.Namespace(namespaces[1], fx.Labels{v1alpha1.LabelAssist: "true"}),
+		fx.PriorityClass(highPriority, 1000), fx.PriorityClass(lowPriority, -20),
+		fx.Driver(fx.EBS), fx.Class(fx.DefaultClass),
+		fx.Class(heavyClass).WithParameters(map[string]string{sim.ParameterSlots: "2"}).
 			WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}, {name: cpu, quantity: 500m}]"),
-		rig.Raw{&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: pooledDriver}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}}},
-		rig.Class(pooledClass).WithDriver(pooledDriver),
+		fx.Raw{&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: pooledDriver}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}}},
+		fx.Class(pooledClass).WithDriver(pooledDriver),
 	}
 	for _, zone := range zones {
-		all = append(all, rig.Raw{capacity(zone, 0)})
+		all = append(all, fx.Raw{capacity(zone, 0)})
 	}
 	for _, p := range pools {
 		all = append(all, p.limit(nodeSlots, "80Gi"))
@@ -157,7 +157,7 @@ func furniture() []rig.Fixture {
 func capacity(zone string, used int64) *storagev1.CSIStorageCapacity {
 	return &storagev1.CSIStorageCapacity{
 		ObjectMeta:       metav1.ObjectMeta{Name: zone, Namespace: metav1.NamespaceDefault},
-		StorageClassName: pooledClass, NodeTopology: &metav1.LabelSelector{MatchLabels: rig.Labels{rig.ZoneKey: zone}},
+		StorageClassName: pooledClass, NodeTopology: &metav1.LabelSelector{MatchLabels: fx.Labels{fx.ZoneKey: zone}},
 		Capacity: resource.NewQuantity(1<<50-used, resource.BinarySI),
 	}
 }

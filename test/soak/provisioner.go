@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/soak/history"
 )
@@ -58,7 +59,7 @@ func wantedZones(pod *v1.Pod) []string {
 	case refusal == nil || refusal.Reason != v1.PodReasonUnschedulable || pod.Status.NominatedNodeName != "":
 		return nil
 	case pod.Namespace == v1alpha1.PlaceholderNamespace && pod.OwnerReferences[0].Name == karpenter.name:
-		return []string{pod.Spec.NodeSelector[rig.ZoneKey]}
+		return []string{pod.Spec.NodeSelector[fx.ZoneKey]}
 	case pod.Spec.NodeSelector[poolLabel] != karpenterPool.name || pod.Spec.SchedulerName != v1alpha1.SchedulerName:
 		return nil
 	case needed != "":

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/soak/history"
 )
@@ -59,7 +60,7 @@ func persist(ctx context.Context, write func() error) error {
 	})
 }
 
-func (r *run) create(ctx context.Context, fixture rig.Fixture) error {
+func (r *run) create(ctx context.Context, fixture fx.Fixture) error {
 	for _, object := range fixture.Objects() {
 		if err := persist(ctx, func() error { return rig.Create(ctx, r.cluster.Client, object.DeepCopyObject().(client.Object)) }); err != nil {
 			return err
@@ -75,10 +76,10 @@ func (r *run) patch(ctx context.Context, object client.Object, format string, ar
 }
 
 // drawPod takes the pools in turn, so that every seed uses every method.
-func (r *run) drawPod(kind string) (*rig.PodBuilder, *pool) {
+func (r *run) drawPod(kind string) (*fx.PodBuilder, *pool) {
 	r.work.serial++
 	p := pools[(r.work.serial+int(r.Seed%uint64(len(pools))))%len(pools)]
-	pod := rig.Pod(fmt.Sprintf("%s%d-%s", kind, r.work.serial, p.name)).InNamespace(pick(r.random, namespaces...)).WithNodeSelector(p.labels()).
+	pod := fx.Pod(fmt.Sprintf("%s%d-%s", kind, r.work.serial, p.name)).InNamespace(pick(r.random, namespaces...)).WithNodeSelector(p.labels()).
 		WithRequest(v1.ResourceCPU, pick(r.random, "250m", "500m", "1", "1500m")).
 		WithPriority(pick(r.random, "", "", "", "", "", highPriority, highPriority, lowPriority))
 	pod.Spec.TerminationGracePeriodSeconds = new(pick[int64](r.random, 0, 30))
@@ -88,7 +89,7 @@ func (r *run) drawPod(kind string) (*rig.PodBuilder, *pool) {
 	return pod, p
 }
 
-func (r *run) drawClaim(claim *rig.ClaimBuilder, p *pool) *rig.ClaimBuilder {
+func (r *run) drawClaim(claim *fx.ClaimBuilder, p *pool) *fx.ClaimBuilder {
 	return claim.WithClass(pick(r.random, p.classes...)).WithSize(pick(r.random, "10Gi", "20Gi", "30Gi"))
 }
 
@@ -105,9 +106,9 @@ func (r *run) addWorkloadToEachPool(ctx context.Context) error {
 func (r *run) addWorkload(ctx context.Context) error {
 	kind := pick(r.random, "set", "set", "web")
 	pod, p := r.drawPod(kind)
-	pod.WithLabels(rig.App(pod.Name))
+	pod.WithLabels(fx.App(pod.Name))
 	if r.random.IntN(5) > 0 {
-		spread := rig.HardSpread(pod.Name)
+		spread := fx.HardSpread(pod.Name)
 		spread.MaxSkew = pick[int32](r.random, 1, 1, 1, 2)
 		if policy := pick(r.random, "", "", v1alpha1.FairShare, v1alpha1.Wait, v1alpha1.Ignore); policy != "" {
 			pod.WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(policy))
@@ -115,13 +116,13 @@ func (r *run) addWorkload(ctx context.Context) error {
 		pod.WithSpread(spread)
 	}
 	replicas := 2 + r.random.Int32N(mostReplicas-1)
-	set := rig.StatefulSet(pod, replicas).WithClaims(r.drawClaim(rig.Claim("data"), p)).StatefulSet
+	set := fx.StatefulSet(pod, replicas).WithClaims(r.drawClaim(fx.Claim("data"), p)).StatefulSet
 	var workload client.Object = set
 	if kind == "web" {
 		workload = &appsv1.Deployment{ObjectMeta: set.ObjectMeta, Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: set.Spec.Selector, Template: set.Spec.Template}}
 	}
 	r.did("create %s with %d replicas for %s", pod.Name, replicas, pod.Spec.SchedulerName)
-	if err := r.create(ctx, rig.Raw{workload}); err != nil {
+	if err := r.create(ctx, fx.Raw{workload}); err != nil {
 		return err
 	}
 	if r.work.workloads = append(r.work.workloads, workload); len(r.work.workloads) <= mostWorkloads {
@@ -160,7 +161,7 @@ func (r *run) addLonePod(ctx context.Context) error {
 	}
 	r.did("create %s with disks in %v for %s", pod.Name, in, pod.Spec.SchedulerName)
 	for _, zone := range in {
-		disk := r.drawClaim(rig.Disk(pod.Name+"-"+zone, zone).InNamespace(pod.Namespace).WithDriver(p.driver), p)
+		disk := r.drawClaim(fx.Disk(pod.Name+"-"+zone, zone).InNamespace(pod.Namespace).WithDriver(p.driver), p)
 		if err := r.create(ctx, disk); err != nil {
 			return err
 		}
@@ -183,7 +184,7 @@ func (r *run) deletePod(ctx context.Context) error {
 	workload, lot := pick(r.random, r.work.workloads...), r.random.Int()
 	return persist(ctx, func() error {
 		var pods v1.PodList
-		if err := r.cluster.Client.List(ctx, &pods, client.MatchingLabels(rig.App(workload.GetName()))); err != nil || len(pods.Items) == 0 {
+		if err := r.cluster.Client.List(ctx, &pods, client.MatchingLabels(fx.App(workload.GetName()))); err != nil || len(pods.Items) == 0 {
 			return err
 		}
 		pod := &pods.Items[lot%len(pods.Items)]
@@ -198,7 +199,7 @@ func (r *run) expand(ctx context.Context) error {
 	r.did("expand the claims of %s", workload.GetName())
 	var claims v1.PersistentVolumeClaimList
 	err := persist(ctx, func() error {
-		return r.cluster.Client.List(ctx, &claims, client.MatchingLabels(rig.App(workload.GetName())))
+		return r.cluster.Client.List(ctx, &claims, client.MatchingLabels(fx.App(workload.GetName())))
 	})
 	for i := 0; err == nil && i < len(claims.Items); i++ {
 		if claim := &claims.Items[i]; claim.Status.Phase == v1.ClaimBound {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 )
@@ -70,7 +71,7 @@ func (s *Stage) observe(ctx context.Context) (Outcome, error) {
 	o := Outcome{Nodes: map[string]int{}, Bought: map[string]int{}, Disks: map[string]int{}, Running: map[string]int{}}
 	bought, zoneOf := s.World.Cloud.Bought(), map[string]string{}
 	for i := range st.nodes.Items {
-		name, zone := st.nodes.Items[i].Name, st.nodes.Items[i].Labels[rig.ZoneKey]
+		name, zone := st.nodes.Items[i].Name, st.nodes.Items[i].Labels[fx.ZoneKey]
 		zoneOf[name] = zone
 		o.Nodes[zone]++
 		if slices.ContainsFunc(bought, func(m sim.Machine) bool { return m.Node == name }) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 )
@@ -22,24 +23,24 @@ const bystanders = "bystanders"
 const expendable = "expendable"
 
 func group(name string, zones ...string) sim.Group {
-	return sim.Group{Name: name, Zones: zones, Labels: rig.Labels{"pool": name}, BootDelay: 200 * time.Millisecond}
+	return sim.Group{Name: name, Zones: zones, Labels: fx.Labels{"pool": name}, BootDelay: 200 * time.Millisecond}
 }
 
 // bystander has no controller, so the autoscaler never evicts it.
-func bystander(node, cpu string) *rig.PodBuilder {
-	return rig.Pod("on-"+node).InNamespace(bystanders).OnNode(node).WithRequest(v1.ResourceCPU, cpu)
+func bystander(node, cpu string) *fx.PodBuilder {
+	return fx.Pod("on-"+node).InNamespace(bystanders).OnNode(node).WithRequest(v1.ResourceCPU, cpu)
 }
 
 // large builds a pod of more than half a node.
-func large(name string) *rig.PodBuilder { return rig.Pod(name).WithRequest(v1.ResourceCPU, "6") }
+func large(name string) *fx.PodBuilder { return fx.Pod(name).WithRequest(v1.ResourceCPU, "6") }
 
 // ordinary gives a pod to kube-scheduler, on every side.
-func ordinary(pod *rig.PodBuilder) *rig.PodBuilder { return pod.ScheduledBy(v1.DefaultSchedulerName) }
+func ordinary(pod *fx.PodBuilder) *fx.PodBuilder { return pod.ScheduledBy(v1.DefaultSchedulerName) }
 
 // daemonSet has a pod on every node, from when the node registers.
-func daemonSet(cpu string) rig.Fixture {
-	pod := ordinary(rig.Pod("agent")).WithLabels(rig.App("agent")).WithRequest(v1.ResourceCPU, cpu).Tolerating("")
-	return rig.Raw{&appsv1.DaemonSet{
+func daemonSet(cpu string) fx.Fixture {
+	pod := ordinary(fx.Pod("agent")).WithLabels(fx.App("agent")).WithRequest(v1.ResourceCPU, cpu).Tolerating("")
+	return fx.Raw{&appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: bystanders, Name: pod.Name},
 		Spec: appsv1.DaemonSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
@@ -48,23 +49,23 @@ func daemonSet(cpu string) rig.Fixture {
 	}}
 }
 
-func spreadSet(replicas int32) rig.Fixture {
-	return rig.StatefulSet(rig.Pod("db").WithSpread(rig.HardSpread("db")), replicas)
+func spreadSet(replicas int32) fx.Fixture {
+	return fx.StatefulSet(fx.Pod("db").WithSpread(fx.HardSpread("db")), replicas)
 }
 
 // single is a StatefulSet whose one replica already has a disk.
-func single(template *rig.PodBuilder, zone string) rig.Fixture {
-	set := rig.StatefulSet(template, 1)
-	return append(rig.Raw(set.ReplicaDisk(0, zone).Objects()), set.StatefulSet)
+func single(template *fx.PodBuilder, zone string) fx.Fixture {
+	set := fx.StatefulSet(template, 1)
+	return append(fx.Raw(set.ReplicaDisk(0, zone).Objects()), set.StatefulSet)
 }
 
 func tenant(n int) string { return fmt.Sprint("db", n) }
 
 // tenants are StatefulSets of one replica each. With a zone, their disks are there already.
-func tenants(first, last int, claim *rig.ClaimBuilder, zone string) []rig.Fixture {
-	var disks, sets []rig.Fixture
+func tenants(first, last int, claim *fx.ClaimBuilder, zone string) []fx.Fixture {
+	var disks, sets []fx.Fixture
 	for n := first; n <= last; n++ {
-		set := rig.StatefulSet(rig.Pod(tenant(n)), 1).WithClaims(claim)
+		set := fx.StatefulSet(fx.Pod(tenant(n)), 1).WithClaims(claim)
 		if sets = append(sets, set); zone != "" {
 			disks = append(disks, set.ReplicaDisk(0, zone))
 		}
@@ -75,17 +76,17 @@ func tenants(first, last int, claim *rig.ClaimBuilder, zone string) []rig.Fixtur
 func prefer(node string) func(*v1.Pod) {
 	return func(pod *v1.Pod) {
 		pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100, Preference: rig.Term(rig.HostKey, node)}},
+			PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 100, Preference: fx.In(fx.HostKey, node)}},
 		}}
 	}
 }
 
-func create(fixtures ...rig.Fixture) func(context.Context, *Stage) error {
+func create(fixtures ...fx.Fixture) func(context.Context, *Stage) error {
 	return func(ctx context.Context, s *Stage) error { return s.Create(ctx, fixtures...) }
 }
 
 // createRefused also waits until the scheduler has refused the pod, so that the autoscaler's next scan sees it.
-func createRefused(pod *rig.PodBuilder) func(context.Context, *Stage) error {
+func createRefused(pod *fx.PodBuilder) func(context.Context, *Stage) error {
 	return func(ctx context.Context, s *Stage) error {
 		if err := s.Create(ctx, pod); err != nil {
 			return err

@@ -3,7 +3,7 @@ package story
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 func besideEmptyNode() *Story {
@@ -24,13 +24,13 @@ func besideExpendablePod() *Story {
 		Title:   "A node can go if its pod preempts an expendable one",
 		Premise: "A small pod has a node to itself. The other node is full, but partly of a pod that is below the autoscaler's priority cutoff.",
 		Pools:   []Pool{{Group: group("db", "a"), Seeds: []string{"a", "a"}}},
-		Props: func() []rig.Fixture {
+		Props: func() []fx.Fixture {
 			filler := bystander("db-2", "3").WithPriority(expendable)
 			filler.Name = "filler"
-			return []rig.Fixture{bystander("db-2", "5"), filler}
+			return []fx.Fixture{bystander("db-2", "5"), filler}
 		},
 		Acts: []Act{{
-			Caption: "The pod is created.", Do: create(single(rig.Pod("db").WithRequest(v1.ResourceCPU, "1"), "a")), Want: asStock(runsAfterBuying()),
+			Caption: "The pod is created.", Do: create(single(fx.Pod("db").WithRequest(v1.ResourceCPU, "1"), "a")), Want: asStock(runsAfterBuying()),
 		}},
 		Removes: []string{"db-1"},
 	}

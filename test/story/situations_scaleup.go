@@ -5,7 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/sim"
 )
 
@@ -18,7 +18,7 @@ func choice(cpu, group string, pools ...Pool) *Story {
 	want.Groups = []string{group}
 	return &Story{
 		Pools: pools,
-		Acts:  []Act{{Caption: "The pod is created.", Do: create(single(rig.Pod("db").WithRequest(v1.ResourceCPU, cpu), "c")), Want: asStock(want)}},
+		Acts:  []Act{{Caption: "The pod is created.", Do: create(single(fx.Pod("db").WithRequest(v1.ResourceCPU, cpu), "c")), Want: asStock(want)}},
 	}
 }
 
@@ -61,7 +61,7 @@ func fallback() *Story {
 	s.Name, s.Title = "max-fallback", "The preferred group is at its maximum size"
 	s.Premise = "Two groups each have a full node in the zone of a pod's disk. Only the second can grow."
 	s.Priorities = []string{"db", "spare"}
-	s.Props = func() []rig.Fixture { return []rig.Fixture{bystander("db-c-1", "7"), bystander("spare-c-2", "7")} }
+	s.Props = func() []fx.Fixture { return []fx.Fixture{bystander("db-c-1", "7"), bystander("spare-c-2", "7")} }
 	return s
 }
 
@@ -82,15 +82,15 @@ func slowBoot(do func(context.Context, *Stage) error) func(context.Context, *Sta
 
 func daemonSets() *Story {
 	three := []string{"c", "c", "c"}
-	set := rig.StatefulSet(rig.Pod("db").WithRequest(v1.ResourceCPU, "1"), 16)
+	set := fx.StatefulSet(fx.Pod("db").WithRequest(v1.ResourceCPU, "1"), 16)
 	return &Story{
 		Name:         "daemonsets",
 		Title:        "A DaemonSet takes room on each new node",
 		Premise:      "Sixteen pods of one CPU have their disks in an empty zone. A node has eight CPUs, of which a DaemonSet takes half of one.",
 		Pools:        []Pool{{Group: group("db", "c")}},
 		OrdinaryPods: true,
-		Props: func() []rig.Fixture {
-			props := []rig.Fixture{daemonSet("500m")}
+		Props: func() []fx.Fixture {
+			props := []fx.Fixture{daemonSet("500m")}
 			for n := range int(*set.Spec.Replicas) {
 				props = append(props, set.ReplicaDisk(n, "c"))
 			}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/sim/aws"
@@ -59,7 +60,7 @@ func (s *Stage) set(ctx context.Context, newAutoscaler NewAutoscaler, abort func
 		return err
 	}
 	s.AWS = StartAWS(s.World.Cloud, abort)
-	if err := s.Create(ctx, rig.Namespace(bystanders, nil), rig.PriorityClass(expendable, -100), rig.Driver(rig.EBS), rig.Class(rig.DefaultClass)); err != nil {
+	if err := s.Create(ctx, fx.Namespace(bystanders, nil), fx.PriorityClass(expendable, -100), fx.Driver(fx.EBS), fx.Class(fx.DefaultClass)); err != nil {
 		return err
 	}
 	if err := s.startSchedulers(ctx); err != nil {
@@ -148,8 +149,8 @@ func (s *Stage) strike(ctx context.Context) (err error) {
 }
 
 // Create creates copies of the fixtures' objects, with their pods given to the side's scheduler.
-func (s *Stage) Create(ctx context.Context, fixtures ...rig.Fixture) error {
-	var copies rig.Raw
+func (s *Stage) Create(ctx context.Context, fixtures ...fx.Fixture) error {
+	var copies fx.Raw
 	for _, fixture := range fixtures {
 		for _, object := range fixture.Objects() {
 			object = object.DeepCopyObject().(client.Object)

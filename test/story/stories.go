@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/sim"
 )
 
@@ -54,15 +54,15 @@ func spread() *Story {
 func slots() *Story {
 	pool := Pool{Group: group("db", "a"), Seeds: []string{"a"}}
 	pool.Slots = 8
-	wide := rig.Claim("data").WithClass("striped")
+	wide := fx.Claim("data").WithClass("striped")
 	hung := Want{Running: []int{4}, Disks: []int{6}, Hung: 2, Says: []string{"8 slots"}}
 	return &Story{
 		Name:    "slots",
 		Title:   "Disks that take two slots",
 		Premise: "A node has 8 slots. Six pods each want a disk that takes two of them.",
 		Pools:   []Pool{pool},
-		Props: func() []rig.Fixture {
-			return []rig.Fixture{rig.Class("striped").WithParameters(map[string]string{sim.ParameterSlots: "2"}).
+		Props: func() []fx.Fixture {
+			return []fx.Fixture{fx.Class("striped").WithParameters(map[string]string{sim.ParameterSlots: "2"}).
 				WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}]")}
 		},
 		Acts: []Act{{
@@ -90,7 +90,7 @@ func fromZero() *Story {
 		Premise: "A pod's disk is in zone c, which the cloud's balancing would reach last.",
 		Pools:   []Pool{{Group: group("db", Zones...)}},
 		Acts: []Act{{
-			Caption: "The pod is created.", Do: create(single(rig.Pod("db"), "c")),
+			Caption: "The pod is created.", Do: create(single(fx.Pod("db"), "c")),
 			Want: map[Side]Want{Stock: stranded, AWSLaunch: runsAfterBuying("c"), Walk: runsAfterBuying("a", "b", "c")},
 		}},
 		StockFault: Stranded,
@@ -106,11 +106,11 @@ func fullZone(tieBreak string) *Story {
 		Premise: "One group has two full nodes in a and one node in b, which the autoscaler happens to take as its template. " +
 			"A pod's disk is in a. On a tie the cloud picks " + tieBreak + ".",
 		Pools: []Pool{pool},
-		Props: func() []rig.Fixture {
-			return []rig.Fixture{bystander("db-1", "1"), bystander("db-2", "7"), bystander("db-3", "7")}
+		Props: func() []fx.Fixture {
+			return []fx.Fixture{bystander("db-1", "1"), bystander("db-2", "7"), bystander("db-3", "7")}
 		},
 		Acts: []Act{{
-			Caption: "The pod is created.", Do: create(single(rig.Pod("db").WithRequest(v1.ResourceCPU, "2"), "a")),
+			Caption: "The pod is created.", Do: create(single(fx.Pod("db").WithRequest(v1.ResourceCPU, "2"), "a")),
 			Want: map[Side]Want{Stock: stranded, AWSLaunch: runsAfterBuying("a"), Walk: runsAfterBuying("a", "b")},
 		}},
 		StockFault: Stranded, StockByChance: true,
@@ -128,11 +128,11 @@ func besideBuilds(replicas int32, seeds ...string) *Story {
 	builds.Taints = []v1.Taint{{Key: "dedicated", Value: "builds", Effect: v1.TaintEffectNoSchedule}}
 	return &Story{
 		Pools: []Pool{builds, {Group: group("apps", Zones...), Seeds: seeds}},
-		Props: func() []rig.Fixture {
-			set := rig.StatefulSet(rig.Pod("db"), replicas).WithClaims(rig.Claim("data").WithClass("zonal"))
-			return []rig.Fixture{
+		Props: func() []fx.Fixture {
+			set := fx.StatefulSet(fx.Pod("db"), replicas).WithClaims(fx.Claim("data").WithClass("zonal"))
+			return []fx.Fixture{
 				bystander("builds-1", "1").Tolerating("dedicated"), bystander("apps-2", "1"), bystander("apps-3", "1"),
-				rig.Class("zonal").InZones(Zones...), set.ReplicaDisk(0, "c"), set,
+				fx.Class("zonal").InZones(Zones...), set.ReplicaDisk(0, "c"), set,
 			}
 		},
 		StockFault: Stranded,
@@ -193,11 +193,11 @@ func atByteCap(sizes ...string) *Story {
 	pool.MaxBytes = "3Ti"
 	return &Story{
 		Pools: []Pool{pool},
-		Props: func() []rig.Fixture {
-			props := []rig.Fixture{rig.Limit("machine").WithMaxBytes(pool.MaxBytes)}
+		Props: func() []fx.Fixture {
+			props := []fx.Fixture{fx.Limit("machine").WithMaxBytes(pool.MaxBytes)}
 			for i, size := range sizes {
 				// Only a preference, so that the stock rules would let the pod move.
-				set := rig.StatefulSet(rig.Pod(tenant(i+1)).With(prefer(fmt.Sprint("db-", i+1))), 1).WithClaims(rig.Claim("data").WithSize(size))
+				set := fx.StatefulSet(fx.Pod(tenant(i+1)).With(prefer(fmt.Sprint("db-", i+1))), 1).WithClaims(fx.Claim("data").WithSize(size))
 				props = append(props, set.ReplicaDisk(0, "a"), set)
 			}
 			return props
@@ -214,7 +214,7 @@ func byteCap() *Story {
 	s.Acts = []Act{{
 		Caption: "Both nodes are at their cap.", Want: map[Side]Want{Stock: full, Pinned: full},
 	}, {
-		Caption: "A third pod wants 1Ti.", Do: create(tenants(3, 3, rig.Claim("data").WithSize("1Ti"), "")...),
+		Caption: "A third pod wants 1Ti.", Do: create(tenants(3, 3, fx.Claim("data").WithSize("1Ti"), "")...),
 		Want: map[Side]Want{
 			Stock:  {Running: []int{2}, Disks: []int{3}, Hung: 1, Says: []string{"cap of 3Ti"}},
 			Pinned: {Running: []int{3}, Disks: []int{3}, Bought: []string{"a"}},
@@ -257,7 +257,7 @@ func crowd() *Story {
 		Premise: "Their disks are all in zone c, which is empty. A node has 25 slots, which the NodeGroup states and the autoscaler's template does not.",
 		Pools:   []Pool{{Group: group("db", Zones...), PerZone: true}},
 		Acts: []Act{{
-			Caption: "The pods are created.", Do: create(tenants(1, 40, rig.Claim("data"), "c")...), Round: 2,
+			Caption: "The pods are created.", Do: create(tenants(1, 40, fx.Claim("data"), "c")...), Round: 2,
 			Want: map[Side]Want{Stock: awake, Pinned: awake},
 		}},
 		StockFault: Late,

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 )
@@ -41,7 +42,7 @@ type Story struct {
 	Name, Title, Premise string
 	Pools                []Pool
 	// Props are the objects that exist before the first act, once the first nodes do.
-	Props func() []rig.Fixture
+	Props func() []fx.Fixture
 	Acts  []Act
 	// StockFault is what has gone wrong when stock has played the last act.
 	StockFault Fault
@@ -154,9 +155,9 @@ func (p *Pool) Groups() []sim.Group {
 }
 
 // nodeGroup describes the pool as its owner would.
-func (p *Pool) nodeGroup(method v1alpha1.Method) *rig.GroupBuilder {
+func (p *Pool) nodeGroup(method v1alpha1.Method) *fx.GroupBuilder {
 	node := p.Node(p.Name, p.Zones[0])
-	group := rig.Group(p.Name, p.Zones...).WithLabels(p.Labels).WithMethod(method).
+	group := fx.Group(p.Name, p.Zones...).WithLabels(p.Labels).WithMethod(method).
 		WithResource("cpu", node.Status.Allocatable.Cpu().String()).
 		WithResource("memory", node.Status.Allocatable.Memory().String()).
 		WithResource("attachable-volumes-aws-ebs", fmt.Sprint(*node.CSINode.Spec.Drivers[0].Allocatable.Count))

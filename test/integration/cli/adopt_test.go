@@ -11,21 +11,22 @@ import (
 
 	"zonewise.dev/zonewise/internal/cli/snapshot"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
-func member(name, zone, key, pool string) *rig.NodeBuilder {
-	return rig.Node(name, zone).WithLabels(rig.Labels{key: pool})
+func member(name, zone, key, pool string) *fx.NodeBuilder {
+	return fx.Node(name, zone).WithLabels(fx.Labels{key: pool})
 }
 
 func TestInitChoosesTheMethod(t *testing.T) {
 	const eks, gke = "eks.amazonaws.com/nodegroup", "cloud.google.com/gke-nodepool"
 	for name, tc := range map[string]struct {
-		autoscaler rig.Fixture
+		autoscaler fx.Fixture
 		want       map[string]v1alpha1.Method
 	}{
 		"with Cluster Autoscaler": {clusterAutoscaler(), map[string]v1alpha1.Method{"wide-pool": "Walk", "narrow": "Pinned", "gke": "Pinned", "spot": "Karpenter"}},
-		"without":                 {rig.Raw{}, map[string]v1alpha1.Method{"wide-pool": "None", "narrow": "None", "gke": "Pinned", "spot": "Karpenter"}},
+		"without":                 {fx.Raw{}, map[string]v1alpha1.Method{"wide-pool": "None", "narrow": "None", "gke": "Pinned", "spot": "Karpenter"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := cluster.Case(t)
@@ -49,10 +50,10 @@ func TestInitChoosesTheMethod(t *testing.T) {
 // TestAdoption follows the manual, from a cluster that has never seen zonewise to a node on order.
 func TestAdoption(t *testing.T) {
 	c := cluster.Case(t)
-	inPool := func(name, zone string) *rig.NodeBuilder {
+	inPool := func(name, zone string) *fx.NodeBuilder {
 		return member(name, zone, "pool", "db").WithTaint("dedicated", "db")
 	}
-	c.Create(rig.Class(rig.DefaultClass), rig.CostlyClass(), inPool("a1", "a"), inPool("b1", "b").WithTaint("ToBeDeletedByClusterAutoscaler", "1"), rig.CostlyDisk("data", "c"), clusterAutoscaler())
+	c.Create(fx.Class(fx.DefaultClass), fx.CostlyClass(), inPool("a1", "a"), inPool("b1", "b").WithTaint("ToBeDeletedByClusterAutoscaler", "1"), fx.CostlyDisk("data", "c"), clusterAutoscaler())
 	zonewise(c, "preflight", 0, "not installed yet", "You may create all", "kubectl zonewise init")
 	zonewise(c, "init --apply", 2, "install zonewise first")
 	drafted := zonewise(c, "init", 0, "GUESS", "perhaps c", "key: dedicated", "method: Walk").Stdout
@@ -82,7 +83,7 @@ func TestAdoption(t *testing.T) {
 		g.Spec.Zones, g.Spec.ScaleUp.Method = append(g.Spec.Zones, "c"), v1alpha1.MethodPinned
 	})
 	zonewise(c, "audit", 0)
-	c.Create(rig.Pod("db", "data").Tolerating("dedicated"))
+	c.Create(fx.Pod("db", "data").Tolerating("dedicated"))
 	zonewise(c, "why db", 1, "has no request for it")
 	scheduler := c.Run(rig.Scheduler{ServiceAccount: true})
 	c.Requested("c")
@@ -105,8 +106,8 @@ func breakTheInstall(c *rig.Case) {
 	c.Kubectl("delete", "rolebinding", "zonewise", "-n", v1alpha1.PlaceholderNamespace)
 	c.Kubectl("create", "quota", "none", "--hard=pods=0", "-n", v1alpha1.PlaceholderNamespace)
 	c.Delete(clusterAutoscaler())
-	eager := rig.Class("eager")
+	eager := fx.Class("eager")
 	eager.VolumeBindingMode = nil
 	c.Create(clusterAutoscaler("--allowed-scheduler-names=default-scheduler,zonewise", "--expendable-pods-priority-cutoff", "5"),
-		member("d1", "d", "pool", "db"), rig.Class("typo").WithNodeResources("[{name: memory, quantity: lots}]"), eager)
+		member("d1", "d", "pool", "db"), fx.Class("typo").WithNodeResources("[{name: memory, quantity: lots}]"), eager)
 }

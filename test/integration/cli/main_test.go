@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -38,13 +39,13 @@ func zonewise(c *rig.Case, line string, wantStatus int, wantWords ...string) rig
 	return r
 }
 
-func stock(name string, claims ...string) *rig.PodBuilder {
-	return rig.Pod(name, claims...).ScheduledBy(v1.DefaultSchedulerName)
+func stock(name string, claims ...string) *fx.PodBuilder {
+	return fx.Pod(name, claims...).ScheduledBy(v1.DefaultSchedulerName)
 }
 
-func clusterAutoscaler(flags ...string) rig.Fixture {
-	labels := rig.App("cluster-autoscaler")
-	return rig.Raw{&appsv1.Deployment{
+func clusterAutoscaler(flags ...string) fx.Fixture {
+	labels := fx.App("cluster-autoscaler")
+	return fx.Raw{&appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "autoscaler"},
 		Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: v1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels},

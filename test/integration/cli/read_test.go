@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"zonewise.dev/zonewise/internal/cli/snapshot"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -31,12 +32,12 @@ func write(c *rig.Case, content string) string {
 // The real kube-scheduler makes the faults. Each answer must be the same from the cluster and from kubectl's dumps of it.
 func TestFaultsOfStock(t *testing.T) {
 	c := cluster.Case(t)
-	c.Create(rig.Class(rig.DefaultClass), rig.Node("a1", "a").WithSlots(5),
-		rig.Class("wide").WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}]"))
+	c.Create(fx.Class(fx.DefaultClass), fx.Node("a1", "a").WithSlots(5),
+		fx.Class("wide").WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}]"))
 	zonewise(c, "audit", 0, "No findings")
 
-	db := rig.StatefulSet(stock("db").WithSpread(rig.HardSpread("db")), 3).WithClaims(rig.Claim("data").WithClass("wide"))
-	c.Create(db, rig.Disk("books", "c"), stock("ledger", "books"))
+	db := fx.StatefulSet(stock("db").WithSpread(fx.HardSpread("db")), 3).WithClaims(fx.Claim("data").WithClass("wide"))
+	c.Create(db, fx.Disk("books", "c"), stock("ledger", "books"))
 	for i := range 3 {
 		c.Create(db.ReplicaDisk(i, "a"), db.Replica(i))
 	}
@@ -72,7 +73,7 @@ func TestFaultsOfStock(t *testing.T) {
 func TestReadsArePagedAndWriteNothing(t *testing.T) {
 	c := cluster.Case(t)
 	for i := range 5 {
-		c.Create(rig.Node(fmt.Sprint("a", i), "a"))
+		c.Create(fx.Node(fmt.Sprint("a", i), "a"))
 	}
 	c.Create(stock("web").OnNode("a0"))
 	target, err := url.Parse(cluster.Config.Host)
@@ -143,7 +144,7 @@ func TestLittleAccess(t *testing.T) {
 		_, err := cluster.Kubectl(t.Context(), "get", "nodes", "--as=viewer")
 		return err
 	})
-	c.Create(rig.Node("a1", "a"), rig.Disk("old", "c"))
+	c.Create(fx.Node("a1", "a"), fx.Disk("old", "c"))
 	zonewise(c, "audit --as=viewer", 1, "warning: You may not list csinodes", "(DiskWithoutNode)", "Not all was checked")
 	zonewise(c, "preflight --as=viewer", 0, "Permissions Not checked: you may not list Deployments")
 
@@ -158,7 +159,7 @@ func TestLittleAccess(t *testing.T) {
 
 func TestCompletionThroughKubectl(t *testing.T) {
 	c := cluster.Case(t)
-	c.Create(stock("db-0"), stock("web"), rig.StatefulSet(stock("db"), 0), rig.Namespace("shop", nil))
+	c.Create(stock("db-0"), stock("web"), fx.StatefulSet(stock("db"), 0), fx.Namespace("shop", nil))
 	dir := t.TempDir()
 	c.Must(os.Symlink(cluster.Bin("kubectl-zonewise"), filepath.Join(dir, "kubectl_complete-zonewise")))
 	for typed, want := range map[string]string{"why d": "db-0", "zones s": "statefulset/db", "audit -n sh": "shop", "pre": "preflight\tCheck that an install will work, or does"} {

@@ -27,6 +27,7 @@ import (
 	"zonewise.dev/zonewise/internal/controllers/discovery/draft"
 	"zonewise.dev/zonewise/internal/metrics"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
@@ -51,7 +52,7 @@ func discover(c *rig.Case, source discovery.Source, tags ...string) {
 	for _, p := range options.Permissions() {
 		role.Rules = append(role.Rules, rbacv1.PolicyRule{Verbs: []string{p.Verb}, APIGroups: []string{p.Group}, Resources: []string{p.Resource}})
 	}
-	access := rig.Raw{role, &rbacv1.ClusterRoleBinding{
+	access := fx.Raw{role, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: user,
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: user.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}},
@@ -140,7 +141,7 @@ func TestDiscoveryFromKarpenter(t *testing.T) {
 		apply(c, "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default}, status: {subnets: ["+list+"]}}")
 	}
 	const mine = "mine a Pinned 0"
-	c.Create(rig.Group("mine", "a").WithLabels(rig.Labels{draft.LabelNodePool: "by-hand"}))
+	c.Create(fx.Group("mine", "a").WithLabels(fx.Labels{draft.LabelNodePool: "by-hand"}))
 	discover(c, discovery.Karpenter)
 
 	t.Log("Karpenter is installed after the scheduler has started")
@@ -170,7 +171,7 @@ func TestDiscoveryFromKarpenter(t *testing.T) {
 	t.Log("A pool that cannot be described keeps its group, and one that has gone does not")
 	removeClasses()
 	failsAgain(c, discovery.Karpenter)
-	c.Delete(rig.Raw{web})
+	c.Delete(fx.Raw{web})
 	c.Eventually(groupsAre(c, mine, db))
 
 	t.Log("A source that is no longer served deletes nothing")
@@ -193,7 +194,7 @@ func TestDiscoveryFromClusterAPI(t *testing.T) {
 	machines("MachineDeployment", "db", "4", inA)
 	machines("MachinePool", "db", "4", "{clusterName: prod, failureDomains: [a, b]}")
 	machines("MachinePool", "elsewhere", "4", "{clusterName: staging, failureDomains: [c]}")
-	node := rig.Node("n1", "a")
+	node := fx.Node("n1", "a")
 	node.Annotations = map[string]string{"cluster.x-k8s.io/cluster-name": "prod", "cluster.x-k8s.io/cluster-namespace": "default"}
 	c.Create(node)
 

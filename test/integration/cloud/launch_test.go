@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/sim/aws"
@@ -35,15 +36,15 @@ type launchCase struct {
 
 func newLaunchCase(t *testing.T, maxSize int) *launchCase {
 	c := &launchCase{Case: cluster.Case(t)}
-	labels := rig.Labels{"pool": "db"}
+	labels := fx.Labels{"pool": "db"}
 	var err error
 	c.world, err = sim.Start(t.Context(), cluster.Kube, sim.Group{Name: cloudGroup, Zones: threeZones, Labels: labels})
 	c.Must(err)
 	t.Cleanup(c.world.Stop)
 	c.aws = startAWS(c.Case, nil)
 	c.aws.SetGroup(aws.Group{Name: cloudGroup, Zones: threeZones, MaxSize: maxSize, RebalanceSuspended: true})
-	c.Create(rig.Class(rig.DefaultClass), rig.Disk("data", "c"), rig.Pod("db", "data"),
-		rig.Group(nodeGroup, threeZones...).WithLabels(labels).WithMethod(v1alpha1.MethodAWSLaunch).
+	c.Create(fx.Class(fx.DefaultClass), fx.Disk("data", "c"), fx.Pod("db", "data"),
+		fx.Group(nodeGroup, threeZones...).WithLabels(labels).WithMethod(v1alpha1.MethodAWSLaunch).
 			With(func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.AutoScalingGroup = cloudGroup }))
 	return c
 }
@@ -129,7 +130,7 @@ func TestATerminatedInstanceEndsARequestThatNoPodWaitsFor(t *testing.T) {
 	c := newLaunchCase(t, 9)
 	c.run()
 	instance := c.awaitLaunch()
-	c.Delete(rig.Pod("db"))
+	c.Delete(fx.Pod("db"))
 	c.Eventually(rig.Equal("waiting pods", 0, func() (int32, error) { return c.status().WaitingPods, nil }))
 	c.aws.Terminate(instance.ID)
 	c.Eventually(c.requestsAre("c Lost " + instance.ID))
@@ -163,7 +164,7 @@ func TestOneInstanceDespiteAFault(t *testing.T) {
 	}
 }
 
-func TestARefusalMarksTheZone(t *testing.T) {
+func TestARefusalMakesTheZoneUnavailable(t *testing.T) {
 	tests := map[string]struct {
 		arrange       func(*aws.Server)
 		wantText      string
@@ -258,7 +259,7 @@ func TestACrashNeitherLosesNorRepeatsTheLaunch(t *testing.T) {
 			c := newLaunchCase(t, 9)
 			c.Must(crash(c).Restart())
 			// A pod that no group can serve shows that the new process is at work before the node joins.
-			c.Create(rig.Disk("elsewhere", "d"), rig.Pod("probe", "elsewhere"))
+			c.Create(fx.Disk("elsewhere", "d"), fx.Pod("probe", "elsewhere"))
 			c.Needs("probe", "d")
 			c.finishWith(c.awaitLaunch())
 			c.requireOneToken()
@@ -280,7 +281,7 @@ func TestASecondLaunchWaitsForTheAutoscalerToSeeTheFirst(t *testing.T) {
 	scheduler := c.run()
 	first := "c Launched " + c.awaitLaunch().ID
 	scheduler.Kill()
-	c.Create(rig.Disk("more", "b"), rig.Pod("second", "more"))
+	c.Create(fx.Disk("more", "b"), fx.Pod("second", "more"))
 	c.Must(scheduler.Restart())
 	c.Eventually(c.requestsAre(first, "b Open"))
 	c.Reason("second", v1alpha1.PodReasonWaitingForNode)
@@ -293,7 +294,7 @@ func TestAProtectedGroupLaunchesAtFullSpeed(t *testing.T) {
 	c.aws.SetGroup(aws.Group{Name: cloudGroup, Zones: threeZones, MaxSize: 9, Protected: true})
 	c.run()
 	c.awaitLaunch()
-	c.Create(rig.Disk("more", "b"), rig.Pod("second", "more"))
+	c.Create(fx.Disk("more", "b"), fx.Pod("second", "more"))
 	c.Must(rig.Within(c.Context(), time.Minute, c.instancesIn("c", "b")))
 	c.Eventually(c.fullSpeedIs(v1alpha1.ReasonProtectedFromScaleIn))
 }
@@ -322,7 +323,7 @@ func TestARequestEndsWithItsInstance(t *testing.T) {
 // The group is on the last page of the listing, and the hook boots its node as AWS would.
 func TestADiscoveredGroupGetsItsNode(t *testing.T) {
 	c := cluster.Case(t)
-	world, err := sim.Start(t.Context(), cluster.Kube, sim.Group{Name: "z-db", Zones: threeZones, Labels: rig.Labels{"pool": "z-db"}})
+	world, err := sim.Start(t.Context(), cluster.Kube, sim.Group{Name: "z-db", Zones: threeZones, Labels: fx.Labels{"pool": "z-db"}})
 	c.Must(err)
 	t.Cleanup(world.Stop)
 	server := startAWS(c, func(i aws.Instance) {
@@ -334,7 +335,7 @@ func TestADiscoveredGroupGetsItsNode(t *testing.T) {
 		server.SetGroup(taggedGroup(fmt.Sprint("web-", i), threeZones...))
 	}
 	server.SetGroup(taggedGroup("z-db", threeZones...))
-	c.Create(rig.Class(rig.DefaultClass), rig.Disk("data", "c"), rig.Pod("db", "data").WithNodeSelector(rig.Labels{"pool": "z-db"}))
+	c.Create(fx.Class(fx.DefaultClass), fx.Disk("data", "c"), fx.Pod("db", "data").WithNodeSelector(fx.Labels{"pool": "z-db"}))
 
 	c.Run(rig.Scheduler{Env: server.Env(), Args: []string{"--discover=aws", "--discover-aws-tags=" + clusterTag}})
 	c.Bound("db", "z-db-1")

@@ -15,17 +15,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
 func TestADiskInAnEmptyZoneIsExplained(t *testing.T) {
 	inBoth(t, func(t *testing.T, example string) {
-		c := start(t, example, rig.Node("a1", "a"), rig.Disk("data", "b"))
+		c := start(t, example, fx.Node("a1", "a"), fx.Disk("data", "b"))
 		c.Create(c.pod("db", "data"))
 		c.Needs("db", "b")
 		c.Told("db", string(v1alpha1.EventNeedsZone), "claim data has its disk in zone b")
 		c.Reason("db", v1.PodReasonUnschedulable)
-		c.Create(rig.Node("b1", "b"))
+		c.Create(fx.Node("b1", "b"))
 		c.Bound("db", "b1")
 		c.Needs("db")
 	})
@@ -34,13 +35,13 @@ func TestADiskInAnEmptyZoneIsExplained(t *testing.T) {
 func TestASpreadWaitsForEmptyZones(t *testing.T) {
 	inBoth(t, func(t *testing.T, example string) {
 		// Each claim waits for a provisioner, so its pod is only assumed on its node while the next is scheduled.
-		c := start(t, example, rig.Group("all", "a", "b", "c"), rig.Node("a1", "a"), rig.Claim("data"))
-		c.Create(c.pod("assumed", "data").WithLabels(rig.App("web")).WithSpread(rig.HardSpread("web")))
+		c := start(t, example, fx.Group("all", "a", "b", "c"), fx.Node("a1", "a"), fx.Claim("data"))
+		c.Create(c.pod("assumed", "data").WithLabels(fx.App("web")).WithSpread(fx.HardSpread("web")))
 		c.Eventually(selected(c, "data", "a1"))
 		pods := c.replicas("second", "third")
 		c.Needs("second", "b", "c")
 		c.Held("third")
-		c.Create(rig.Node("b1", "b"), rig.Node("c1", "c"))
+		c.Create(fx.Node("b1", "b"), fx.Node("c1", "c"))
 		c.Placed(map[string]int{"b": 1, "c": 1}, pods...)
 	})
 }
@@ -53,29 +54,29 @@ func selected(c *scene, claim, node string) rig.Condition {
 
 func TestALimitOnBytesHoldsAPodUntilItIsRaised(t *testing.T) {
 	inBoth(t, func(t *testing.T, example string) {
-		c := start(t, example, rig.Limit("small").WithMaxBytes("2500Gi"), rig.Node("a1", "a"))
+		c := start(t, example, fx.Limit("small").WithMaxBytes("2500Gi"), fx.Node("a1", "a"))
 		for i := range 3 {
 			name := fmt.Sprint("db-", i)
-			if c.Create(rig.Disk(name, "a").WithSize("1Ti"), c.pod(name, name)); i < 2 {
+			if c.Create(fx.Disk(name, "a").WithSize("1Ti"), c.pod(name, name)); i < 2 {
 				c.Bound(name, "a1")
 			}
 		}
 		c.Held("db-2")
 		c.Told("db-2", string(v1alpha1.EventVolumeLimit))
-		c.Delete(rig.Limit("small"))
+		c.Delete(fx.Limit("small"))
 		c.Bound("db-2", "a1")
 	})
 }
 
 func TestAClaimThatIsBeingProvisionedHoldsItsShareOfAPool(t *testing.T) {
-	pool := rig.Raw{
-		&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: rig.EBS}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}},
+	pool := fx.Raw{
+		&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: fx.EBS}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(true)}},
 		&storagev1.CSIStorageCapacity{
 			ObjectMeta:       metav1.ObjectMeta{Name: "a1", Namespace: metav1.NamespaceDefault},
-			StorageClassName: rig.DefaultClass, Capacity: new(resource.MustParse("10Gi")), NodeTopology: &metav1.LabelSelector{},
+			StorageClassName: fx.DefaultClass, Capacity: new(resource.MustParse("10Gi")), NodeTopology: &metav1.LabelSelector{},
 		},
 	}
-	c := start(t, "plugins", pool, rig.Node("a1", "a"), rig.Claim("first").WithSize("6Gi"), rig.Claim("second").WithSize("6Gi"))
+	c := start(t, "plugins", pool, fx.Node("a1", "a"), fx.Claim("first").WithSize("6Gi"), fx.Claim("second").WithSize("6Gi"))
 	c.Create(c.pod("first", "first"))
 	c.Eventually(selected(c, "first", "a1"))
 	c.Create(c.pod("second", "second"))
@@ -86,7 +87,7 @@ func TestAClaimThatIsBeingProvisionedHoldsItsShareOfAPool(t *testing.T) {
 }
 
 func TestThePluginsAloneOrderNothingAndEndTheWaitAtTheTimeout(t *testing.T) {
-	c := start(t, "plugins", rig.Group("all", "a", "b").WithTimeout(3*time.Second), rig.Node("a1", "a"))
+	c := start(t, "plugins", fx.Group("all", "a", "b").WithTimeout(3*time.Second), fx.Node("a1", "a"))
 	c.Placed(map[string]int{"a": 2}, c.replicas("first", "second")...)
 	c.Requested()
 	if status := rig.Get[v1alpha1.NodeGroup](c.Case, "all").Status; len(status.Zones) > 0 {
@@ -101,7 +102,7 @@ func TestThePluginsAloneWorkUnderLeaderElection(t *testing.T) {
 	e := build(t, "plugins")
 	e.LeaderElect = true
 	c := &scene{Case: cluster.Case(t), example: e}
-	c.Create(rig.Node("a1", "a"))
+	c.Create(fx.Node("a1", "a"))
 	c.Run(e.Scheduler)
 	c.Bound(c.replicas("first")[0], "a1")
 }
@@ -121,10 +122,10 @@ func TestThePluginsAloneRefuseAProfileThatDefeatsThem(t *testing.T) {
 }
 
 func TestTheWholeSchedulerRunsTheCallersPluginAndOrdersNodes(t *testing.T) {
-	c := start(t, "scheduler", rig.Group("all", "a", "b"), rig.Node("a1", "a").WithLabels(rig.Labels{"example.com/quarantined": ""}))
+	c := start(t, "scheduler", fx.Group("all", "a", "b"), fx.Node("a1", "a").WithLabels(fx.Labels{"example.com/quarantined": ""}))
 	c.Create(c.pod("plain"))
 	c.Told("plain", "FailedScheduling", "were quarantined")
-	c.Create(rig.Node("a2", "a"))
+	c.Create(fx.Node("a2", "a"))
 	c.Bound("plain", "a2")
 	c.replicas("first", "second")
 	c.Requested("b")

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -84,22 +85,22 @@ type scene struct {
 	process *rig.Process
 }
 
-func start(t *testing.T, name string, fixtures ...rig.Fixture) *scene {
+func start(t *testing.T, name string, fixtures ...fx.Fixture) *scene {
 	e := build(t, name)
 	c := &scene{Case: cluster.Case(t), example: e}
-	c.Create(append(fixtures, rig.Class(rig.DefaultClass))...)
+	c.Create(append(fixtures, fx.Class(fx.DefaultClass))...)
 	c.process = c.Run(e.Scheduler)
 	return c
 }
 
-func (c *scene) pod(name string, claims ...string) *rig.PodBuilder {
-	return rig.Pod(name, claims...).ScheduledBy(c.profile)
+func (c *scene) pod(name string, claims ...string) *fx.PodBuilder {
+	return fx.Pod(name, claims...).ScheduledBy(c.profile)
 }
 
 // replicas creates pods with a hard spread over zones, and returns their names.
 func (c *scene) replicas(names ...string) []string {
 	for _, name := range names {
-		c.Create(c.pod(name).WithLabels(rig.App("web")).WithSpread(rig.HardSpread("web")))
+		c.Create(c.pod(name).WithLabels(fx.App("web")).WithSpread(fx.HardSpread("web")))
 	}
 	return names
 }

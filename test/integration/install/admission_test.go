@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -15,20 +16,20 @@ const optIn = "zonewise.dev/schedule"
 
 func TestAdmissionPolicy(t *testing.T) {
 	c := cluster.Case(t)
-	c.Create(rig.Namespace("in", rig.Labels{optIn: "true"}), rig.Namespace("off", rig.Labels{optIn: "false"}))
+	c.Create(fx.Namespace("in", fx.Labels{optIn: "true"}), fx.Namespace("off", fx.Labels{optIn: "false"}))
 	protected := []string{"label", "namespace", metav1.NamespaceSystem, v1alpha1.SystemNamespace, v1alpha1.PlaceholderNamespace}
 	c.Kubectl(append(protected, optIn+"=true")...)
 	defer c.Kubectl(append(protected, optIn+"-")...)
 
-	pod := func(namespace string) *rig.PodBuilder {
-		return rig.Pod("app").InNamespace(namespace).ScheduledBy("").With(harden)
+	pod := func(namespace string) *fx.PodBuilder {
+		return fx.Pod("app").InNamespace(namespace).ScheduledBy("").With(harden)
 	}
 	ownedBy := func(kind string) func(*v1.Pod) {
 		return func(p *v1.Pod) {
 			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: "app", UID: "1"}}
 		}
 	}
-	gets := func(want string, pod *rig.PodBuilder) rig.Condition {
+	gets := func(want string, pod *fx.PodBuilder) rig.Condition {
 		return rig.Equal("schedulerName", want, func() (string, error) {
 			admitted := pod.DeepCopy()
 			err := cluster.Client.Create(t.Context(), admitted, client.DryRunAll)
@@ -37,12 +38,12 @@ func TestAdmissionPolicy(t *testing.T) {
 	}
 	const stock, zonewise = v1.DefaultSchedulerName, v1alpha1.SchedulerName
 
-	c.Create(rig.Pod("old").InNamespace("in").ScheduledBy(stock))
+	c.Create(fx.Pod("old").InNamespace("in").ScheduledBy(stock))
 	c.Kubectl("apply", "-k", "manifests/admission")
 	c.Eventually(gets(zonewise, pod("in")))
 
 	tests := map[string]struct {
-		pod  *rig.PodBuilder
+		pod  *fx.PodBuilder
 		want string
 	}{
 		"names the default":       {pod("in").ScheduledBy(stock), zonewise},
@@ -50,8 +51,8 @@ func TestAdmissionPolicy(t *testing.T) {
 		"of a DaemonSet":          {pod("in").With(ownedBy("DaemonSet")), stock},
 		"names another scheduler": {pod("in").ScheduledBy("volcano"), "volcano"},
 		"has a node":              {pod("in").OnNode("a1"), stock},
-		"opts out":                {pod("in").WithLabels(rig.Labels{optIn: "false"}), stock},
-		"zonewise, elsewhere":     {pod("in").WithLabels(rig.Labels{"app.kubernetes.io/name": "zonewise"}), stock},
+		"opts out":                {pod("in").WithLabels(fx.Labels{optIn: "false"}), stock},
+		"zonewise, elsewhere":     {pod("in").WithLabels(fx.Labels{"app.kubernetes.io/name": "zonewise"}), stock},
 		"namespace has no label":  {pod("default"), stock},
 		"namespace says false":    {pod("off"), stock},
 		"kube-system":             {pod(metav1.NamespaceSystem), stock},

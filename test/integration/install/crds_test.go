@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -131,7 +132,7 @@ func TestVolumeLimitValidation(t *testing.T) {
 
 func TestNodeGroupDefaults(t *testing.T) {
 	c := cluster.Case(t)
-	c.Create(rig.Group("bare", zoneA))
+	c.Create(fx.Group("bare", zoneA))
 	want := v1alpha1.ScaleUp{Method: v1alpha1.MethodPinned, Timeout: &metav1.Duration{Duration: 15 * time.Minute}, MaxNodesPerHour: new(int32(20))}
 	if diff := cmp.Diff(want, rig.Get[v1alpha1.NodeGroup](c, "bare").Spec.ScaleUp); diff != "" {
 		t.Errorf("spec.scaleUp (-want +got):\n%s", diff)

@@ -10,6 +10,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
@@ -42,7 +43,7 @@ func TestExamples(t *testing.T) {
 				t.Fatal("this example has no check")
 			}
 			c := cluster.Case(t)
-			c.Create(rig.Class(rig.DefaultClass), rig.CostlyClass())
+			c.Create(fx.Class(fx.DefaultClass), fx.CostlyClass())
 			check(c, path)
 		})
 	}
@@ -58,12 +59,12 @@ func apply(c *rig.Case, path string, env ...string) {
 // strand makes the pod db, whose disk is in a zone with no node.
 func strand(c *rig.Case) {
 	c.Helper()
-	c.Create(rig.Disk("data", zoneC), rig.Pod("db", "data").Tolerating("dedicated"))
+	c.Create(fx.Disk("data", zoneC), fx.Pod("db", "data").Tolerating("dedicated"))
 }
 
 func pinnedExample(c *rig.Case, path string) {
-	c.Create(rig.Node("a1", zoneA).WithLabels(rig.Labels{"pool": "db"}).WithTaint("dedicated", "db"))
-	c.Create(rig.CostlyDisk("data", zoneC), rig.Pod("db", "data").Tolerating("dedicated"))
+	c.Create(fx.Node("a1", zoneA).WithLabels(fx.Labels{"pool": "db"}).WithTaint("dedicated", "db"))
+	c.Create(fx.CostlyDisk("data", zoneC), fx.Pod("db", "data").Tolerating("dedicated"))
 	apply(c, path)
 	c.Requested(zoneC)
 	c.Eventually(rig.Equal("the scale-down mark", "true", func() (string, error) {
@@ -72,12 +73,12 @@ func pinnedExample(c *rig.Case, path string) {
 }
 
 func walkExample(c *rig.Case, path string) {
-	general := rig.Labels{"pool": "general"}
-	c.Create(rig.Node("a1", zoneA).WithLabels(general), rig.Node("b1", zoneB).WithLabels(general))
+	general := fx.Labels{"pool": "general"}
+	c.Create(fx.Node("a1", zoneA).WithLabels(general), fx.Node("b1", zoneB).WithLabels(general))
 	strand(c)
 	apply(c, path)
 	c.Requested("")
-	c.Create(rig.Node("c1", zoneC).WithLabels(general))
+	c.Create(fx.Node("c1", zoneC).WithLabels(general))
 	c.Bound("db", "c1")
 }
 
@@ -106,14 +107,14 @@ func ordersNothingExample(c *rig.Case, path string) {
 }
 
 func assistExample(c *rig.Case, path string) {
-	c.Create(rig.Group("general", zoneA, zoneC).WithMethod(v1alpha1.MethodWalk), rig.Node("a1", zoneA))
+	c.Create(fx.Group("general", zoneA, zoneC).WithMethod(v1alpha1.MethodWalk), fx.Node("a1", zoneA))
 	apply(c, path)
 	c.Run(rig.Scheduler{Stock: true})
-	pod := rig.Pod("db", "data").InNamespace("legacy").ScheduledBy(v1.DefaultSchedulerName)
-	c.Create(rig.Disk("data", zoneC).InNamespace("legacy"), pod)
+	pod := fx.Pod("db", "data").InNamespace("legacy").ScheduledBy(v1.DefaultSchedulerName)
+	c.Create(fx.Disk("data", zoneC).InNamespace("legacy"), pod)
 	c.Held("legacy/db")
 	c.Requested()
-	c.Create(rig.Raw{&v1.Event{
+	c.Create(fx.Raw{&v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: "declined", Namespace: pod.Namespace},
 		InvolvedObject: v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Source:         v1.EventSource{Component: "cluster-autoscaler"},
@@ -139,24 +140,24 @@ func provisioned(c *rig.Case, want map[string]int) rig.Condition {
 }
 
 func spreadExample(c *rig.Case, path string) {
-	c.Create(rig.Node("a1", zoneA))
+	c.Create(fx.Node("a1", zoneA))
 	apply(c, path)
 	c.Requested(zoneB, zoneC)
 	c.Eventually(provisioned(c, map[string]int{"a1": 1}))
-	c.Create(rig.Node("b1", zoneB), rig.Node("c1", zoneC))
+	c.Create(fx.Node("b1", zoneB), fx.Node("c1", zoneC))
 	c.Eventually(provisioned(c, map[string]int{"a1": 1, "b1": 1, "c1": 1}))
 }
 
 func replicaClaimsExample(c *rig.Case, path string) {
-	c.Create(rig.Node("a1", zoneA), rig.Group("workers", zoneA, zoneB), rig.Disk("data-broker-0", zoneA).WithLabels(rig.App("broker")))
+	c.Create(fx.Node("a1", zoneA), fx.Group("workers", zoneA, zoneB), fx.Disk("data-broker-0", zoneA).WithLabels(fx.App("broker")))
 	apply(c, path)
 	c.Needs("broker-1", zoneB)
-	c.Create(rig.Node("b1", zoneB))
+	c.Create(fx.Node("b1", zoneB))
 	c.Eventually(provisioned(c, map[string]int{"b1": 1}))
 }
 
 func outageExample(c *rig.Case, path string) {
-	c.Create(rig.Node("a1", zoneA), rig.Node("b1", zoneB))
+	c.Create(fx.Node("a1", zoneA), fx.Node("b1", zoneB))
 	apply(c, path)
 	c.Placed(map[string]int{zoneA: 2, zoneB: 2}, "web-0", "web-1", "web-2", "web-3")
 	c.Requested()
@@ -167,37 +168,37 @@ func outageExample(c *rig.Case, path string) {
 
 func nodeResourcesExample(c *rig.Case, path string) {
 	apply(c, path)
-	c.Create(rig.Node("a1", zoneA).WithSlots(3).WithResource(v1.ResourceMemory, "1Gi"))
-	c.Create(rig.Disk("first", zoneA).WithClass("heavy"), rig.Pod("first", "first"))
+	c.Create(fx.Node("a1", zoneA).WithSlots(3).WithResource(v1.ResourceMemory, "1Gi"))
+	c.Create(fx.Disk("first", zoneA).WithClass("heavy"), fx.Pod("first", "first"))
 	c.Bound("first", "a1")
-	c.Create(rig.Disk("second", zoneA).WithClass("heavy"), rig.Pod("second", "second"))
+	c.Create(fx.Disk("second", zoneA).WithClass("heavy"), fx.Pod("second", "second"))
 	c.Told("second", "2 slots")
 	// 1Gi, less 64Mi for the first pod and 256Mi for its volume, leaves 704Mi.
-	c.Create(rig.Pod("over").WithRequest(v1.ResourceMemory, "705Mi"))
+	c.Create(fx.Pod("over").WithRequest(v1.ResourceMemory, "705Mi"))
 	c.Held("over")
-	c.Create(rig.Pod("exact").WithRequest(v1.ResourceMemory, "704Mi"))
+	c.Create(fx.Pod("exact").WithRequest(v1.ResourceMemory, "704Mi"))
 	c.Bound("exact", "a1")
 }
 
 func volumeLimitExample(c *rig.Case, path string) {
-	c.Create(rig.Class("io2").WithParameters(map[string]string{"type": "io2"}),
-		rig.Node("small", zoneA).WithLabels(rig.Labels{v1.LabelInstanceTypeStable: "t3.large"}))
+	c.Create(fx.Class("io2").WithParameters(map[string]string{"type": "io2"}),
+		fx.Node("small", zoneA).WithLabels(fx.Labels{v1.LabelInstanceTypeStable: "t3.large"}))
 	apply(c, path)
-	c.Create(rig.Disk("full", zoneA).WithClass("io2").WithSize("1Ti"), rig.Pod("full", "full"))
+	c.Create(fx.Disk("full", zoneA).WithClass("io2").WithSize("1Ti"), fx.Pod("full", "full"))
 	c.Bound("full", "small")
-	c.Create(rig.Disk("more", zoneA).WithClass("io2"), rig.Pod("more", "more"), rig.Disk("other", zoneA), rig.Pod("other", "other"))
+	c.Create(fx.Disk("more", zoneA).WithClass("io2"), fx.Pod("more", "more"), fx.Disk("other", zoneA), fx.Pod("other", "other"))
 	c.Bound("other", "small")
 	c.Held("more")
-	c.Create(rig.Node("large", zoneA))
+	c.Create(fx.Node("large", zoneA))
 	c.Bound("more", "large")
 }
 
 func configExample(c *rig.Case, path string) {
 	config, err := os.ReadFile(path)
 	c.Must(err)
-	c.Create(rig.Node("empty", zoneA), rig.Node("full", zoneA),
-		rig.Pod("load").WithRequest(v1.ResourceCPU, "6").WithRequest(v1.ResourceMemory, "24Gi").OnNode("full"),
-		rig.Pod("spread"), rig.Pod("packed").ScheduledBy("zonewise-packed"))
+	c.Create(fx.Node("empty", zoneA), fx.Node("full", zoneA),
+		fx.Pod("load").WithRequest(v1.ResourceCPU, "6").WithRequest(v1.ResourceMemory, "24Gi").OnNode("full"),
+		fx.Pod("spread"), fx.Pod("packed").ScheduledBy("zonewise-packed"))
 	c.Run(rig.Scheduler{ServiceAccount: true, Config: string(config)})
 	c.Bound("spread", "empty")
 	c.Bound("packed", "full")

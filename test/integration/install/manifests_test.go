@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -25,7 +26,7 @@ func TestNamespacesAdmitTheSchedulerAndNoUnhardenedPod(t *testing.T) {
 	c.Must(cluster.Client.Create(t.Context(), own, client.DryRunAll))
 
 	for _, namespace := range []string{v1alpha1.SystemNamespace, v1alpha1.PlaceholderNamespace} {
-		err := cluster.Client.Create(t.Context(), rig.Pod("plain").InNamespace(namespace).Pod, client.DryRunAll)
+		err := cluster.Client.Create(t.Context(), fx.Pod("plain").InNamespace(namespace).Pod, client.DryRunAll)
 		if err == nil || !strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
 			t.Errorf("a plain pod in %s: got %v, want a Pod Security violation", namespace, err)
 		}
@@ -84,7 +85,7 @@ func TestDeploymentRunsAndAnswersItsProbes(t *testing.T) {
 			})
 		}
 	}
-	c.Create(rig.Node("a1", zoneA), rig.Pod("app"))
+	c.Create(fx.Node("a1", zoneA), fx.Pod("app"))
 	c.Bound("app", "a1")
 }
 
@@ -92,12 +93,12 @@ func TestGCEPresetsHoldPods(t *testing.T) {
 	const driver = "pd.csi.storage.gke.io"
 	c := cluster.Case(t)
 	c.Kubectl("apply", "-f", "manifests/presets")
-	c.Create(rig.Class("balanced").WithDriver(driver).WithParameters(map[string]string{"type": "pd-balanced"}))
+	c.Create(fx.Class("balanced").WithDriver(driver).WithParameters(map[string]string{"type": "pd-balanced"}))
 	for _, machine := range []string{"e2-medium", "n4-standard-8"} {
 		c.Create(gceNode(machine, driver))
 	}
-	c.Create(rig.Disk("large", zoneA).WithDriver(driver).WithClass("balanced").WithSize("3Ti"), rig.Pod("large", "large"))
-	c.Create(rig.Disk("small", zoneA).WithDriver(driver).WithClass("balanced").WithSize("2Ti"), rig.Pod("small", "small"))
+	c.Create(fx.Disk("large", zoneA).WithDriver(driver).WithClass("balanced").WithSize("3Ti"), fx.Pod("large", "large"))
+	c.Create(fx.Disk("small", zoneA).WithDriver(driver).WithClass("balanced").WithSize("2Ti"), fx.Pod("small", "small"))
 	c.Run(rig.Scheduler{ServiceAccount: true})
 	c.Bound("small", "e2-medium")
 	c.Held("large")
@@ -105,8 +106,8 @@ func TestGCEPresetsHoldPods(t *testing.T) {
 	c.Bound("large", "n2-standard-8")
 }
 
-func gceNode(machine, driver string) rig.Fixture {
+func gceNode(machine, driver string) fx.Fixture {
 	family, _, _ := strings.Cut(machine, "-")
-	return rig.Node(machine, zoneA).WithDriver(driver, 127).
-		WithLabels(rig.Labels{v1.LabelInstanceTypeStable: machine, "cloud.google.com/machine-family": family})
+	return fx.Node(machine, zoneA).WithDriver(driver, 127).
+		WithLabels(fx.Labels{v1.LabelInstanceTypeStable: machine, "cloud.google.com/machine-family": family})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
@@ -95,12 +96,12 @@ func TestEveryNamedMetricIsServed(t *testing.T) {
 	scheduler := c.Run(rig.Scheduler{Serve: true, LeaderElect: true, Env: cloud.Env(), Args: []string{"--discover=aws", "--discover-aws-tags=cluster"}})
 
 	// One pod gets its node, one goes on waiting for a zone, and one is held by a limit.
-	c.Create(rig.Class(rig.DefaultClass), rig.CostlyClass(), rig.Group("workers", zoneB, zoneC), rig.Node("a1", zoneA).WithSlots(0))
+	c.Create(fx.Class(fx.DefaultClass), fx.CostlyClass(), fx.Group("workers", zoneB, zoneC), fx.Node("a1", zoneA).WithSlots(0))
 	for name, zone := range map[string]string{"limited": zoneA, "served": zoneB, "waiting": zoneC} {
-		c.Create(rig.CostlyDisk(name, zone), rig.Pod(name, name))
+		c.Create(fx.CostlyDisk(name, zone), fx.Pod(name, name))
 	}
 	c.Requested(zoneB, zoneC)
-	c.Create(rig.Node("b1", zoneB))
+	c.Create(fx.Node("b1", zoneB))
 	c.Bound("served", "b1")
 
 	all := queries(t)

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -17,8 +18,8 @@ import (
 
 func TestADiskInAnEmptyZoneIsLeftToTheAutoscaler(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a", "b"), node("a1"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.given(fx.Group("all", "a", "b"), node("a1"))
+	c.Create(mounting(fx.Disk("db", "b")))
 	c.Told("db", string(v1alpha1.EventLeftToAutoscaler), "NodeGroup all")
 	c.Stays(all(c.demandIs("db", "b", forVolume), c.reasonIs("db", unschedulable)))
 
@@ -29,7 +30,7 @@ func TestADiskInAnEmptyZoneIsLeftToTheAutoscaler(t *testing.T) {
 	// Once the node is Ready, the autoscaler would take the waiting pod for a reason to add another.
 	c.finishBooting("b1")
 	c.Reason("db", waitingForNode)
-	c.Create(rig.Raw{rig.CSINode("b1", rig.EBS, rig.DefaultSlots)})
+	c.Create(fx.Raw{fx.CSINode("b1", fx.EBS, fx.DefaultSlots)})
 	c.Bound("db", "b1")
 	same(c, "reasons", []string{unschedulable, waitingForNode}, c.history.reasonsOf("db"))
 	same(c, "placeholders and requests", []int{0, 0}, []int{c.history.made(), len(c.status("all").Requests)})
@@ -37,8 +38,8 @@ func TestADiskInAnEmptyZoneIsLeftToTheAutoscaler(t *testing.T) {
 
 func TestAPodThatTheAutoscalerDeclinesGetsAPlaceholder(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a", "b"), node("a1"))
-	c.Create(mounting(rig.Disk("declined", "b")))
+	c.given(fx.Group("all", "a", "b"), node("a1"))
+	c.Create(mounting(fx.Disk("declined", "b")))
 	c.Told("declined", string(v1alpha1.EventLeftToAutoscaler))
 	c.decline(rig.Get[v1.Pod](c.Case, "declined"), "1 node(s) had volume node affinity conflict")
 	c.Eventually(all(c.asked("b"), c.reasonIs("declined", waitingForNode)))
@@ -47,10 +48,10 @@ func TestAPodThatTheAutoscalerDeclinesGetsAPlaceholder(t *testing.T) {
 
 func TestTheAutoscalerChoosesTheGroup(t *testing.T) {
 	c := start(t)
-	of := func(group string) *rig.NodeBuilder { return node("b1").WithLabels(pool(group)) }
-	group := func(name string) *rig.GroupBuilder { return sized(name, "b").WithLabels(pool(name)) }
+	of := func(group string) *fx.NodeBuilder { return node("b1").WithLabels(pool(group)) }
+	group := func(name string) *fx.GroupBuilder { return sized(name, "b").WithLabels(pool(name)) }
 	c.given(group("first"), group("second"), group("reserved").With(forTeam))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	placeholder := c.placeholder("b")
 	for name, want := range map[string]bool{"first": true, "second": true, "reserved": false, "unknown": false} {
 		c.accepts(placeholder, of(name).Node, want)
@@ -69,13 +70,13 @@ func TestAPlaceholderReachesTheCutoffUnderALowDefaultPriority(t *testing.T) {
 	const cutoff = -10
 	c := start(t)
 	low := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "low"}, Value: -100, GlobalDefault: true}
-	c.given(rig.Group("all", "b"), rig.Raw{low}, rig.PriorityClass("normal", 100))
+	c.given(fx.Group("all", "b"), fx.Raw{low}, fx.PriorityClass("normal", 100))
 	c.Eventually(rig.Equal("the priority of a pod with no class", low.Value, func() (int32, error) {
-		pod := rig.Pod("classless").Pod
+		pod := fx.Pod("classless").Pod
 		err := cluster.Client.Create(c.Context(), pod, client.DryRunAll)
 		return ptr.Deref(pod.Spec.Priority, 0), err
 	}))
-	c.Create(mounting(rig.CostlyDisk("db", "b"), func(p *rig.PodBuilder) { p.WithPriority("normal") }))
+	c.Create(mounting(fx.CostlyDisk("db", "b"), func(p *fx.PodBuilder) { p.WithPriority("normal") }))
 	if priority := *c.placeholder("b").Spec.Priority; priority < cutoff {
 		t.Errorf("the placeholder has the priority %d, and autoscalers ignore a pod below %d", priority, cutoff)
 	}

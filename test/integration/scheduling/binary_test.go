@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -31,8 +32,8 @@ func withArgs(plugin, args string) string {
 	return configHeader + "profiles: [{schedulerName: zonewise, plugins: " + allPlugins + ", pluginConfig: [{name: " + plugin + ", args: " + args + "}]}]"
 }
 
-func by(scheduler string) func(*rig.PodBuilder) {
-	return func(p *rig.PodBuilder) { p.ScheduledBy(scheduler) }
+func by(scheduler string) func(*fx.PodBuilder) {
+	return func(p *fx.PodBuilder) { p.ScheduledBy(scheduler) }
 }
 
 func TestTwoProfilesBesideStock(t *testing.T) {
@@ -40,18 +41,18 @@ func TestTwoProfilesBesideStock(t *testing.T) {
 	config, err := os.ReadFile(cluster.Path("manifests/examples/scheduler-config.yaml"))
 	c.Must(err)
 	c.Create(sized("all", "a", "b").WithLabels(pool("main")), node("a1").WithLabels(pool("main")), node("a2").WithLabels(pool("main")),
-		rig.Pod("filler").WithRequest(v1.ResourceCPU, "4").WithRequest(v1.ResourceMemory, "16Gi").OnNode("a2"), localStorage(), withPool("x1", "10Gi"))
+		fx.Pod("filler").WithRequest(v1.ResourceCPU, "4").WithRequest(v1.ResourceMemory, "16Gi").OnNode("a2"), localStorage(), withPool("x1", "10Gi"))
 	c.Run(rig.Scheduler{Stock: true})
 	c.Run(rig.Scheduler{ServiceAccount: true, Config: string(config)})
 
-	c.Create(mounting(rig.Disk("spread-out", "a")), mounting(rig.Disk("packed", "a"), by("zonewise-packed")),
-		mounting(rig.CostlyDisk("stock-waits", "b"), by(v1.DefaultSchedulerName)), mounting(rig.CostlyDisk("nobodys", "b"), by("nobody")))
+	c.Create(mounting(fx.Disk("spread-out", "a")), mounting(fx.Disk("packed", "a"), by("zonewise-packed")),
+		mounting(fx.CostlyDisk("stock-waits", "b"), by(v1.DefaultSchedulerName)), mounting(fx.CostlyDisk("nobodys", "b"), by("nobody")))
 	c.Bound("spread-out", "a1")
 	c.Bound("packed", "a2")
 	c.Stays(all(c.reasonIs("stock-waits", unschedulable), c.demandIs("stock-waits", "", ""), c.reasonIs("nobodys", ""), c.everOrdered(0)))
 
 	// The profiles share one controller and one ledger.
-	c.Create(mounting(rig.CostlyDisk("one", "b")), mounting(rig.CostlyDisk("two", "b"), by("zonewise-packed")),
+	c.Create(mounting(fx.CostlyDisk("one", "b")), mounting(fx.CostlyDisk("two", "b"), by("zonewise-packed")),
 		mounting(localClaim("three", "6Gi")), mounting(localClaim("four", "6Gi"), by("zonewise-packed"), selecting(inZone("x"))))
 	c.Eventually(all(c.reasonIs("one", waitingForNode), c.reasonIs("two", waitingForNode), c.asked("b"), c.spreadIs(perZone{"x": 1, unbound: 1}, "three", "four")))
 	c.Create(node("b1").WithLabels(pool("main")))
@@ -60,7 +61,7 @@ func TestTwoProfilesBesideStock(t *testing.T) {
 
 func TestPluginsOneByOne(t *testing.T) {
 	c := alone(t)
-	c.Create(manual("all", "a", "b"), node("a1"), rig.Limit("bytes").WithMaxBytes("1Ti"))
+	c.Create(manual("all", "a", "b"), node("a1"), fx.Limit("bytes").WithMaxBytes("1Ti"))
 	c.Run(rig.Scheduler{ServiceAccount: true, Config: configHeader + `
 profiles:
   - schedulerName: topology
@@ -83,8 +84,8 @@ profiles:
 			}
 			return bound
 		}
-		c.Create(mounting(rig.Disk(profile+"-vast", "a").WithSize("2Ti"), by(profile)),
-			mounting(rig.Disk(profile+"-away").WithTerms(rig.Term("example.com/hall", "b")), by(profile)))
+		c.Create(mounting(fx.Disk(profile+"-vast", "a").WithSize("2Ti"), by(profile)),
+			mounting(fx.Disk(profile+"-away").WithTerms(fx.In("example.com/hall", "b")), by(profile)))
 		demand := c.demandIs(profile+"-away", "", "")
 		if profile == "demand" {
 			demand = c.demandIs(profile+"-away", "b", forVolume)
@@ -98,12 +99,12 @@ profiles:
 
 func TestZoneDemandArgs(t *testing.T) {
 	c := alone(t)
-	c.Create(sized("all", "a", "b", "c"), tenant("one"), tenant("two"), rig.PriorityClass("low", -1))
+	c.Create(sized("all", "a", "b", "c"), tenant("one"), tenant("two"), fx.PriorityClass("low", -1))
 	c.Run(rig.Scheduler{ServiceAccount: true, Config: withArgs("ZoneDemand", "{maxRequests: 3, maxRequestsPerNamespace: 2, priorityCutoff: 0, placeholderImage: example.com/pause}")})
 	c.Create(wholeNode("one", "low", "c").WithPriority("low"))
-	c.several("one", 3, func(name string) rig.Fixture { return wholeNode("one", name, "a") })
+	c.several("one", 3, func(name string) fx.Fixture { return wholeNode("one", name, "a") })
 	c.Told("one-2", "maxRequestsPerNamespace")
-	c.several("two", 2, func(name string) rig.Fixture { return wholeNode("two", name, "b") })
+	c.several("two", 2, func(name string) fx.Fixture { return wholeNode("two", name, "b") })
 	c.Told("two-1", "cap of 3")
 	c.Eventually(all(c.asked("a", "a", "b"), c.everOrdered(3)))
 	same(c, "image", "example.com/pause", c.placeholders()[0].Spec.Containers[0].Image)
@@ -126,7 +127,7 @@ func TestAStandbyWritesNothingUntilItTakesOver(t *testing.T) {
 	c := alone(t)
 	const lease = v1alpha1.SystemNamespace + "/" + v1alpha1.SchedulerName
 	quick := []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms"}
-	c.Create(rig.Group("all", "a", "b").With(keep("a")), localStorage(), withPool("a1", "10Gi"))
+	c.Create(fx.Group("all", "a", "b").With(keep("a")), localStorage(), withPool("a1", "10Gi"))
 	first := c.Run(rig.Scheduler{ServiceAccount: true, LeaderElect: true, Serve: true, Args: quick})
 	holder := c.leader(lease)
 
@@ -144,7 +145,7 @@ func TestAStandbyWritesNothingUntilItTakesOver(t *testing.T) {
 			c.Must(err)
 		}
 	}
-	c.Create(mounting(rig.CostlyDisk("db", "b")), mounting(localClaim("local", "6Gi")))
+	c.Create(mounting(fx.CostlyDisk("db", "b")), mounting(localClaim("local", "6Gi")))
 	c.Bound("local", "a1")
 	c.placeholder("b")
 	same(c, "the standby's writes", 0, writes.Load())
@@ -155,7 +156,7 @@ func TestAStandbyWritesNothingUntilItTakesOver(t *testing.T) {
 	if c.leader(lease) == holder {
 		c.Error("the lease has not changed hands")
 	}
-	c.Delete(rig.Pod("next"))
+	c.Delete(fx.Pod("next"))
 	c.Create(node("b1"))
 	c.Bound("db", "b1")
 	same(c, "reasons", []string{waitingForNode}, c.history.reasonsOf("db"))
@@ -164,7 +165,7 @@ func TestAStandbyWritesNothingUntilItTakesOver(t *testing.T) {
 
 func TestTheLeaseFollowsPodNamespace(t *testing.T) {
 	c := alone(t)
-	c.Create(rig.Namespace("platform", nil), node("a1"), rig.Pod("db"))
+	c.Create(fx.Namespace("platform", nil), node("a1"), fx.Pod("db"))
 	c.Run(rig.Scheduler{LeaderElect: true, Env: []string{"POD_NAMESPACE=platform"}})
 	c.Bound("db", "a1")
 	if c.leader("platform/"+v1alpha1.SchedulerName) == "" {

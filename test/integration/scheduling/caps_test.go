@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -17,11 +18,11 @@ func forTeam(spec *v1alpha1.NodeGroupSpec) {
 }
 
 // tenant is a namespace with the disk that its wholeNode pods mount.
-func tenant(name string) fixtures { return fixtures{rig.Namespace(name, nil), rig.SharedDisk(name)} }
+func tenant(name string) fx.Objects { return fx.Objects{fx.Namespace(name, nil), fx.SharedDisk(name)} }
 
 // wholeNode is a pod that needs a node of its own in the zone. Because of its disk, it is zonewise that orders the node.
-func wholeNode(namespace, name, zone string) *rig.PodBuilder {
-	return rig.Pod(name, rig.SharedClaim).InNamespace(namespace).WithNodeSelector(inZone(zone)).WithRequest(v1.ResourceCPU, "5")
+func wholeNode(namespace, name, zone string) *fx.PodBuilder {
+	return fx.Pod(name, fx.SharedClaim).InNamespace(namespace).WithNodeSelector(inZone(zone)).WithRequest(v1.ResourceCPU, "5")
 }
 
 func TestAGroupsOwnCaps(t *testing.T) {
@@ -31,7 +32,7 @@ func TestAGroupsOwnCaps(t *testing.T) {
 	} {
 		t.Run(field, func(t *testing.T) {
 			c := start(t)
-			c.given(rig.SharedDisk(metav1.NamespaceDefault), sized("all", "b").With(func(spec *v1alpha1.NodeGroupSpec) { set(spec, 1) }))
+			c.given(fx.SharedDisk(metav1.NamespaceDefault), sized("all", "b").With(func(spec *v1alpha1.NodeGroupSpec) { set(spec, 1) }))
 			c.Create(wholeNode(metav1.NamespaceDefault, "first", "b"))
 			c.placeholder("b")
 			c.Create(node("b1"))
@@ -51,7 +52,7 @@ func TestAGroupsOwnCaps(t *testing.T) {
 
 func TestOnlySelectedNamespacesOrderNodes(t *testing.T) {
 	c := start(t)
-	c.given(tenant("team"), rig.Group("all", "b").With(forTeam))
+	c.given(tenant("team"), fx.Group("all", "b").With(forTeam))
 	c.Create(wholeNode("team", "db", "b"))
 	c.Told("db", "NodeNotOrdered", "namespaceSelector")
 	c.Eventually(all(c.reasonIs("team/db", unschedulable), c.everOrdered(0)))
@@ -62,7 +63,7 @@ func TestOnlySelectedNamespacesOrderNodes(t *testing.T) {
 
 func TestPodsBelowTheCutoffOrderNothing(t *testing.T) {
 	c := start(t)
-	c.given(rig.SharedDisk(metav1.NamespaceDefault), rig.Group("all", "b", "c"), rig.PriorityClass("below", -11), rig.PriorityClass("at", -10))
+	c.given(fx.SharedDisk(metav1.NamespaceDefault), fx.Group("all", "b", "c"), fx.PriorityClass("below", -11), fx.PriorityClass("at", -10))
 	c.Create(wholeNode(metav1.NamespaceDefault, "below", "b").WithPriority("below"), wholeNode(metav1.NamespaceDefault, "at", "c").WithPriority("at"))
 	c.Told("below", "cutoff")
 	c.Eventually(all(c.asked("c"), c.reasonIs("below", unschedulable), c.demandIs("below", "b", forAffinity), c.reasonIs("at", waitingForNode)))
@@ -70,16 +71,16 @@ func TestPodsBelowTheCutoffOrderNothing(t *testing.T) {
 
 func TestAPodCannotForgeDemandOrAPlaceholder(t *testing.T) {
 	c := start(t)
-	c.given(rig.SharedDisk(metav1.NamespaceDefault), sized("all", "a", "b", "c"), tenant("team"))
+	c.given(fx.SharedDisk(metav1.NamespaceDefault), sized("all", "a", "b", "c"), tenant("team"))
 	c.Create(wholeNode(metav1.NamespaceDefault, "honest", "b"))
 	genuine := c.placeholder("b")
-	forged := func(pod *rig.PodBuilder) *rig.PodBuilder {
+	forged := func(pod *fx.PodBuilder) *fx.PodBuilder {
 		return pod.InNamespace("team").WithAnnotation(v1alpha1.AnnotationNeededZones, "c").WithAnnotation(v1alpha1.AnnotationNeededReason, "VolumeZone")
 	}
-	lookalike := rig.Pod(genuine.Name).InNamespace("team").WithLabels(genuine.Labels).ScheduledBy(v1alpha1.PlaceholderSchedulerName)
-	c.Create(forged(rig.Pod("anywhere")), forged(wholeNode("team", "elsewhere", "a")), lookalike)
+	lookalike := fx.Pod(genuine.Name).InNamespace("team").WithLabels(genuine.Labels).ScheduledBy(v1alpha1.PlaceholderSchedulerName)
+	c.Create(forged(fx.Pod("anywhere")), forged(wholeNode("team", "elsewhere", "a")), lookalike)
 	c.decline(lookalike.Pod, "forged")
-	c.Delete(rig.Raw{genuine})
+	c.Delete(fx.Raw{genuine})
 	c.Stays(all(c.asked("a", "b"), c.demandIs("team/anywhere", "", ""), c.demandIs("team/elsewhere", "a", forAffinity), c.reasonIs("team/"+genuine.Name, "")))
 	c.neverTold("honest", "forged")
 }
@@ -97,9 +98,9 @@ func (c *scene) neverTold(pod, word string) {
 
 func TestEventsNameNothingOfAnotherNamespace(t *testing.T) {
 	c := start(t)
-	c.given(sized("all", "a", "b"), node("a1").WithSlots(1), rig.Namespace("secret-team", nil),
-		attached(rig.Disk("secret-resident", "a").InNamespace("secret-team"), "a1"), mounting(rig.CostlyDisk("secret-waiter", "a").InNamespace("secret-team")))
-	c.Create(mounting(rig.CostlyDisk("db", "a")))
+	c.given(sized("all", "a", "b"), node("a1").WithSlots(1), fx.Namespace("secret-team", nil),
+		attached(fx.Disk("secret-resident", "a").InNamespace("secret-team"), "a1"), mounting(fx.CostlyDisk("secret-waiter", "a").InNamespace("secret-team")))
+	c.Create(mounting(fx.CostlyDisk("db", "a")))
 	c.Told("db", "VolumeLimit")
 	c.Told("db", "WaitingForNode")
 	c.neverTold("db", "secret")
@@ -108,10 +109,10 @@ func TestEventsNameNothingOfAnotherNamespace(t *testing.T) {
 func TestAFloodOrdersNoMoreThanTheCapsAndStarvesNobody(t *testing.T) {
 	const flood, perNamespace = 1000, 25
 	c := start(t)
-	c.given(rig.SharedDisk(metav1.NamespaceDefault), tenant("flood"), node("a1"),
+	c.given(fx.SharedDisk(metav1.NamespaceDefault), tenant("flood"), node("a1"),
 		sized("all", "a", "b").With(func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.MaxNodesPerHour = new(int32(1000)) }))
-	c.inParallel(flood, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
-	c.Create(rig.Pod("fits"), wholeNode(metav1.NamespaceDefault, "waits", "b"))
+	c.inParallel(flood, func(i int) fx.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
+	c.Create(fx.Pod("fits"), wholeNode(metav1.NamespaceDefault, "waits", "b"))
 	c.Bound("fits", "a1") // It queued behind the flood, so all of that has been tried.
 	// The other namespace's pod opens a request of its own, or takes over one of the flood's.
 	c.Stays(all(c.reasonIs("waits", waitingForNode), func() error {
@@ -124,8 +125,8 @@ func TestAFloodOrdersNoMoreThanTheCapsAndStarvesNobody(t *testing.T) {
 
 func TestOneNamespaceCannotUseUpAGroupsHour(t *testing.T) {
 	c := start(t)
-	c.given(rig.SharedDisk(metav1.NamespaceDefault), tenant("flood"), sized("all", "b"))
-	c.inParallel(30, func(i int) rig.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
+	c.given(fx.SharedDisk(metav1.NamespaceDefault), tenant("flood"), sized("all", "b"))
+	c.inParallel(30, func(i int) fx.Fixture { return wholeNode("flood", fmt.Sprint("flood-", i), "b") })
 	c.Told("flood-29", "NodeNotOrdered")
 	c.Create(wholeNode(metav1.NamespaceDefault, "waits", "b"))
 	c.Reason("waits", waitingForNode)

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -123,7 +124,7 @@ const anyZone = ""
 func (c *scene) asked(zones ...string) rig.Condition {
 	return is("zones of the placeholders", slices.Sorted(slices.Values(zones)), func() (got []string) {
 		for _, pod := range c.placeholders() {
-			zone := pod.Spec.NodeSelector[rig.ZoneKey]
+			zone := pod.Spec.NodeSelector[fx.ZoneKey]
 			if reasonOf(&pod) != unschedulable {
 				zone += " (not Unschedulable)"
 			}

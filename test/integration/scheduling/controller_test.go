@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -17,7 +18,7 @@ import (
 // The test takes two minutes, so it has a cluster of its own, and the package's other tests run meanwhile.
 func TestAStalledControllerHidesNoPodAndFailsItsProbe(t *testing.T) {
 	c := &scene{Case: rig.StartFor(t, rig.Options{Install: rig.Manifests}).Case(t)}
-	c.Create(rig.Class(rig.DefaultClass), rig.CostlyClass(), rig.Group("all", "a", "b"), node("a1"))
+	c.Create(fx.Class(fx.DefaultClass), fx.CostlyClass(), fx.Group("all", "a", "b"), node("a1"))
 	resume := make(chan struct{})
 	launched := time.Now()
 	scheduler := c.Run(rig.Scheduler{Serve: true, Kubeconfig: c.proxy(func(reply http.ResponseWriter, request *http.Request, api http.Handler) {
@@ -29,9 +30,9 @@ func TestAStalledControllerHidesNoPodAndFailsItsProbe(t *testing.T) {
 		}
 		api.ServeHTTP(reply, request)
 	})})
-	c.Create(rig.Pod("fits"))
+	c.Create(fx.Pod("fits"))
 	c.Bound("fits", "a1")
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	working := time.Now()
 
 	live := func() error {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -54,14 +55,14 @@ func (c *scene) crashAfterEveryWrite() func() []string {
 
 func TestACrashAtAnyStepNeitherLosesNorRepeatsARequest(t *testing.T) {
 	for method, tc := range map[v1alpha1.Method]struct {
-		given     rig.Fixture
-		disk      *rig.ClaimBuilder
+		given     fx.Fixture
+		disk      *fx.ClaimBuilder
 		wantAsked string
 		nodes     []string
 	}{
-		v1alpha1.MethodPinned:    {rig.Group("all", "a", "b"), rig.CostlyDisk("db", "b"), "b", []string{"b1"}},
-		v1alpha1.MethodWalk:      {walking("a", "b"), rig.Disk("db", "b"), anyZone, []string{"a1", "b1"}},
-		v1alpha1.MethodKarpenter: {atByteCap(v1alpha1.MethodKarpenter), rig.Disk("db", "a"), "a", []string{"a2"}},
+		v1alpha1.MethodPinned:    {fx.Group("all", "a", "b"), fx.CostlyDisk("db", "b"), "b", []string{"b1"}},
+		v1alpha1.MethodWalk:      {walking("a", "b"), fx.Disk("db", "b"), anyZone, []string{"a1", "b1"}},
+		v1alpha1.MethodKarpenter: {atByteCap(v1alpha1.MethodKarpenter), fx.Disk("db", "a"), "a", []string{"a2"}},
 	} {
 		t.Run(string(method), func(t *testing.T) {
 			c := alone(t)

@@ -12,14 +12,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
 // The tests in this file have the API server turn down some of the scheduler's writes.
 
-func placeholderQuota(pods string) rig.Raw {
+func placeholderQuota(pods string) fx.Raw {
 	hard, used := v1.ResourceList{v1.ResourcePods: resource.MustParse(pods)}, v1.ResourceList{v1.ResourcePods: resource.MustParse("0")}
-	return rig.Raw{&v1.ResourceQuota{
+	return fx.Raw{&v1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Name: "few-pods", Namespace: v1alpha1.PlaceholderNamespace},
 		Spec:       v1.ResourceQuotaSpec{Hard: hard}, Status: v1.ResourceQuotaStatus{Hard: hard, Used: used},
 	}}
@@ -48,8 +49,8 @@ func (c *scene) runWithOutage(suffix string, status int) *outage {
 func TestAQuotaThatBlocksPlaceholdersHidesNoPod(t *testing.T) {
 	c := start(t)
 	quota := placeholderQuota("0")
-	c.given(quota, rig.Group("all", "b").WithTimeout(time.Second))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.given(quota, fx.Group("all", "b").WithTimeout(time.Second))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	c.Told("all", "OrderFailed", "few-pods")
 	c.Told("db", "few-pods")
 	// The pod's deadline passes, but the zone is not blamed for the quota.
@@ -66,10 +67,10 @@ func TestAFullQuotaShowsOnlyThePodsThatItBlocks(t *testing.T) {
 	c := start(t)
 	quota := placeholderQuota("1")
 	c.given(quota, sized("all", "b"))
-	c.Create(mounting(rig.CostlyDisk("db-0", "b"), halfNode))
+	c.Create(mounting(fx.CostlyDisk("db-0", "b"), halfNode))
 	c.Eventually(all(c.asked("b"), c.reasonIs("db-0", waitingForNode)))
 
-	c.Create(mounting(rig.CostlyDisk("db-1", "b"), halfNode))
+	c.Create(mounting(fx.CostlyDisk("db-1", "b"), halfNode))
 	c.Told("db-1", "few-pods")
 	split := all(c.asked("b"), c.reasonIs("db-0", waitingForNode), c.reasonIs("db-1", unschedulable))
 	c.Eventually(split)
@@ -82,12 +83,12 @@ func TestAFullQuotaShowsOnlyThePodsThatItBlocks(t *testing.T) {
 
 func TestFailedStatusWritesShowOnlyThePodsWithNoPlaceholder(t *testing.T) {
 	c := alone(t)
-	c.Create(sized("all", "b"), mounting(rig.CostlyDisk("db-0", "b"), halfNode))
+	c.Create(sized("all", "b"), mounting(fx.CostlyDisk("db-0", "b"), halfNode))
 	outage := c.runWithOutage("/nodegroups/all/status", http.StatusInternalServerError)
 	c.Eventually(all(c.asked("b"), c.reasonIs("db-0", waitingForNode)))
 
 	outage.on.Store(true)
-	c.Create(mounting(rig.CostlyDisk("db-1", "b"), halfNode))
+	c.Create(mounting(fx.CostlyDisk("db-1", "b"), halfNode))
 	c.Told("db-1", "cannot be written")
 	c.Stays(all(c.asked("b"), c.reasonIs("db-1", unschedulable)))
 
@@ -107,7 +108,7 @@ func TestFailedBindingsBackOffAndOrderNoNode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := alone(t)
-			c.Create(rig.Group("all", "b"), mounting(rig.CostlyDisk("db", "b")))
+			c.Create(fx.Group("all", "b"), mounting(fx.CostlyDisk("db", "b")))
 			outage := c.runWithOutage("/binding", tc.status)
 			c.placeholder("b")
 
@@ -128,7 +129,7 @@ func TestFailedBindingsBackOffAndOrderNoNode(t *testing.T) {
 
 func TestAPodStaysHiddenWhileItsPlaceholderCannotBeDeleted(t *testing.T) {
 	c := alone(t)
-	c.Create(rig.Group("all", "b"), mounting(rig.CostlyDisk("db", "b")))
+	c.Create(fx.Group("all", "b"), mounting(fx.CostlyDisk("db", "b")))
 	var denying atomic.Bool
 	c.Run(rig.Scheduler{Kubeconfig: c.intercept(func(reply http.ResponseWriter, write *http.Request, api http.Handler) {
 		if denying.Load() && write.Method == http.MethodDelete {

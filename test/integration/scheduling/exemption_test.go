@@ -7,19 +7,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
 func TestAHardSpreadHoldsWhileFreeVolumesAreInOneZone(t *testing.T) {
 	c := start(t)
-	free := func(name, node string) rig.Raw {
-		pv := rig.Disk(name).WithClass("static").WithTerms(rig.Term(rig.HostKey, node)).
+	free := func(name, node string) fx.Raw {
+		pv := fx.Disk(name).WithClass("static").WithTerms(fx.In(fx.HostKey, node)).
 			WithSource(v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{Path: "/mnt/" + name}}).Volume
 		pv.Spec.ClaimRef, pv.Status.Phase = nil, v1.VolumeAvailable
-		return rig.Raw{pv}
+		return fx.Raw{pv}
 	}
-	c.given(node("a1"), node("b1"), rig.Class("static").WithDriver(storagehelpers.NotSupportedProvisioner), free("in-a", "a1"),
-		member("etcd", "first").OnNode("a1"), rig.Claim("data").WithClass("static"))
+	c.given(node("a1"), node("b1"), fx.Class("static").WithDriver(storagehelpers.NotSupportedProvisioner), free("in-a", "a1"),
+		member("etcd", "first").OnNode("a1"), fx.Claim("data").WithClass("static"))
 	c.Create(member("etcd", "second", "data"))
 	c.refused("second")
 
@@ -35,8 +36,8 @@ func TestAHardSpreadHoldsWhileFreeVolumesAreInOneZone(t *testing.T) {
 func TestAStorageZoneThatSpansZonesExemptsNoPod(t *testing.T) {
 	const cinder = "topology.cinder.csi.openstack.org/zone"
 	c := start(t)
-	nova := rig.Labels{cinder: "nova"}
-	c.given(node("a1").WithLabels(nova), closed("b1").WithLabels(nova), member("kv", "first").OnNode("a1"), rig.Disk("data").WithTerms(rig.Term(cinder, "nova")))
+	nova := fx.Labels{cinder: "nova"}
+	c.given(node("a1").WithLabels(nova), closed("b1").WithLabels(nova), member("kv", "first").OnNode("a1"), fx.Disk("data").WithTerms(fx.In(cinder, "nova")))
 	c.Create(member("kv", "second", "data"))
 	c.refused("second")
 	c.Needs("second", "b")

@@ -7,9 +7,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -20,34 +20,24 @@ const (
 	twoSlots = "[{name: " + ebsSlots + ", quantity: 2}]"
 )
 
-// fixtures are several, as one.
-type fixtures []rig.Fixture
-
-func (f fixtures) Objects() (objects []client.Object) {
-	for _, fixture := range f {
-		objects = append(objects, fixture.Objects()...)
-	}
-	return objects
-}
-
 // node is in the zone that is the first letter of its name.
-func node(name string) *rig.NodeBuilder { return rig.Node(name, name[:1]) }
+func node(name string) *fx.NodeBuilder { return fx.Node(name, name[:1]) }
 
 // closed is a node that makes its zone a domain of a spread, and takes no pod.
-func closed(name string) *rig.NodeBuilder { return node(name).WithTaint("closed", "") }
+func closed(name string) *fx.NodeBuilder { return node(name).WithTaint("closed", "") }
 
-func pool(name string) rig.Labels { return rig.Labels{"pool": name} }
+func pool(name string) fx.Labels { return fx.Labels{"pool": name} }
 
-func inZone(zone string) rig.Labels { return rig.Labels{rig.ZoneKey: zone} }
+func inZone(zone string) fx.Labels { return fx.Labels{fx.ZoneKey: zone} }
 
 // manual is a group that is never asked for a node.
-func manual(name string, zones ...string) *rig.GroupBuilder {
-	return rig.Group(name, zones...).WithMethod(v1alpha1.MethodNone)
+func manual(name string, zones ...string) *fx.GroupBuilder {
+	return fx.Group(name, zones...).WithMethod(v1alpha1.MethodNone)
 }
 
 // sized is a group that states the size of the rig's nodes.
-func sized(name string, zones ...string) *rig.GroupBuilder {
-	return rig.Group(name, zones...).WithResource(v1.ResourceCPU, "8").WithResource(v1.ResourceMemory, "32Gi").WithResource(ebsSlots, "25")
+func sized(name string, zones ...string) *fx.GroupBuilder {
+	return fx.Group(name, zones...).WithResource(v1.ResourceCPU, "8").WithResource(v1.ResourceMemory, "32Gi").WithResource(ebsSlots, "25")
 }
 
 func disable(zones ...string) func(*v1alpha1.NodeGroupSpec) {
@@ -55,49 +45,49 @@ func disable(zones ...string) func(*v1alpha1.NodeGroupSpec) {
 }
 
 // mounting is a claim, and a pod of the same name that mounts it.
-func mounting(claim *rig.ClaimBuilder, edits ...func(*rig.PodBuilder)) fixtures {
-	pod := rig.Pod(claim.Name, claim.Name).InNamespace(claim.Namespace)
+func mounting(claim *fx.ClaimBuilder, edits ...func(*fx.PodBuilder)) fx.Objects {
+	pod := fx.Pod(claim.Name, claim.Name).InNamespace(claim.Namespace)
 	for _, edit := range edits {
 		edit(pod)
 	}
-	return fixtures{claim, pod}
+	return fx.Objects{claim, pod}
 }
 
-func on(node string) func(*rig.PodBuilder) { return func(p *rig.PodBuilder) { p.OnNode(node) } }
+func on(node string) func(*fx.PodBuilder) { return func(p *fx.PodBuilder) { p.OnNode(node) } }
 
-func selecting(labels rig.Labels) func(*rig.PodBuilder) {
-	return func(p *rig.PodBuilder) { p.WithNodeSelector(labels) }
+func selecting(labels fx.Labels) func(*fx.PodBuilder) {
+	return func(p *fx.PodBuilder) { p.WithNodeSelector(labels) }
 }
 
-func withCPU(amount string) func(*rig.PodBuilder) {
-	return func(p *rig.PodBuilder) { p.WithRequest(v1.ResourceCPU, amount) }
+func withCPU(amount string) func(*fx.PodBuilder) {
+	return func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, amount) }
 }
 
 // halfNode is a little more than half of a node, so that each pod needs its own.
 var halfNode = withCPU("5")
 
 // attached is a pod that runs on the node, with its disk and the disk's attachment.
-func attached(disk *rig.ClaimBuilder, node string) fixtures {
-	return fixtures{mounting(disk, on(node)), rig.Attachment(disk.Name, node)}
+func attached(disk *fx.ClaimBuilder, node string) fx.Objects {
+	return fx.Objects{mounting(disk, on(node)), fx.Attachment(disk.Name, node)}
 }
 
 // fullByBytes is the node a1, which a VolumeLimit keeps from taking another disk. By stock rules it has room, so an autoscaler
 // adds no node for a pod that waits in its zone. That pod's placeholder therefore stays when the zone turns Unavailable.
-func fullByBytes() fixtures {
-	return fixtures{node("a1"), rig.Limit("bytes").WithMaxBytes("15Gi"), attached(rig.Disk("resident", "a"), "a1")}
+func fullByBytes() fx.Objects {
+	return fx.Objects{node("a1"), fx.Limit("bytes").WithMaxBytes("15Gi"), attached(fx.Disk("resident", "a"), "a1")}
 }
 
 // member is a pod of an app with a hard zone spread.
-func member(app, name string, claims ...string) *rig.PodBuilder {
-	return rig.Pod(name, claims...).WithSpread(rig.HardSpread(app))
+func member(app, name string, claims ...string) *fx.PodBuilder {
+	return fx.Pod(name, claims...).WithSpread(fx.HardSpread(app))
 }
 
-func statefulSet(name string, replicas int32) *rig.SetBuilder {
-	return rig.StatefulSet(member(name, name), replicas)
+func statefulSet(name string, replicas int32) *fx.SetBuilder {
+	return fx.StatefulSet(member(name, name), replicas)
 }
 
 // several creates what build returns for prefix-0, prefix-1 and so on, and returns those names.
-func (c *scene) several(prefix string, count int, build func(name string) rig.Fixture) (names []string) {
+func (c *scene) several(prefix string, count int, build func(name string) fx.Fixture) (names []string) {
 	c.Helper()
 	for i := range count {
 		names = append(names, fmt.Sprintf("%s-%d", prefix, i))
@@ -107,9 +97,9 @@ func (c *scene) several(prefix string, count int, build func(name string) rig.Fi
 }
 
 // members creates pods of an app that have no volume and no owner.
-func (c *scene) members(app string, count int, edits ...func(*rig.PodBuilder)) []string {
+func (c *scene) members(app string, count int, edits ...func(*fx.PodBuilder)) []string {
 	c.Helper()
-	return c.several(app, count, func(name string) rig.Fixture {
+	return c.several(app, count, func(name string) fx.Fixture {
 		pod := member(app, name)
 		for _, edit := range edits {
 			edit(pod)
@@ -119,7 +109,7 @@ func (c *scene) members(app string, count int, edits ...func(*rig.PodBuilder)) [
 }
 
 // replicas creates the set, and then all its pods with new claims.
-func (c *scene) replicas(set *rig.SetBuilder) (names []string) {
+func (c *scene) replicas(set *fx.SetBuilder) (names []string) {
 	c.Helper()
 	c.Create(set)
 	for i := range int(*set.Spec.Replicas) {
@@ -134,7 +124,7 @@ func (c *scene) replicas(set *rig.SetBuilder) (names []string) {
 }
 
 // ephemeral creates a pod with a generic ephemeral volume, and then its claim, as the controller would.
-func (c *scene) ephemeral(pod *rig.PodBuilder, claim func(name string) *rig.ClaimBuilder) {
+func (c *scene) ephemeral(pod *fx.PodBuilder, claim func(name string) *fx.ClaimBuilder) {
 	c.Helper()
 	built := claim(pod.Name + "-v0")
 	template := built.Spec.DeepCopy()
@@ -145,31 +135,31 @@ func (c *scene) ephemeral(pod *rig.PodBuilder, claim func(name string) *rig.Clai
 }
 
 // localStorage is a driver that publishes its pools, and its class.
-func localStorage() fixtures {
+func localStorage() fx.Objects {
 	driver := &storagev1.CSIDriver{
 		ObjectMeta: metav1.ObjectMeta{Name: lvm},
 		Spec:       storagev1.CSIDriverSpec{AttachRequired: new(false), StorageCapacity: new(true)},
 	}
-	return fixtures{rig.Raw{driver}, rig.Class(lvmClass).WithDriver(lvm)}
+	return fx.Objects{fx.Raw{driver}, fx.Class(lvmClass).WithDriver(lvm)}
 }
 
-func localNode(name string) *rig.NodeBuilder { return node(name).WithDriver(lvm, rig.NoSlotLimit) }
+func localNode(name string) *fx.NodeBuilder { return node(name).WithDriver(lvm, fx.NoSlotLimit) }
 
-func localClaim(name, size string) *rig.ClaimBuilder {
-	return rig.Claim(name).WithClass(lvmClass).WithSize(size)
+func localClaim(name, size string) *fx.ClaimBuilder {
+	return fx.Claim(name).WithClass(lvmClass).WithSize(size)
 }
 
 // capacity is a pool of the local class that the nodes with the labels share.
-func capacity(name, free string, nodes rig.Labels) rig.Raw {
-	return rig.Raw{&storagev1.CSIStorageCapacity{
+func capacity(name, free string, nodes fx.Labels) fx.Raw {
+	return fx.Raw{&storagev1.CSIStorageCapacity{
 		ObjectMeta:       metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault},
 		StorageClassName: lvmClass, Capacity: new(resource.MustParse(free)), NodeTopology: &metav1.LabelSelector{MatchLabels: nodes},
 	}}
 }
 
 // withPool is a node with a pool of its own, which has the node's name.
-func withPool(name, free string) fixtures {
-	return fixtures{localNode(name), capacity(name, free, rig.Labels{rig.HostKey: name})}
+func withPool(name, free string) fx.Objects {
+	return fx.Objects{localNode(name), capacity(name, free, fx.Labels{fx.HostKey: name})}
 }
 
 func (c *scene) republish(pool, free string) {
@@ -189,7 +179,7 @@ const atMaximum = "1 max node group size reached"
 func (c *scene) decline(pod *v1.Pod, why string) {
 	c.Helper()
 	now := metav1.Now()
-	c.Create(rig.Raw{&v1.Event{
+	c.Create(fx.Raw{&v1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: pod.Name + ".", Namespace: pod.Namespace},
 		InvolvedObject: v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Type:           v1.EventTypeNormal, Reason: "NotTriggerScaleUp", Message: "pod didn't trigger scale-up: " + why,

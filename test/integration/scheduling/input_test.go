@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -17,7 +18,7 @@ func TestABadAnnotationHoldsOnlyItsPodUntilCorrected(t *testing.T) {
 	} {
 		t.Run(strings.TrimPrefix(key, "zonewise.dev/"), func(t *testing.T) {
 			c := start(t)
-			c.given(rig.Group("all", "a"), node("a1"))
+			c.given(fx.Group("all", "a"), node("a1"))
 			c.Create(member("web", "bad").WithAnnotation(key, tc.bad), member("web", "good"))
 			c.Bound("good", "a1")
 			c.Told("bad", key, tc.bad, tc.cure)
@@ -32,21 +33,21 @@ func TestABadAnnotationHoldsOnlyItsPodUntilCorrected(t *testing.T) {
 
 func TestAMissingClaimClassOrVolumeIsNamedAndAwaited(t *testing.T) {
 	c := start(t)
-	disk := rig.Disk("no-volume", "a")
-	c.given(rig.Group("all", "a", "b"), node("a1"))
-	c.Create(rig.Pod("no-claim", "absent"), mounting(rig.Claim("no-class").WithClass("gp9")),
-		rig.Raw{disk.PersistentVolumeClaim}, rig.Pod("no-volume", "no-volume"), mounting(rig.Disk("good", "a")))
+	disk := fx.Disk("no-volume", "a")
+	c.given(fx.Group("all", "a", "b"), node("a1"))
+	c.Create(fx.Pod("no-claim", "absent"), mounting(fx.Claim("no-class").WithClass("gp9")),
+		fx.Raw{disk.PersistentVolumeClaim}, fx.Pod("no-volume", "no-volume"), mounting(fx.Disk("good", "a")))
 	c.Bound("good", "a1")
 	for pod, missing := range map[string]string{"no-claim": "absent", "no-class": "gp9", "no-volume": "pv-no-volume"} {
 		c.Told(pod, missing, "does not exist")
 		c.Reason(pod, unschedulable)
 	}
 
-	c.Create(rig.Disk("absent", "a"))
+	c.Create(fx.Disk("absent", "a"))
 	c.Bound("no-claim", "a1")
-	c.Create(rig.Raw{disk.Volume})
+	c.Create(fx.Raw{disk.Volume})
 	c.Bound("no-volume", "a1")
-	c.Create(rig.Class("gp9"))
+	c.Create(fx.Class("gp9"))
 	c.Bound("no-class", "a1")
 	same(c, "placeholders", 0, c.history.ordered())
 }
@@ -64,13 +65,13 @@ func TestAMalformedClassHoldsOnlyItsNewPods(t *testing.T) {
 	}
 	c.Create(node("a1"))
 	for name, class := range classes {
-		c.Create(rig.Class("bad-" + name).WithNodeResources(class.text))
+		c.Create(fx.Class("bad-" + name).WithNodeResources(class.text))
 	}
-	c.given(attached(rig.Disk("resident", "a").WithClass("bad-quantity"), "a1"))
+	c.given(attached(fx.Disk("resident", "a").WithClass("bad-quantity"), "a1"))
 	for name := range classes {
-		c.Create(mounting(rig.Disk(name, "a").WithClass("bad-" + name)))
+		c.Create(mounting(fx.Disk(name, "a").WithClass("bad-" + name)))
 	}
-	c.Create(mounting(rig.Disk("good", "a")), rig.Pod("diskless"))
+	c.Create(mounting(fx.Disk("good", "a")), fx.Pod("diskless"))
 	c.Bound("good", "a1")
 	c.Bound("diskless", "a1")
 	for name, class := range classes {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -16,7 +17,7 @@ import (
 func TestALeaderThatWasPausedPastItsLeaseWritesNothing(t *testing.T) {
 	c := alone(t)
 	quick := []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms"}
-	c.Create(rig.PriorityClass("high", 1000), sized("all", "a", "b"), node("a1").WithSlots(1), mounting(rig.Disk("early", "a")))
+	c.Create(fx.PriorityClass("high", 1000), sized("all", "a", "b"), node("a1").WithSlots(1), mounting(fx.Disk("early", "a")))
 
 	var chosen, resumed atomic.Bool
 	var mu sync.Mutex
@@ -41,7 +42,7 @@ func TestALeaderThatWasPausedPastItsLeaseWritesNothing(t *testing.T) {
 	c.Must(first.Signal(syscall.SIGSTOP))
 
 	// The pod in zone b gives the first leader's controller something to write, too.
-	c.Create(mounting(rig.Disk("urgent", "a"), urgent), mounting(rig.CostlyDisk("elsewhere", "b")))
+	c.Create(mounting(fx.Disk("urgent", "a"), urgent), mounting(fx.CostlyDisk("elsewhere", "b")))
 	c.Run(rig.Scheduler{ServiceAccount: true, LeaderElect: true, Args: quick})
 	c.Bound("urgent", "a1")
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -27,7 +28,7 @@ func TestHowManyVolumesANodeTakes(t *testing.T) {
 		want  int
 	}{
 		"count":           {slots: 3, want: 3},
-		"no-count":        {slots: rig.NoSlotLimit, want: 5},
+		"no-count":        {slots: fx.NoSlotLimit, want: 5},
 		"two-slots":       {slots: 5, costs: twoSlots, want: 2},
 		"json":            {slots: 7, costs: `[{"name": "attachable-volumes-csi-any", "quantity": "2"}]`, want: 3},
 		"memory":          {slots: 9, costs: "[{name: memory, quantity: 8Gi}]", want: 3},
@@ -45,15 +46,15 @@ func TestHowManyVolumesANodeTakes(t *testing.T) {
 		"another-driver":  {slots: 9, limit: &limit{MaxVolumes: new(int32(0)), Driver: lvm}, want: 5},
 	}
 	for name, tc := range cases {
-		class := rig.Class("class-" + name).WithParameters(map[string]string{"type": "gp3"})
+		class := fx.Class("class-" + name).WithParameters(map[string]string{"type": "gp3"})
 		if tc.costs != "" {
 			class.WithNodeResources(tc.costs)
 		}
 		c.Create(class, node("a-"+name).WithLabels(pool(name)).WithSlots(tc.slots).WithResource("example.com/paths", "5"))
 		if tc.limit != nil {
-			c.Create(rig.Limit(name).With(func(spec *limit) {
+			c.Create(fx.Limit(name).With(func(spec *limit) {
 				if *spec = *tc.limit; spec.Driver == "" {
-					spec.Driver = rig.EBS
+					spec.Driver = fx.EBS
 				}
 			}).OnNodes(pool(name)))
 		}
@@ -62,8 +63,8 @@ func TestHowManyVolumesANodeTakes(t *testing.T) {
 	var checks []rig.Condition
 	for name, tc := range cases {
 		// Bound claims and new ones take turns.
-		build, next := rig.Claim, func(name string) *rig.ClaimBuilder { return rig.Disk(name, "a") }
-		pods := c.several(name, 5, func(pod string) rig.Fixture {
+		build, next := fx.Claim, func(name string) *fx.ClaimBuilder { return fx.Disk(name, "a") }
+		pods := c.several(name, 5, func(pod string) fx.Fixture {
 			build, next = next, build
 			return mounting(build(pod).WithClass("class-"+name), selecting(pool(name)))
 		})
@@ -83,23 +84,23 @@ func TestEveryKindOfVolumeTakesOneSlot(t *testing.T) {
 	c := start(t)
 	cases := map[string]func(name, node string){
 		"other-schedulers": func(name, node string) {
-			c.Create(rig.Disk(name, "a"), rig.Pod(name, name).ScheduledBy(v1.DefaultSchedulerName).OnNode(node))
+			c.Create(fx.Disk(name, "a"), fx.Pod(name, name).ScheduledBy(v1.DefaultSchedulerName).OnNode(node))
 		},
-		"attached":      func(name, node string) { c.Create(attached(rig.Disk(name, "a"), node)) },
-		"unprovisioned": func(name, node string) { c.Create(mounting(rig.Claim(name), on(node))) },
+		"attached":      func(name, node string) { c.Create(attached(fx.Disk(name, "a"), node)) },
+		"unprovisioned": func(name, node string) { c.Create(mounting(fx.Claim(name), on(node))) },
 		"shared": func(name, node string) {
-			c.Create(attached(rig.Disk(name, "a"), node), rig.Pod(name+"-too", name).OnNode(node))
+			c.Create(attached(fx.Disk(name, "a"), node), fx.Pod(name+"-too", name).OnNode(node))
 		},
 		"ephemeral": func(name, node string) {
-			c.ephemeral(rig.Pod(name).OnNode(node), func(claim string) *rig.ClaimBuilder { return rig.Disk(claim, "a") })
+			c.ephemeral(fx.Pod(name).OnNode(node), func(claim string) *fx.ClaimBuilder { return fx.Disk(claim, "a") })
 		},
-		"in-tree": func(name, node string) { c.Create(attached(inTree(rig.Disk(name, "a")), node)) },
+		"in-tree": func(name, node string) { c.Create(attached(inTree(fx.Disk(name, "a")), node)) },
 		"inline": func(name, node string) {
-			c.Create(rig.Pod(name).OnNode(node).WithVolume(v1.VolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-inline"}}))
+			c.Create(fx.Pod(name).OnNode(node).WithVolume(v1.VolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-inline"}}))
 		},
-		"detaching":         func(name, node string) { c.Create(rig.Disk(name, "a"), rig.Attachment(name, node)) },
-		"detaching-in-tree": func(name, node string) { c.Create(inTree(rig.Disk(name, "a")), rig.Attachment(name, node)) },
-		"volume-deleted":    func(name, node string) { c.Create(rig.Attachment(name, node)) },
+		"detaching":         func(name, node string) { c.Create(fx.Disk(name, "a"), fx.Attachment(name, node)) },
+		"detaching-in-tree": func(name, node string) { c.Create(inTree(fx.Disk(name, "a")), fx.Attachment(name, node)) },
+		"volume-deleted":    func(name, node string) { c.Create(fx.Attachment(name, node)) },
 	}
 	for name, leave := range cases {
 		n := node("a-" + name).WithLabels(pool(name)).WithSlots(2)
@@ -110,7 +111,7 @@ func TestEveryKindOfVolumeTakesOneSlot(t *testing.T) {
 	c.catchUp()
 	var checks []rig.Condition
 	for name := range cases {
-		pods := c.several(name+"-next", 2, func(pod string) rig.Fixture { return mounting(rig.Disk(pod, "a"), selecting(pool(name))) })
+		pods := c.several(name+"-next", 2, func(pod string) fx.Fixture { return mounting(fx.Disk(pod, "a"), selecting(pool(name))) })
 		checks = append(checks, c.spreadIs(perZone{"a": 1, unbound: 1}, pods...))
 	}
 	c.Eventually(all(checks...))
@@ -118,21 +119,21 @@ func TestEveryKindOfVolumeTakesOneSlot(t *testing.T) {
 
 func TestAVolumeThatIsAlreadyThereTakesNoSlot(t *testing.T) {
 	c := start(t)
-	c.given(node("a1").WithSlots(2), rig.Disk("own", "a"), rig.Attachment("own", "a1"), attached(rig.Disk("shared", "a"), "a1"))
-	c.Create(rig.Pod("returning", "own"), rig.Pod("sharing", "shared"))
+	c.given(node("a1").WithSlots(2), fx.Disk("own", "a"), fx.Attachment("own", "a1"), attached(fx.Disk("shared", "a"), "a1"))
+	c.Create(fx.Pod("returning", "own"), fx.Pod("sharing", "shared"))
 	c.Eventually(c.spreadIs(perZone{"a": 2}, "returning", "sharing"))
 }
 
 func TestAnExpansionCountsAtOnce(t *testing.T) {
 	c := start(t)
-	c.given(node("a1"), rig.Limit("bytes").WithMaxBytes("40Gi"), attached(rig.Disk("growing", "a"), "a1"), rig.Disk("first", "a"), rig.Disk("second", "a"))
-	c.Create(rig.Pod("first", "first"))
+	c.given(node("a1"), fx.Limit("bytes").WithMaxBytes("40Gi"), attached(fx.Disk("growing", "a"), "a1"), fx.Disk("first", "a"), fx.Disk("second", "a"))
+	c.Create(fx.Pod("first", "first"))
 	c.Bound("first", "a1")
 	rig.Edit(c.Case, "growing", func(claim *v1.PersistentVolumeClaim) {
 		claim.Spec.Resources.Requests[v1.ResourceStorage] = resource.MustParse("25Gi")
 	})
 	c.catchUp()
-	c.Create(rig.Pod("second", "second"))
+	c.Create(fx.Pod("second", "second"))
 	c.refused("second")
 	c.Told("second", "VolumeLimit bytes", "needs 10Gi", "has 5Gi")
 }
@@ -140,28 +141,28 @@ func TestAnExpansionCountsAtOnce(t *testing.T) {
 func TestPodsWaitForTheDriverAndThenKeepItsCount(t *testing.T) {
 	c := start(t)
 	c.given(node("a1").WithoutDriver())
-	pods := c.several("db", 4, func(name string) rig.Fixture { return mounting(rig.Disk(name, "a")) })
+	pods := c.several("db", 4, func(name string) fx.Fixture { return mounting(fx.Disk(name, "a")) })
 	c.Eventually(c.spreadIs(perZone{unbound: 4}, pods...))
-	c.Told("db-0", rig.EBS, "not registered")
-	c.Create(rig.Raw{rig.CSINode("a1", rig.EBS, 2)})
+	c.Told("db-0", fx.EBS, "not registered")
+	c.Create(fx.Raw{fx.CSINode("a1", fx.EBS, 2)})
 	c.Stays(c.spreadIs(perZone{"a": 2, unbound: 2}, pods...))
 }
 
 func TestScorePrefersHeadroomOnlyNearALimit(t *testing.T) {
 	c := start(t)
 	// By resources alone, a1 and b1 are the better nodes of their zones.
-	filler := func(node string) rig.Fixture {
-		return rig.Pod("on-"+node).WithRequest(v1.ResourceCPU, "2").OnNode(node)
+	filler := func(node string) fx.Fixture {
+		return fx.Pod("on-"+node).WithRequest(v1.ResourceCPU, "2").OnNode(node)
 	}
-	c.given(node("a1").WithSlots(3), node("a2"), filler("a2"), attached(rig.Disk("one", "a"), "a1"), attached(rig.Disk("two", "a"), "a1"),
-		node("b1"), node("b2"), filler("b2"), attached(rig.Disk("three", "b"), "b1"), attached(rig.Disk("four", "b"), "b1"))
-	c.Create(mounting(rig.Disk("near", "a")), mounting(rig.Disk("far", "b")))
+	c.given(node("a1").WithSlots(3), node("a2"), filler("a2"), attached(fx.Disk("one", "a"), "a1"), attached(fx.Disk("two", "a"), "a1"),
+		node("b1"), node("b2"), filler("b2"), attached(fx.Disk("three", "b"), "b1"), attached(fx.Disk("four", "b"), "b1"))
+	c.Create(mounting(fx.Disk("near", "a")), mounting(fx.Disk("far", "b")))
 	c.Bound("near", "a2")
 	c.Bound("far", "b1")
 }
 
 // inParallel creates what build returns for each number below count.
-func (c *scene) inParallel(count int, build func(i int) rig.Fixture) {
+func (c *scene) inParallel(count int, build func(i int) fx.Fixture) {
 	c.Helper()
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -182,12 +183,12 @@ func TestABurstFillsEverySlotAndNoMore(t *testing.T) {
 	const nodes, room, pods = 50, 9, 500
 	c := start(t)
 	want := map[string]int{unbound: pods - nodes*room}
-	c.Create(rig.Limit("bytes").WithMaxBytes("95Gi").OnNodes(pool("bytes")), rig.Class("ceph").WithNodeResources("[{name: memory, quantity: 1Gi}]"))
+	c.Create(fx.Limit("bytes").WithMaxBytes("95Gi").OnNodes(pool("bytes")), fx.Class("ceph").WithNodeResources("[{name: memory, quantity: 1Gi}]"))
 	for i := range nodes {
 		want[fmt.Sprint("a", i)] = room
 	}
 	// A third of the nodes run out of slots, a third of bytes and a third of memory.
-	c.inParallel(nodes, func(i int) rig.Fixture {
+	c.inParallel(nodes, func(i int) fx.Fixture {
 		n := node(fmt.Sprint("a", i))
 		switch i % 3 {
 		case 0:
@@ -199,11 +200,11 @@ func TestABurstFillsEverySlotAndNoMore(t *testing.T) {
 		}
 	})
 	c.catchUp()
-	c.inParallel(pods, func(i int) rig.Fixture {
+	c.inParallel(pods, func(i int) fx.Fixture {
 		if name := fmt.Sprint("db-", i); i%2 == 0 {
-			return mounting(rig.Claim(name).WithClass("ceph"))
+			return mounting(fx.Claim(name).WithClass("ceph"))
 		}
-		return mounting(rig.Disk(fmt.Sprint("db-", i), "a").WithClass("ceph"))
+		return mounting(fx.Disk(fmt.Sprint("db-", i), "a").WithClass("ceph"))
 	})
 	c.Stays(is("pods per node", want, func() map[string]int {
 		got := map[string]int{}

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -48,7 +49,7 @@ func newScene(t *testing.T) *scene {
 	c := &scene{Case: cluster.Case(limited{t, ctx})}
 	c.history = c.record()
 	c.provision()
-	c.Create(rig.Driver(rig.EBS), rig.Class(rig.DefaultClass), rig.CostlyClass())
+	c.Create(fx.Driver(fx.EBS), fx.Class(fx.DefaultClass), fx.CostlyClass())
 	return c
 }
 
@@ -106,7 +107,7 @@ func (c *scene) ready(p *rig.Process) {
 }
 
 // given creates what a test's pods will meet, and lets the scheduler catch up with it.
-func (c *scene) given(fixtures ...rig.Fixture) {
+func (c *scene) given(fixtures ...fx.Fixture) {
 	c.Helper()
 	c.Create(fixtures...)
 	c.catchUp()
@@ -117,7 +118,7 @@ func (c *scene) given(fixtures ...rig.Fixture) {
 func (c *scene) catchUp() {
 	c.Helper()
 	c.probes++
-	probe := rig.Pod(fmt.Sprint("probe-", c.probes)).WithNodeSelector(rig.Labels{"probe": "true"})
+	probe := fx.Pod(fmt.Sprint("probe-", c.probes)).WithNodeSelector(fx.Labels{"probe": "true"})
 	c.Create(probe)
 	c.refused(probe.Name)
 	c.Delete(probe)

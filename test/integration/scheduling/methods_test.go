@@ -6,11 +6,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
-func walking(zones ...string) *rig.GroupBuilder {
-	return rig.Group("all", zones...).WithMethod(v1alpha1.MethodWalk)
+func walking(zones ...string) *fx.GroupBuilder {
+	return fx.Group("all", zones...).WithMethod(v1alpha1.MethodWalk)
 }
 
 // deliver plays an autoscaler that answers one placeholder at a time, with the nodes in turn.
@@ -33,7 +34,7 @@ func TestWalkReachesTheZoneOneNodeAtATime(t *testing.T) {
 	c := start(t)
 	c.given(walking("a", "b", "c"))
 	// The placeholder must drop the pod's own zone terms too.
-	c.Create(mounting(rig.Disk("db", "c"), selecting(inZone("c")), func(p *rig.PodBuilder) { p.WithNodeAffinity(rig.Term(rig.ZoneKey, "c")) }))
+	c.Create(mounting(fx.Disk("db", "c"), selecting(inZone("c")), func(p *fx.PodBuilder) { p.WithNodeAffinity(fx.In(fx.ZoneKey, "c")) }))
 	c.deliver(anyZone, "a1", "b1", "c1")
 	c.Bound("db", "c1")
 	c.Stays(all(c.asked(), c.everOrdered(3)))
@@ -43,7 +44,7 @@ func TestWalkReachesTheZoneOneNodeAtATime(t *testing.T) {
 func TestWalkGivesUpWhenBalancingFails(t *testing.T) {
 	c := start(t)
 	c.given(walking("a", "b"))
-	c.Create(mounting(rig.Disk("db", "b")))
+	c.Create(mounting(fx.Disk("db", "b")))
 	c.deliver(anyZone, "a1", "a2")
 	c.Stays(all(c.zoneIs("all", "b", zoneDown), c.asked(), c.everOrdered(2), c.reasonIs("db", unschedulable)))
 	same(c, "failure", v1alpha1.FailureWalkGaveUp, c.status("all").Zone("b").Failures[0].Reason)
@@ -52,15 +53,15 @@ func TestWalkGivesUpWhenBalancingFails(t *testing.T) {
 
 func TestKarpenterAndNoneAreLeftWhatTheySee(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("karpenter", "b").WithMethod(v1alpha1.MethodKarpenter), manual("none", "c"))
-	c.Create(mounting(rig.Disk("in-b", "b")), mounting(rig.Disk("in-c", "c")))
+	c.given(fx.Group("karpenter", "b").WithMethod(v1alpha1.MethodKarpenter), manual("none", "c"))
+	c.Create(mounting(fx.Disk("in-b", "b")), mounting(fx.Disk("in-c", "c")))
 	c.Stays(all(c.everOrdered(0), c.demandIs("in-b", "b", forVolume), c.demandIs("in-c", "c", forVolume)))
 	same(c, "reasons", [][]string{{unschedulable}, {unschedulable}}, [][]string{c.history.reasonsOf("in-b"), c.history.reasonsOf("in-c")})
 }
 
 // atByteCap is a node of the group that stock rules would give another disk, and zonewise would not.
-func atByteCap(method v1alpha1.Method) fixtures {
-	return fixtures{rig.Group("all", "a").WithMethod(method), fullByBytes()}
+func atByteCap(method v1alpha1.Method) fx.Objects {
+	return fx.Objects{fx.Group("all", "a").WithMethod(method), fullByBytes()}
 }
 
 func (c *scene) isLabelledRefused(name string, want bool) rig.Condition {
@@ -73,14 +74,14 @@ func (c *scene) isLabelledRefused(name string, want bool) rig.Condition {
 func TestKarpenterGetsAPlaceholderForALimitThatItCannotSee(t *testing.T) {
 	c := start(t)
 	c.given(atByteCap(v1alpha1.MethodKarpenter))
-	c.Create(mounting(rig.Claim("db")))
+	c.Create(mounting(fx.Claim("db")))
 	placeholder := c.placeholder("a")
 	c.accepts(placeholder, rig.Get[v1.Node](c.Case, "a1"), false)
 	c.accepts(placeholder, node("a2").Node, true)
 	// Karpenter ignores a pod that selects on the hostname.
 	for _, term := range placeholder.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
 		for _, requirement := range term.MatchExpressions {
-			if requirement.Key == rig.HostKey {
+			if requirement.Key == fx.HostKey {
 				c.Errorf("the placeholder selects on the hostname: %v", term)
 			}
 		}
@@ -95,7 +96,7 @@ func TestKarpenterGetsAPlaceholderForALimitThatItCannotSee(t *testing.T) {
 func TestKarpenterGetsAPlaceholderForAnAbsentReplicasZone(t *testing.T) {
 	c := start(t)
 	set := statefulSet("kv", 2)
-	c.Create(rig.Group("all", "a", "b").WithMethod(v1alpha1.MethodKarpenter), node("a1"), set)
+	c.Create(fx.Group("all", "a", "b").WithMethod(v1alpha1.MethodKarpenter), node("a1"), set)
 	c.given(set.ReplicaDisk(0, "a"), set.ReplicaClaim(1))
 	c.Create(set.Replica(1))
 	c.Eventually(all(c.asked("b"), c.reasonIs("kv-1", waitingForNode)))
@@ -103,12 +104,12 @@ func TestKarpenterGetsAPlaceholderForAnAbsentReplicasZone(t *testing.T) {
 
 func TestAssist(t *testing.T) {
 	c := start(t)
-	assisted := rig.Labels{v1alpha1.LabelAssist: "true"}
-	c.given(rig.Namespace("assisted", assisted), rig.Namespace("other", nil), walking("a", "b"), rig.Group("pinned", "c").WithLabels(pool("pinned")))
+	assisted := fx.Labels{v1alpha1.LabelAssist: "true"}
+	c.given(fx.Namespace("assisted", assisted), fx.Namespace("other", nil), walking("a", "b"), fx.Group("pinned", "c").WithLabels(pool("pinned")))
 	stockPod := func(namespace, name, zone string) *v1.Pod {
-		pod := rig.Pod(name, name).InNamespace(namespace).ScheduledBy(v1.DefaultSchedulerName)
+		pod := fx.Pod(name, name).InNamespace(namespace).ScheduledBy(v1.DefaultSchedulerName)
 		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: unschedulable}}
-		c.Create(rig.Disk(name, zone).InNamespace(namespace), pod)
+		c.Create(fx.Disk(name, zone).InNamespace(namespace), pod)
 		return pod.Pod
 	}
 	const why = "1 node(s) had volume node affinity conflict"
@@ -128,7 +129,7 @@ func TestAssist(t *testing.T) {
 func TestTwoWalksOfOneGroupShareTheirSteps(t *testing.T) {
 	c := start(t)
 	c.given(walking("a", "b", "c"))
-	c.Create(mounting(rig.Disk("in-b", "b")), mounting(rig.Disk("in-c", "c")))
+	c.Create(mounting(fx.Disk("in-b", "b")), mounting(fx.Disk("in-c", "c")))
 	c.Eventually(c.asked(anyZone, anyZone))
 	c.Create(node("a1"), node("b1"))
 	c.Bound("in-b", "b1")

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -21,18 +22,18 @@ func (c *scene) selected(claim, node string) {
 
 func TestPoolsOfANodeARackAndAZoneAreNotPromisedTwice(t *testing.T) {
 	c := start(t)
-	rack := rig.Labels{"rack": "r1"}
+	rack := fx.Labels{"rack": "r1"}
 	c.given(localStorage(), withPool("a1", "10Gi"),
 		localNode("b1").WithLabels(rack), localNode("b2").WithLabels(rack), capacity("rack", "10Gi", rack),
 		localNode("c1"), localNode("c2"), capacity("zone", "10Gi", inZone("c")))
-	pods := c.several("db", 11, func(name string) rig.Fixture { return mounting(localClaim(name, "3Gi")) })
+	pods := c.several("db", 11, func(name string) fx.Fixture { return mounting(localClaim(name, "3Gi")) })
 	c.Stays(c.spreadIs(perZone{"a": 3, "b": 3, "c": 3, unbound: 2}, pods...))
 }
 
 func TestAPodsClaimsAreSummed(t *testing.T) {
 	c := start(t)
 	c.given(localStorage(), withPool("a1", "100Gi"), localClaim("tables", "60Gi"), localClaim("journal", "60Gi"))
-	c.Create(rig.Pod("db", "tables", "journal"))
+	c.Create(fx.Pod("db", "tables", "journal"))
 	c.Told("db", "120Gi", "100Gi")
 	c.Create(withPool("a2", "200Gi"))
 	c.Bound("db", "a2")
@@ -68,7 +69,7 @@ func TestAHoldEndsWhenProvisioningFails(t *testing.T) {
 	c.refused("next")
 
 	// The disk may come even though its pod has gone, until the provisioner hands the claim back.
-	c.Delete(rig.Pod("first"))
+	c.Delete(fx.Pod("first"))
 	c.Held("next")
 	rig.Edit(c.Case, "first", func(claim *v1.PersistentVolumeClaim) { delete(claim.Annotations, storagehelpers.AnnSelectedNode) })
 	c.Bound("next", "a1")

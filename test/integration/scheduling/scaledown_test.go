@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -43,7 +44,7 @@ func TestASpreadKeepsOneNodeInEachOfItsZones(t *testing.T) {
 	c := start(t)
 	// With b1 and b2 gone, stock rules would move b's replica to a1. zonewise would order a node in b again.
 	replica := member("web", "web-1").OnNode("b1")
-	c.given(rig.Group("all", "a", "b"), node("a1"), node("a2"), node("b1"), node("b2"), member("web", "web-0").OnNode("a1"), rig.Pod("plain").OnNode("a2"), replica)
+	c.given(fx.Group("all", "a", "b"), node("a1"), node("a2"), node("b1"), node("b2"), member("web", "web-0").OnNode("a1"), fx.Pod("plain").OnNode("a2"), replica)
 	c.Eventually(c.marksAre(map[string]bool{"a1": true, "a2": false, "b1": true, "b2": false}))
 
 	c.whileDown(func() { c.Delete(replica) })
@@ -52,7 +53,7 @@ func TestASpreadKeepsOneNodeInEachOfItsZones(t *testing.T) {
 
 func TestAnotherNodeCountsOnlyIfItStaysAndOnlyOnce(t *testing.T) {
 	c := start(t)
-	c.given(atByteCap(v1alpha1.MethodPinned), node("a2"), attached(rig.Disk("db", "a"), "a2"), node("a3"))
+	c.given(atByteCap(v1alpha1.MethodPinned), node("a2"), attached(fx.Disk("db", "a"), "a2"), node("a3"))
 	// Each pod fits a3, but an autoscaler removes that in the same loop in which it drains another node.
 	bothMarked := c.marksAre(map[string]bool{"a1": true, "a2": true, "a3": false})
 	c.Eventually(bothMarked)
@@ -68,17 +69,17 @@ func TestAMarkForANeedThatStockSeesIsRemoved(t *testing.T) {
 	last := node("b1")
 	last.Annotations = markedBy(scaleDownDisabled)
 	c.whileDown(func() {
-		c.Create(rig.Group("all", "a", "b"), rig.Limit("bytes").WithMaxBytes("15Gi"), node("a1"), node("a2"), last,
-			attached(rig.Disk("one", "a"), "a1"), attached(rig.Disk("two", "a"), "a2"), attached(rig.Disk("zonal", "b"), "b1"))
+		c.Create(fx.Group("all", "a", "b"), fx.Limit("bytes").WithMaxBytes("15Gi"), node("a1"), node("a2"), last,
+			attached(fx.Disk("one", "a"), "a1"), attached(fx.Disk("two", "a"), "a2"), attached(fx.Disk("zonal", "b"), "b1"))
 	})
 	c.Eventually(c.marksAre(map[string]bool{"a1": true, "a2": true, "b1": false}))
 }
 
 func TestANodeThatALimitMakesNecessaryIsMarked(t *testing.T) {
 	c := start(t)
-	c.given(atByteCap(v1alpha1.MethodKarpenter), node("a2"), attached(rig.Disk("db", "a"), "a2"))
+	c.given(atByteCap(v1alpha1.MethodKarpenter), node("a2"), attached(fx.Disk("db", "a"), "a2"))
 	c.Eventually(all(c.annotationsAre("a1", markedBy(doNotDisrupt)), c.annotationsAre("a2", markedBy(doNotDisrupt))))
-	c.Delete(rig.Limit("bytes"))
+	c.Delete(fx.Limit("bytes"))
 	c.Eventually(all(c.annotationsAre("a1", nil), c.annotationsAre("a2", nil)))
 }
 
@@ -86,7 +87,7 @@ func TestKeepZonesLeavesOthersMarksAlone(t *testing.T) {
 	c := start(t)
 	others, foreign := map[string]string{scaleDownDisabled: "true"}, node("b1")
 	foreign.Annotations = map[string]string{scaleDownDisabled: "true"}
-	c.given(node("a1"), foreign, node("c1"), rig.Group("all", "a", "b", "c").With(keep("a", "b")))
+	c.given(node("a1"), foreign, node("c1"), fx.Group("all", "a", "b", "c").With(keep("a", "b")))
 	c.Eventually(all(c.annotationsAre("a1", markedBy(scaleDownDisabled)), c.annotationsAre("b1", others), c.annotationsAre("c1", nil)))
 
 	c.Create(node("a2"))

@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -35,15 +36,15 @@ func requestsOf(pod *v1.Pod) map[v1.ResourceName]string {
 
 func TestThePlaceholdersShape(t *testing.T) {
 	c := start(t)
-	db := func(name, architecture string) *rig.NodeBuilder {
-		return node(name).WithLabels(rig.Labels{"pool": "db", v1.LabelArchStable: architecture}).WithTaint("dedicated", "db")
+	db := func(name, architecture string) *fx.NodeBuilder {
+		return node(name).WithLabels(fx.Labels{"pool": "db", v1.LabelArchStable: architecture}).WithTaint("dedicated", "db")
 	}
 	group, full := sized("db", "a", "b").WithLabels(pool("db")).WithTaint("dedicated", "db"), db("b1", "arm64").WithSlots(1)
 	group.WithResource("example.com/gpu", "1")
 	full.WithResource("example.com/gpu", "1")
-	c.given(group, full, rig.Attachment("old", "b1"), rig.Class("ceph").WithNodeResources("[{name: memory, quantity: 1Gi}]"))
-	c.Create(mounting(rig.Disk("secret-name", "b").WithClass("ceph"), func(p *rig.PodBuilder) {
-		p.WithNodeAffinity(rig.Term(v1.LabelArchStable, "arm64")).Tolerating("dedicated").WithLabels(rig.Labels{"secret": "label"}).
+	c.given(group, full, fx.Attachment("old", "b1"), fx.Class("ceph").WithNodeResources("[{name: memory, quantity: 1Gi}]"))
+	c.Create(mounting(fx.Disk("secret-name", "b").WithClass("ceph"), func(p *fx.PodBuilder) {
+		p.WithNodeAffinity(fx.In(v1.LabelArchStable, "arm64")).Tolerating("dedicated").WithLabels(fx.Labels{"secret": "label"}).
 			WithAnnotation("secret", "annotation").WithRequest(v1.ResourceCPU, "2").WithRequest(v1.ResourceMemory, "1Gi")
 		gpu := v1.ResourceList{"example.com/gpu": resource.MustParse("1")}
 		p.Spec.InitContainers = []v1.Container{{Name: "secret-init", Image: "secret", Resources: v1.ResourceRequirements{Limits: gpu}}}
@@ -52,7 +53,7 @@ func TestThePlaceholdersShape(t *testing.T) {
 
 	// That it exists shows that it passes the namespace's restricted Pod Security.
 	placeholder := c.placeholder("b")
-	same(c, "labels", rig.Labels{v1alpha1.LabelPlaceholder: c.status("db").Requests[0].ID}, placeholder.Labels)
+	same(c, "labels", fx.Labels{v1alpha1.LabelPlaceholder: c.status("db").Requests[0].ID}, placeholder.Labels)
 	owner := placeholder.OwnerReferences[0]
 	same(c, "owner", []string{"NodeGroup", "db", string(group.UID)}, []string{owner.Kind, owner.Name, string(owner.UID)})
 	same(c, "scheduler and node", []string{v1alpha1.PlaceholderSchedulerName, "", ""},
@@ -79,8 +80,8 @@ func TestThePlaceholdersShape(t *testing.T) {
 
 func TestWaitingForNodeNeverFlickers(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a", "b").WithLabels(pool("db")), node("a1"))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.given(fx.Group("all", "a", "b").WithLabels(pool("db")), node("a1"))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	// A node in the disk's zone, and a restart, each make the scheduler try the pod again and rewrite its condition.
 	retried := func(nodes string) {
@@ -101,9 +102,9 @@ func TestWaitingForNodeNeverFlickers(t *testing.T) {
 
 func TestAPodIsHiddenJustWhileARequestCoversIt(t *testing.T) {
 	c := start(t)
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	c.Reason("db", unschedulable)
-	group := rig.Group("all", "b")
+	group := fx.Group("all", "b")
 	c.Create(group)
 	c.placeholder("b")
 	same(c, "the pod was visible beside its placeholder", false, c.history.wasExposed("db"))
@@ -113,11 +114,11 @@ func TestAPodIsHiddenJustWhileARequestCoversIt(t *testing.T) {
 
 func TestAPlaceholderIsMadeAgainIfDeletedAndGoesWithItsPod(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b"))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
-	c.Delete(rig.Raw{c.placeholder("b")})
+	c.given(fx.Group("all", "b"))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
+	c.Delete(fx.Raw{c.placeholder("b")})
 	c.Eventually(all(is("placeholders", 2, c.history.made), c.asked("b"), c.everOrdered(1)))
-	c.Delete(rig.Pod("db"))
+	c.Delete(fx.Pod("db"))
 	c.Eventually(c.asked())
 }
 
@@ -125,14 +126,14 @@ func TestReplicasGetDifferentZonesInOneRound(t *testing.T) {
 	for name, create := range map[string]func(*scene) []string{
 		"spread": func(c *scene) []string { return c.replicas(statefulSet("kv", 3)) },
 		"anti-affinity": func(c *scene) []string {
-			return c.several("kv", 3, func(name string) rig.Fixture {
-				return rig.Pod(name).WithLabels(rig.App("kv")).WithAntiAffinity("kv", rig.ZoneKey)
+			return c.several("kv", 3, func(name string) fx.Fixture {
+				return fx.Pod(name).WithLabels(fx.App("kv")).WithAntiAffinity("kv", fx.ZoneKey)
 			})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t)
-			c.given(rig.Group("in-a", "a"), rig.Group("in-b", "b"), rig.Group("in-c", "c"))
+			c.given(fx.Group("in-a", "a"), fx.Group("in-b", "b"), fx.Group("in-c", "c"))
 			pods := create(c)
 			c.Eventually(all(c.asked("a", "b", "c"), c.reasonIs(pods[0], waitingForNode), c.reasonIs(pods[1], waitingForNode), c.reasonIs(pods[2], waitingForNode)))
 			// Whichever pod takes a node, the other requests stay.
@@ -150,20 +151,20 @@ func TestPodsShareRequests(t *testing.T) {
 	c := start(t)
 	live := node("a1").WithLabels(pool("f")).WithSlots(2)
 	cases := map[string]struct {
-		group *rig.GroupBuilder
-		pod   func(*rig.PodBuilder)
+		group *fx.GroupBuilder
+		pod   func(*fx.PodBuilder)
 		want  int
 	}{
 		"b": {group: sized("roomy", "b"), want: 1},
 		"c": {group: sized("by-cpu", "c"), pod: withCPU("3"), want: 2},
 		"d": {group: sized("by-slots", "d").WithResource(ebsSlots, "3"), want: 2},
 		"e": {group: sized("by-bytes", "e"), want: 2},
-		"f": {group: rig.Group("by-live-member", "a", "f"), want: 2},
-		"g": {group: rig.Group("unsized", "g"), pod: halfNode, want: 1},
+		"f": {group: fx.Group("by-live-member", "a", "f"), want: 2},
+		"g": {group: fx.Group("unsized", "g"), pod: halfNode, want: 1},
 		"i": {group: sized("by-host-port", "i"), pod: listening, want: 4},
-		"h": {group: sized("by-anti-affinity", "h"), pod: func(p *rig.PodBuilder) { p.WithLabels(rig.App("h")).WithAntiAffinity("h", rig.HostKey) }, want: 4},
+		"h": {group: sized("by-anti-affinity", "h"), pod: func(p *fx.PodBuilder) { p.WithLabels(fx.App("h")).WithAntiAffinity("h", fx.HostKey) }, want: 4},
 	}
-	c.Create(live, rig.Limit("bytes").WithMaxBytes("25Gi").OnNodes(pool("e")))
+	c.Create(live, fx.Limit("bytes").WithMaxBytes("25Gi").OnNodes(pool("e")))
 	var want []string
 	for zone, tc := range cases {
 		c.Create(tc.group.WithLabels(pool(zone)))
@@ -171,11 +172,11 @@ func TestPodsShareRequests(t *testing.T) {
 	}
 	c.catchUp()
 	for zone, tc := range cases {
-		c.several(zone, 4, func(name string) rig.Fixture {
+		c.several(zone, 4, func(name string) fx.Fixture {
 			if tc.pod == nil {
-				return mounting(rig.CostlyDisk(name, zone))
+				return mounting(fx.CostlyDisk(name, zone))
 			}
-			return mounting(rig.CostlyDisk(name, zone), tc.pod)
+			return mounting(fx.CostlyDisk(name, zone), tc.pod)
 		})
 	}
 	c.Stays(all(c.asked(want...), c.everOrdered(len(want))))
@@ -187,18 +188,18 @@ func TestPodsShareRequests(t *testing.T) {
 
 func TestABootingNodeAnswersARequest(t *testing.T) {
 	for name, tc := range map[string]struct {
-		node      rig.Fixture
+		node      fx.Fixture
 		wantAsked []string
 	}{
 		"not ready":     {node: node("b1").Booting()},
 		"startup taint": {node: node("b1").WithTaint("ebs.csi.aws.com/agent-not-ready", "")},
 		"no driver yet": {node: node("b1").WithoutDriver()},
-		"unreachable":   {node: fixtures{node("b1").Unreachable(), closed("b2")}, wantAsked: []string{"b"}},
+		"unreachable":   {node: fx.Objects{node("b1").Unreachable(), closed("b2")}, wantAsked: []string{"b"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t)
-			c.given(rig.Group("all", "b"), tc.node)
-			c.Create(mounting(rig.CostlyDisk("db", "b")))
+			c.given(fx.Group("all", "b"), tc.node)
+			c.Create(mounting(fx.CostlyDisk("db", "b")))
 			c.Stays(all(c.reasonIs("db", waitingForNode), c.asked(tc.wantAsked...), c.everOrdered(len(tc.wantAsked))))
 		})
 	}
@@ -207,15 +208,15 @@ func TestABootingNodeAnswersARequest(t *testing.T) {
 func TestANodeThatNeverFinishesBootingIsReplaced(t *testing.T) {
 	c := start(t)
 	stuck := node("a2").Booting()
-	c.given(rig.Group("all", "a").WithTimeout(time.Second), fullByBytes(), stuck)
-	c.Create(mounting(rig.Disk("db", "a")))
+	c.given(fx.Group("all", "a").WithTimeout(time.Second), fullByBytes(), stuck)
+	c.Create(mounting(fx.Disk("db", "a")))
 	c.accepts(c.placeholder("a"), stuck.Node, false)
 }
 
 func TestTwoRefusalsEndTheOrdering(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b"))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.given(fx.Group("all", "b"))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	first := node("b1").WithTaint("surprise", "")
 	c.Create(first)
@@ -228,7 +229,7 @@ func TestTwoRefusalsEndTheOrdering(t *testing.T) {
 	c.Stays(all(c.reasonIs("db", unschedulable), c.asked(), c.everOrdered(2)))
 }
 
-func cordoned(name string) *rig.NodeBuilder {
+func cordoned(name string) *fx.NodeBuilder {
 	n := node(name).WithTaint(v1.TaintNodeUnschedulable, "")
 	n.Spec.Unschedulable = true
 	return n
@@ -236,8 +237,8 @@ func cordoned(name string) *rig.NodeBuilder {
 
 func TestNodesThatComeCordonedEndTheOrdering(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b"))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.given(fx.Group("all", "b"))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	for i, name := range []string{"b1", "b2"} {
 		c.Eventually(all(c.everOrdered(i+1), c.asked("b")))
 		c.Create(cordoned(name))
@@ -250,8 +251,8 @@ func bootsCordoned(s *v1alpha1.NodeGroupSpec) { s.StartupTaints = []string{v1.Ta
 
 func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b").With(bootsCordoned))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.given(fx.Group("all", "b").With(bootsCordoned))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	c.Create(cordoned("b1"))
 	c.Told("db", "b1 is booting")
@@ -264,8 +265,8 @@ func TestAGroupCanSayThatItsNodesBootCordoned(t *testing.T) {
 
 func TestNodesThatBootCordonedAndNeverJoinEndTheOrdering(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a").With(bootsCordoned).WithTimeout(time.Second), fullByBytes())
-	c.Create(mounting(rig.Disk("db", "a")))
+	c.given(fx.Group("all", "a").With(bootsCordoned).WithTimeout(time.Second), fullByBytes())
+	c.Create(mounting(fx.Disk("db", "a")))
 	for i, name := range []string{"a2", "a3"} {
 		c.Eventually(all(c.everOrdered(i+1), c.asked("a")))
 		c.Create(cordoned(name))
@@ -277,7 +278,7 @@ func TestNodesThatBootCordonedAndNeverJoinEndTheOrdering(t *testing.T) {
 func TestAPlaceholderWithHugePagesAndNoCPUIsValid(t *testing.T) {
 	c := start(t)
 	c.given(walking("a", "b"))
-	c.Create(mounting(rig.Disk("db", "b"), func(p *rig.PodBuilder) {
+	c.Create(mounting(fx.Disk("db", "b"), func(p *fx.PodBuilder) {
 		amounts := v1.ResourceList{v1.ResourceCPU: {}, "hugepages-2Mi": resource.MustParse("4Mi")}
 		p.Spec.Containers[0].Resources = v1.ResourceRequirements{Requests: amounts, Limits: amounts}
 	}))
@@ -286,8 +287,8 @@ func TestAPlaceholderWithHugePagesAndNoCPUIsValid(t *testing.T) {
 
 func TestANodeThatOtherPodsFillIsNoRefusal(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b"))
-	pods := c.several("db", 4, func(name string) rig.Fixture { return mounting(rig.CostlyDisk(name, "b"), halfNode) })
+	c.given(fx.Group("all", "b"))
+	pods := c.several("db", 4, func(name string) fx.Fixture { return mounting(fx.CostlyDisk(name, "b"), halfNode) })
 	for _, name := range []string{"b1", "b2", "b3", "b4"} {
 		c.Eventually(is("a node is on order", true, func() bool { return len(c.placeholders()) > 0 }))
 		c.Create(node(name))
@@ -298,8 +299,8 @@ func TestANodeThatOtherPodsFillIsNoRefusal(t *testing.T) {
 
 func TestTheAutoscalersRefusalIsPassedOn(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a", "b"))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.given(fx.Group("all", "a", "b"))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	c.decline(c.placeholder("b"), "1 node(s) didn't match Pod's node affinity/selector")
 	c.Told("db", "NotTriggerScaleUp", "didn't match", "NodeGroup all")
 }

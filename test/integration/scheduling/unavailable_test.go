@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -19,8 +20,8 @@ const (
 	zoneDown = v1alpha1.ZoneUnavailable
 )
 
-func whenUnavailable(policy v1alpha1.UnavailablePolicy) func(*rig.PodBuilder) {
-	return func(p *rig.PodBuilder) { p.WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(policy)) }
+func whenUnavailable(policy v1alpha1.UnavailablePolicy) func(*fx.PodBuilder) {
+	return func(p *fx.PodBuilder) { p.WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(policy)) }
 }
 
 // deployment creates a Deployment, its ReplicaSet and its pods, as the controllers would.
@@ -34,20 +35,20 @@ func (c *scene) deployment(app string, replicas, surge int32) []string {
 		Replicas: &replicas, Selector: selector, Template: template,
 		Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(surge))}},
 	}}
-	c.Create(rig.Raw{deployment})
+	c.Create(fx.Raw{deployment})
 	set := &appsv1.ReplicaSet{ObjectMeta: pod.ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: &replicas, Selector: selector, Template: template}}
 	set.OwnerReferences = ownedBy(deployment, "Deployment")
-	c.given(rig.Raw{set})
-	return c.members(app, int(replicas), func(p *rig.PodBuilder) { p.OwnerReferences = ownedBy(set, "ReplicaSet") })
+	c.given(fx.Raw{set})
+	return c.members(app, int(replicas), func(p *fx.PodBuilder) { p.OwnerReferences = ownedBy(set, "ReplicaSet") })
 }
 
 func TestPoliciesForAnUnavailableZone(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a", "b", "c").With(disable("c")), node("a1"), node("b1"), node("c1").Unreachable())
+	c.given(fx.Group("all", "a", "b", "c").With(disable("c")), node("a1"), node("b1"), node("c1").Unreachable())
 	set := func(name string, policy v1alpha1.UnavailablePolicy, replicas int32) []string {
 		template := member(name, name)
 		whenUnavailable(policy)(template)
-		return c.replicas(rig.StatefulSet(template, replicas))
+		return c.replicas(fx.StatefulSet(template, replicas))
 	}
 	fair, wait, ignore := c.replicas(statefulSet("fair", 9)), set("wait", v1alpha1.Wait, 6), set("ignore", v1alpha1.Ignore, 6)
 	bare, exact, surging := c.members("bare", 6), c.deployment("exact", 6, 0), c.deployment("surging", 6, 3)
@@ -70,19 +71,19 @@ func TestPoliciesForAnUnavailableZone(t *testing.T) {
 
 func TestAnEmptyUnavailableZoneHoldsOnlyPodsThatCreateDisks(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "a", "b", "c").WithTimeout(time.Second), node("a1"), node("b1"))
+	c.given(fx.Group("all", "a", "b", "c").WithTimeout(time.Second), node("a1"), node("b1"))
 	diskless, waiting := c.members("web", 6), c.members("strict", 4, whenUnavailable(v1alpha1.Wait))
-	creating := c.several("db", 4, func(name string) rig.Fixture { return fixtures{rig.Claim(name), member("db", name, name)} })
+	creating := c.several("db", 4, func(name string) fx.Fixture { return fx.Objects{fx.Claim(name), member("db", name, name)} })
 	c.Stays(all(c.spreadIs(perZone{"a": 3, "b": 3}, diskless...),
 		c.spreadIs(perZone{"a": 1, "b": 1, unbound: 2}, waiting...), c.spreadIs(perZone{"a": 1, "b": 1, unbound: 2}, creating...)))
 }
 
-func TestAMarkSparesEasierPodsSurvivesARestartAndClearsOnAJoin(t *testing.T) {
+func TestAFailureSparesEasierPodsSurvivesARestartAndClearsOnAJoin(t *testing.T) {
 	c := start(t)
-	rare := rig.Labels{v1.LabelInstanceTypeStable: "rare"}
+	rare := fx.Labels{v1.LabelInstanceTypeStable: "rare"}
 	large := withCPU("1")
 	c.given(manual("all", "a", "b").WithTimeout(time.Second), node("a1").WithLabels(rare))
-	failed := mounting(rig.Disk("failed", "b"), large, selecting(rare))
+	failed := mounting(fx.Disk("failed", "b"), large, selecting(rare))
 	c.Create(failed)
 	c.Eventually(c.zoneIs("all", "b", zoneDown))
 	c.Told("all", "ZoneUnavailable", "b")
@@ -105,7 +106,7 @@ func TestAMarkSparesEasierPodsSurvivesARestartAndClearsOnAJoin(t *testing.T) {
 	c.Told("all", "ZoneAvailable", "b")
 }
 
-func TestAMarkClearsHalfAnHourAfterItsFailure(t *testing.T) {
+func TestAFailureClearsAfterHalfAnHour(t *testing.T) {
 	c := start(t)
 	failedAt := func(zone string, ago time.Duration) v1alpha1.ZoneStatus {
 		return v1alpha1.ZoneStatus{Name: zone, State: zoneDown, Failures: []v1alpha1.Failure{{At: metav1.NewTime(time.Now().Add(-ago)), Reason: v1alpha1.FailureTimeout}}}
@@ -136,7 +137,7 @@ func TestWhenTheClockRuns(t *testing.T) {
 	c.Create(node("b1").WithLabels(pool("booting")).Booting())
 	var checks []rig.Condition
 	for name, group := range groups {
-		c.Create(rig.Group(name, "a", "b").WithLabels(pool(name)).WithTimeout(time.Second).With(group.edit), mounting(rig.CostlyDisk(name, "b"), selecting(pool(name))))
+		c.Create(fx.Group(name, "a", "b").WithLabels(pool(name)).WithTimeout(time.Second).With(group.edit), mounting(fx.CostlyDisk(name, "b"), selecting(pool(name))))
 		checks = append(checks, c.failuresAre(name, "b", group.want...), c.failuresAre(name, "a"), c.zoneIs(name, "a", zoneUp))
 	}
 	c.Stays(all(checks...))
@@ -144,11 +145,11 @@ func TestWhenTheClockRuns(t *testing.T) {
 
 func TestARequestLeavesAFailedZoneOnlyIfAnotherWouldServe(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("all", "b", "c"))
-	c.Create(mounting(rig.CostlyDisk("regional", "b", "c")))
+	c.given(fx.Group("all", "b", "c"))
+	c.Create(mounting(fx.CostlyDisk("regional", "b", "c")))
 	c.Reason("regional", waitingForNode)
 	c.Eventually(c.everOrdered(1))
-	first := c.placeholders()[0].Spec.NodeSelector[rig.ZoneKey]
+	first := c.placeholders()[0].Spec.NodeSelector[fx.ZoneKey]
 	second := strings.Trim("bc", first)
 
 	c.editGroup("all", func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.Timeout.Duration = 2 * time.Second })
@@ -160,22 +161,22 @@ func TestARequestLeavesAFailedZoneOnlyIfAnotherWouldServe(t *testing.T) {
 
 func TestARequestLeavesADisabledZoneForAnotherGroup(t *testing.T) {
 	c := start(t)
-	c.given(rig.Group("first", "b").WithLabels(pool("first")))
-	c.Create(mounting(rig.CostlyDisk("db", "b")))
+	c.given(fx.Group("first", "b").WithLabels(pool("first")))
+	c.Create(mounting(fx.CostlyDisk("db", "b")))
 	c.placeholder("b")
 	c.editGroup("first", disable("b"))
 	c.Eventually(all(c.asked(), c.reasonIs("db", unschedulable)))
 	c.Told("db", "disabledZones", "first")
 
-	c.Create(rig.Group("second", "b").WithLabels(pool("second")))
+	c.Create(fx.Group("second", "b").WithLabels(pool("second")))
 	same(c, "the placeholder's group", "second", c.placeholder("b").OwnerReferences[0].Name)
 }
 
 func TestGroupStatus(t *testing.T) {
 	c := start(t)
-	of := func(name string) *rig.NodeBuilder { return node(name).WithLabels(pool("db")) }
+	of := func(name string) *fx.NodeBuilder { return node(name).WithLabels(pool("db")) }
 	c.given(manual("db", "a", "b", "c").WithLabels(pool("db")).With(disable("c")), of("a1"), of("a2").Booting(), node("a3"), of("x1"))
-	c.several("db", 2, func(name string) rig.Fixture { return mounting(rig.Disk(name, "b")) })
+	c.several("db", 2, func(name string) fx.Fixture { return mounting(fx.Disk(name, "b")) })
 
 	type zone struct {
 		State                  v1alpha1.ZoneState

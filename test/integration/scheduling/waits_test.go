@@ -11,13 +11,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
 // The tests in this file are about how a wait for a zone ends. A group that states no timeout has one far above rig.Patience.
 
 // oneReplica is the only node, in zone a, with a pod of the app "web". The next such pod waits for any other zone that counts.
-func oneReplica() fixtures { return fixtures{node("a1"), member("web", "first").OnNode("a1")} }
+func oneReplica() fx.Objects { return fx.Objects{node("a1"), member("web", "first").OnNode("a1")} }
 
 func TestADeclinedZoneFreesDisklessPodsAtOnce(t *testing.T) {
 	c := start(t)
@@ -28,10 +29,10 @@ func TestADeclinedZoneFreesDisklessPodsAtOnce(t *testing.T) {
 	c.Eventually(all(c.failuresAre("all", "b", v1alpha1.FailureDeclined), c.asked()))
 
 	// The pod was an ordinary one, so the zone is at fault, and a smaller pod of another namespace does not wait either.
-	small := func(name string) *rig.PodBuilder {
+	small := func(name string) *fx.PodBuilder {
 		return member("api", name).InNamespace("team").WithRequest(v1.ResourceCPU, "1m")
 	}
-	c.given(rig.Namespace("team", nil), small("first").OnNode("a1"))
+	c.given(fx.Namespace("team", nil), small("first").OnNode("a1"))
 	c.Create(small("next"))
 	c.Bound("team/next", "a1")
 	same(c, "requests", 1, c.history.ordered())
@@ -40,7 +41,7 @@ func TestADeclinedZoneFreesDisklessPodsAtOnce(t *testing.T) {
 func TestSeveralGroupsCostOneTimeout(t *testing.T) {
 	const groups, timeout = 8, 3 * time.Second
 	c := start(t)
-	c.several("group", groups, func(name string) rig.Fixture { return sized(name, "b").WithLabels(pool(name)).WithTimeout(timeout) })
+	c.several("group", groups, func(name string) fx.Fixture { return sized(name, "b").WithLabels(pool(name)).WithTimeout(timeout) })
 	c.given(oneReplica())
 	began := time.Now()
 	c.Create(member("web", "next"))
@@ -68,10 +69,10 @@ func TestAZoneIsUnavailableWhileAllItsNodesAreUnreachable(t *testing.T) {
 
 func TestAPodThatMayNotOrderSeesStocksZones(t *testing.T) {
 	c := start(t)
-	c.given(sized("all", "a", "b").With(forTeam), node("a1"), rig.Namespace("team", rig.Labels{"team": "db"}), rig.PriorityClass("below", -11))
-	inTeam := func(p *rig.PodBuilder) { p.InNamespace("team") }
+	c.given(sized("all", "a", "b").With(forTeam), node("a1"), fx.Namespace("team", fx.Labels{"team": "db"}), fx.PriorityClass("below", -11))
+	inTeam := func(p *fx.PodBuilder) { p.InNamespace("team") }
 	c.members("outside", 2)
-	c.members("below", 2, inTeam, func(p *rig.PodBuilder) { p.WithPriority("below") })
+	c.members("below", 2, inTeam, func(p *fx.PodBuilder) { p.WithPriority("below") })
 	for _, pod := range []string{"outside-0", "outside-1", "team/below-0", "team/below-1"} {
 		c.Bound(pod, "a1")
 	}
@@ -84,17 +85,17 @@ func TestAPodThatMayNotOrderSeesStocksZones(t *testing.T) {
 func noOrders(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.MaxNodesPerHour = new(int32(0)) }
 
 func TestNoObstacleStopsAPodsDeadline(t *testing.T) {
-	group := func() *rig.GroupBuilder { return sized("all", "a", "b").WithTimeout(3 * time.Second) }
+	group := func() *fx.GroupBuilder { return sized("all", "a", "b").WithTimeout(3 * time.Second) }
 	tiny := &v1.LimitRange{
 		ObjectMeta: metav1.ObjectMeta{Name: "tiny", Namespace: v1alpha1.PlaceholderNamespace},
 		Spec:       v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Max: v1.ResourceList{v1.ResourceCPU: resource.MustParse("1m")}}}},
 	}
 	for name, tc := range map[string]struct {
-		given rig.Fixture
+		given fx.Fixture
 		want  string
 	}{
 		"a cap":        {group().With(noOrders), "maxNodesPerHour"},
-		"a LimitRange": {fixtures{rig.Raw{tiny}, group()}, "must exist and admit placeholders"},
+		"a LimitRange": {fx.Objects{fx.Raw{tiny}, group()}, "must exist and admit placeholders"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t)
@@ -112,25 +113,25 @@ func TestOneNamespacesFailuresLoosenNoOtherSpread(t *testing.T) {
 	const flood = 40
 	for name, tc := range map[string]struct {
 		group func(*v1alpha1.NodeGroupSpec)
-		pod   func(i int) *rig.PodBuilder
+		pod   func(i int) *fx.PodBuilder
 	}{
-		"odd pods": {func(*v1alpha1.NodeGroupSpec) {}, func(i int) *rig.PodBuilder {
-			return rig.Pod("").WithNodeSelector(rig.Labels{rig.ZoneKey: "b", v1.LabelInstanceTypeStable: fmt.Sprint("none-", i)})
+		"odd pods": {func(*v1alpha1.NodeGroupSpec) {}, func(i int) *fx.PodBuilder {
+			return fx.Pod("").WithNodeSelector(fx.Labels{fx.ZoneKey: "b", v1.LabelInstanceTypeStable: fmt.Sprint("none-", i)})
 		}},
-		"ordinary pods behind a cap": {noOrders, func(i int) *rig.PodBuilder {
+		"ordinary pods behind a cap": {noOrders, func(i int) *fx.PodBuilder {
 			return member("web", "").WithRequest(v1.ResourceCPU, fmt.Sprint(1+i, "m")).WithAnnotation(v1alpha1.AnnotationWhenZoneUnavailable, string(v1alpha1.Wait))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t)
 			c.given(sized("all", "a", "b").WithTimeout(time.Second).With(tc.group), oneReplica(),
-				rig.Namespace("flood", nil), member("web", "resident").InNamespace("flood").OnNode("a1"))
-			c.inParallel(flood, func(i int) rig.Fixture {
+				fx.Namespace("flood", nil), member("web", "resident").InNamespace("flood").OnNode("a1"))
+			c.inParallel(flood, func(i int) fx.Fixture {
 				return tc.pod(i).InNamespace("flood").With(func(p *v1.Pod) { p.Name = fmt.Sprint("flood-", i) })
 			})
 			c.Stays(all(c.zoneIs("all", "b", zoneDown), is("waiting pods", flood, func() int32 { return c.status("all").WaitingPods })))
 
-			// The other namespace's own wait must not mark the zone.
+			// The other namespace's own wait must not make the zone Unavailable.
 			c.editGroup("all", func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.Timeout.Duration = time.Hour })
 			c.Eventually(is("observed generation", 2, func() int64 { return c.status("all").ObservedGeneration }))
 			c.Create(member("web", "next"))
@@ -153,8 +154,8 @@ func (c *scene) die(name string) {
 func TestTwoDeadNodesEndTheOrderingUntilAGroupIsEdited(t *testing.T) {
 	c := start(t)
 	// The first node keeps the zone from being one whose nodes are all unreachable.
-	c.given(rig.Group("all", "a"), fullByBytes(), rig.Disk("db", "a"))
-	c.Create(rig.Pod("db", "db"))
+	c.given(fx.Group("all", "a"), fullByBytes(), fx.Disk("db", "a"))
+	c.Create(fx.Pod("db", "db"))
 	deliverBooting := func(request int, name string) {
 		c.Eventually(all(c.everOrdered(request), c.asked("a")))
 		c.Create(node(name).Booting())
@@ -168,9 +169,9 @@ func TestTwoDeadNodesEndTheOrderingUntilAGroupIsEdited(t *testing.T) {
 	ended := all(c.reasonIs("db", unschedulable), c.asked(), c.everOrdered(2))
 	c.Stays(ended)
 
-	c.Delete(rig.Pod("db"))
+	c.Delete(fx.Pod("db"))
 	c.Eventually(is("waiting pods", 0, func() int32 { return c.status("all").WaitingPods }))
-	c.Create(rig.Pod("db", "db"))
+	c.Create(fx.Pod("db", "db"))
 	c.Stays(ended)
 	c.crash()
 	c.Stays(ended)

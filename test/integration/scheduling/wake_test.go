@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -32,9 +33,9 @@ func testWakeUps(t *testing.T, cases map[string]wakeUp) {
 	}
 }
 
-func deleting(fixture rig.Fixture) func(*scene) { return func(c *scene) { c.Delete(fixture) } }
+func deleting(fixture fx.Fixture) func(*scene) { return func(c *scene) { c.Delete(fixture) } }
 
-func creating(fixture rig.Fixture) func(*scene) { return func(c *scene) { c.Create(fixture) } }
+func creating(fixture fx.Fixture) func(*scene) { return func(c *scene) { c.Create(fixture) } }
 
 func editingGroup(edit func(*v1alpha1.NodeGroupSpec)) func(*scene) {
 	return func(c *scene) { c.editGroup("other", edit) }
@@ -42,7 +43,7 @@ func editingGroup(edit func(*v1alpha1.NodeGroupSpec)) func(*scene) {
 
 func TestSpreadWakesAPod(t *testing.T) {
 	byGroup := func(c *scene) {
-		c.given(node("a1"), manual("other", "b").WithLabels(pool("other")), member("web", "first").OnNode("a1"), rig.Disk("held"))
+		c.given(node("a1"), manual("other", "b").WithLabels(pool("other")), member("web", "first").OnNode("a1"), fx.Disk("held"))
 		c.Create(member("web", "held", "held"))
 	}
 	byPolicy := func(c *scene) {
@@ -59,11 +60,11 @@ func TestSpreadWakesAPod(t *testing.T) {
 		c.Create(member("kv", "held"))
 	}
 	byPendingPod := func(c *scene) {
-		c.given(node("a1"), closed("b1"), rig.Disk("pending", "a"), member("web", "pending", "pending").ScheduledBy("nobody"))
+		c.given(node("a1"), closed("b1"), fx.Disk("pending", "a"), member("web", "pending", "pending").ScheduledBy("nobody"))
 		c.Create(member("web", "held"))
 	}
 	byClaim := func(c *scene) {
-		c.given(node("a1"), closed("b1"), rig.Disk("data", "a").WithLabels(rig.App("pg")))
+		c.given(node("a1"), closed("b1"), fx.Disk("data", "a").WithLabels(fx.App("pg")))
 		c.Create(member("pg", "held").WithAnnotation(v1alpha1.AnnotationReplicaClaims, "app=pg"))
 	}
 	testWakeUps(t, map[string]wakeUp{
@@ -73,21 +74,21 @@ func TestSpreadWakesAPod(t *testing.T) {
 			s.Taints = []v1alpha1.Taint{{Key: "gpu", Effect: v1.TaintEffectNoSchedule}}
 		})},
 		"zone disabled":         {byGroup, editingGroup(disable("b"))},
-		"limit rules group out": {byGroup, creating(rig.Limit("none").WithMaxVolumes(0).OnNodes(pool("other")))},
+		"limit rules group out": {byGroup, creating(fx.Limit("none").WithMaxVolumes(0).OnNodes(pool("other")))},
 		"policy changed": {byPolicy, func(c *scene) {
 			rig.Edit(c.Case, "held", func(p *v1.Pod) { p.Annotations[v1alpha1.AnnotationWhenZoneUnavailable] = "Ignore" })
 		}},
 		"zone's last node deleted":  {byNode, deleting(node("b1"))},
-		"replica deleted":           {byNode, deleting(rig.Pod("first"))},
+		"replica deleted":           {byNode, deleting(fx.Pod("first"))},
 		"replica relabelled":        {byNode, func(c *scene) { rig.Edit(c.Case, "first", func(p *v1.Pod) { p.Labels = nil }) }},
 		"replica bound elsewhere":   {byNode, creating(member("web", "second").OnNode("b1"))},
-		"replica pending elsewhere": {byNode, creating(fixtures{rig.Disk("second", "b"), member("web", "second", "second")})},
+		"replica pending elsewhere": {byNode, creating(fx.Objects{fx.Disk("second", "b"), member("web", "second", "second")})},
 		"set scaled down": {byAbsentReplica, func(c *scene) {
 			rig.Edit(c.Case, "kv", func(s *appsv1.StatefulSet) { s.Spec.Replicas = new(int32(0)) })
 		}},
 		"set deleted":             {byAbsentReplica, deleting(statefulSet("kv", 1))},
-		"replica's claim deleted": {byAbsentReplica, deleting(rig.Claim("data-kv-0"))},
-		"pending replica deleted": {byPendingPod, deleting(rig.Pod("pending"))},
+		"replica's claim deleted": {byAbsentReplica, deleting(fx.Claim("data-kv-0"))},
+		"pending replica deleted": {byPendingPod, deleting(fx.Pod("pending"))},
 		"counted claim relabelled": {byClaim, func(c *scene) {
 			rig.Edit(c.Case, "data", func(claim *v1.PersistentVolumeClaim) { claim.Labels = nil })
 		}},
@@ -95,42 +96,42 @@ func TestSpreadWakesAPod(t *testing.T) {
 }
 
 func TestLimitsWakeAPod(t *testing.T) {
-	beside := func(resident func() rig.Fixture) func(*scene) {
+	beside := func(resident func() fx.Fixture) func(*scene) {
 		return func(c *scene) {
-			c.given(node("a1").WithSlots(2).WithLabels(pool("small")), resident(), rig.Disk("held", "a"))
-			c.Create(rig.Pod("held", "held"))
+			c.given(node("a1").WithSlots(2).WithLabels(pool("small")), resident(), fx.Disk("held", "a"))
+			c.Create(fx.Pod("held", "held"))
 		}
 	}
-	byLimit := beside(func() rig.Fixture { return rig.Limit("bytes").WithMaxBytes("1Gi").OnNodes(pool("small")) })
-	byNeighbour := beside(func() rig.Fixture {
-		return fixtures{rig.Namespace("team", nil), rig.Class("raid").WithNodeResources(twoSlots), mounting(rig.Disk("other", "a").WithClass("raid").InNamespace("team"), on("a1"))}
+	byLimit := beside(func() fx.Fixture { return fx.Limit("bytes").WithMaxBytes("1Gi").OnNodes(pool("small")) })
+	byNeighbour := beside(func() fx.Fixture {
+		return fx.Objects{fx.Namespace("team", nil), fx.Class("raid").WithNodeResources(twoSlots), mounting(fx.Disk("other", "a").WithClass("raid").InNamespace("team"), on("a1"))}
 	})
 	byMemory := func(c *scene) {
-		c.given(node("a1"), rig.Class("ceph").WithNodeResources("[{name: memory, quantity: 30Gi}]"), mounting(rig.Disk("other", "a").WithClass("ceph"), on("a1")))
-		c.Create(rig.Pod("held").WithRequest(v1.ResourceMemory, "4Gi"))
+		c.given(node("a1"), fx.Class("ceph").WithNodeResources("[{name: memory, quantity: 30Gi}]"), mounting(fx.Disk("other", "a").WithClass("ceph"), on("a1")))
+		c.Create(fx.Pod("held").WithRequest(v1.ResourceMemory, "4Gi"))
 	}
 	byAttachment := func(c *scene) {
-		c.given(node("a1").WithSlots(1), rig.Disk("old", "a"), rig.Attachment("old", "a1"))
-		c.ephemeral(rig.Pod("held"), func(name string) *rig.ClaimBuilder { return rig.Disk(name, "a") })
+		c.given(node("a1").WithSlots(1), fx.Disk("old", "a"), fx.Attachment("old", "a1"))
+		c.ephemeral(fx.Pod("held"), func(name string) *fx.ClaimBuilder { return fx.Disk(name, "a") })
 		c.Told("held", "VolumeLimit", "slot")
 	}
 	byDriver := func(c *scene) {
-		c.given(node("a1").WithoutDriver(), rig.Disk("held", "a"))
-		c.Create(rig.Pod("held", "held"))
+		c.given(node("a1").WithoutDriver(), fx.Disk("held", "a"))
+		c.Create(fx.Pod("held", "held"))
 	}
 	byPool := func(c *scene) {
 		c.given(localStorage(), withPool("a1", "10Gi"), localClaim("one", "6Gi"), localClaim("two", "6Gi"))
-		c.Create(rig.Pod("held", "one", "two"))
+		c.Create(fx.Pod("held", "one", "two"))
 	}
 	testWakeUps(t, map[string]wakeUp{
-		"limit deleted": {byLimit, deleting(rig.Limit("bytes"))},
+		"limit deleted": {byLimit, deleting(fx.Limit("bytes"))},
 		"limit raised": {byLimit, func(c *scene) {
 			rig.Edit(c.Case, "bytes", func(l *v1alpha1.VolumeLimit) { l.Spec.MaxBytes.Set(1 << 40) })
 		}},
 		"node leaves the limit": {byLimit, func(c *scene) { rig.Edit(c.Case, "a1", func(n *v1.Node) { delete(n.Labels, "pool") }) }},
-		"neighbour deleted":     {byNeighbour, deleting(rig.Pod("other").InNamespace("team"))},
+		"neighbour deleted":     {byNeighbour, deleting(fx.Pod("other").InNamespace("team"))},
 		"neighbour finished": {byNeighbour, func(c *scene) {
-			c.Must(cluster.Client.Status().Patch(c.Context(), rig.Pod("other").InNamespace("team").Pod,
+			c.Must(cluster.Client.Status().Patch(c.Context(), fx.Pod("other").InNamespace("team").Pod,
 				client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`))))
 		}},
 		"neighbour's class costs less": {byNeighbour, func(c *scene) { c.setNodeResources("raid", "[]") }},
@@ -138,10 +139,10 @@ func TestLimitsWakeAPod(t *testing.T) {
 			rig.Edit(c.Case, "a1", func(n *storagev1.CSINode) { n.Spec.Drivers[0].Allocatable.Count = new(int32(3)) })
 		}},
 		"class frees memory":     {byMemory, func(c *scene) { c.setNodeResources("ceph", "[{name: memory, quantity: 1Gi}]") }},
-		"neighbour frees memory": {byMemory, deleting(rig.Pod("other"))},
-		"attachment deleted":     {byAttachment, deleting(rig.Attachment("old", "a1"))},
-		"driver registers":       {byDriver, creating(rig.Raw{rig.CSINode("a1", rig.EBS, 1)})},
-		"CSIDriver deleted":      {byDriver, deleting(rig.Driver(rig.EBS))},
+		"neighbour frees memory": {byMemory, deleting(fx.Pod("other"))},
+		"attachment deleted":     {byAttachment, deleting(fx.Attachment("old", "a1"))},
+		"driver registers":       {byDriver, creating(fx.Raw{fx.CSINode("a1", fx.EBS, 1)})},
+		"CSIDriver deleted":      {byDriver, deleting(fx.Driver(fx.EBS))},
 		"pool grows":             {byPool, func(c *scene) { c.republish("a1", "12Gi") }},
 		"pool added":             {byPool, creating(capacity("second", "12Gi", inZone("a")))},
 	})

@@ -16,11 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
 // stalled, as the labels of a claim, keeps the provisioner from it.
-var stalled = rig.Labels{"stalled": "true"}
+var stalled = fx.Labels{"stalled": "true"}
 
 // follow passes on every version of every object of a core resource, from now until the test ends.
 func follow[T client.Object](c *scene, resource string, saw func(T)) {
@@ -60,10 +61,10 @@ func makeDisk(ctx context.Context, claim *v1.PersistentVolumeClaim) error {
 			return err
 		}
 	}
-	disk := rig.Disk(claim.Name, node.Labels[rig.ZoneKey]).InNamespace(claim.Namespace).
+	disk := fx.Disk(claim.Name, node.Labels[fx.ZoneKey]).InNamespace(claim.Namespace).
 		WithClass(class.Name).WithDriver(class.Provisioner).WithSize(claim.Spec.Resources.Requests.Storage().String())
 	if class.Provisioner == lvm {
-		disk.WithTerms(rig.Term(rig.HostKey, node.Name))
+		disk.WithTerms(fx.In(fx.HostKey, node.Name))
 	}
 	if err := cluster.Client.Create(ctx, disk.Volume); err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -40,15 +41,15 @@ func TestFlood(t *testing.T) {
 	size := map[bool]floodSize{false: smallFlood, true: fullFlood}[*full]
 	c := cluster.Case(t)
 	tenant := newTenant(c)
-	c.Create(rig.Class(rig.DefaultClass), rig.Node("a1", "a"), rig.Limit("slots").WithMaxVolumes(25), largestGroup(0), largestLimit(0))
+	c.Create(fx.Class(fx.DefaultClass), fx.Node("a1", "a"), fx.Limit("slots").WithMaxVolumes(25), largestGroup(0), largestLimit(0))
 	inParallel(c, size.groups, func(i int) error { return cluster.Create(t.Context(), sizedGroup(fmt.Sprintf("group-%d", i))) })
 	claims := make([]string, size.volumes)
 	inParallel(c, size.volumes, func(i int) error {
 		claims[i] = fmt.Sprintf("claim-%d", i)
-		return cluster.Create(t.Context(), rig.Claim(claims[i]).InNamespace(tenantName))
+		return cluster.Create(t.Context(), fx.Claim(claims[i]).InNamespace(tenantName))
 	})
 	scheduler := c.Run(installed)
-	c.Create(rig.Pod("before"))
+	c.Create(fx.Pod("before"))
 	c.Bound("before", "a1")
 
 	timed := func(what string, limit time.Duration, do func()) {
@@ -62,11 +63,11 @@ func TestFlood(t *testing.T) {
 		}
 	}
 	bind := func(name string) {
-		c.Create(rig.Disk(name, "a"), rig.Pod(name, name))
+		c.Create(fx.Disk(name, "a"), fx.Pod(name, name))
 		c.Bound(name, "a1")
 	}
 	timed(fmt.Sprintf("refusing a pod with %d volumes", size.volumes), size.quick, func() {
-		tenant.create(rig.Pod("hoarder", claims...))
+		tenant.create(fx.Pod("hoarder", claims...))
 		c.Must(rig.Within(t.Context(), size.quick, rig.PodIs(c, "tenant/hoarder", "refusal", true, func(p *v1.Pod) bool { return rig.Refusal(p) != nil })))
 		c.Told("hoarder", string(v1alpha1.EventNoNodeWouldHelp), strconv.Itoa(size.volumes), "25")
 	})
@@ -103,14 +104,14 @@ func TestFlood(t *testing.T) {
 const kindsOfImpossible = 5
 
 // impossible builds pods that differ from each other, so that no answer for one serves the next.
-func impossible(i int) *rig.PodBuilder {
+func impossible(i int) *fx.PodBuilder {
 	name := fmt.Sprintf("flood-%05d", i)
 	memory := fmt.Sprintf("%dKi", 1+i)
-	return [kindsOfImpossible]*rig.PodBuilder{
+	return [kindsOfImpossible]*fx.PodBuilder{
 		inZone(name, "nowhere-"+strconv.Itoa(i)),
 		inZone(name, "a").WithRequest(v1.ResourceCPU, strconv.Itoa(100+i)),
-		rig.Pod(name, "missing-"+strconv.Itoa(i)),
-		rig.Pod(name).WithSpread(rig.HardSpread(name)).WithNodeSelector(rig.Labels{"pool": name}),
+		fx.Pod(name, "missing-"+strconv.Itoa(i)),
+		fx.Pod(name).WithSpread(fx.HardSpread(name)).WithNodeSelector(fx.Labels{"pool": name}),
 		// Any group could serve this one, but no autoscaler runs.
 		wholeNode(name, "c"),
 	}[i%kindsOfImpossible].WithRequest(v1.ResourceMemory, memory)
@@ -163,8 +164,8 @@ func largestSelector() *v1alpha1.Selector {
 }
 
 // largestGroup has every list and map at its bound, and so many zones beyond.
-func largestGroup(beyond int) *rig.GroupBuilder {
-	return rig.Group("largest", words[string](32+beyond, 63)...).With(func(s *v1alpha1.NodeGroupSpec) {
+func largestGroup(beyond int) *fx.GroupBuilder {
+	return fx.Group("largest", words[string](32+beyond, 63)...).With(func(s *v1alpha1.NodeGroupSpec) {
 		s.KeepZones, s.DisabledZones, s.StartupTaints = s.Zones[:32], s.Zones[:32], longKeys(32)
 		s.Labels, s.Allocatable = map[string]v1alpha1.LabelValue{}, map[v1.ResourceName]v1alpha1.Quantity{}
 		for i, key := range longKeys(64) {
@@ -178,8 +179,8 @@ func largestGroup(beyond int) *rig.GroupBuilder {
 }
 
 // largestLimit is as largestGroup, with so many parameters beyond the bound.
-func largestLimit(beyond int) *rig.LimitBuilder {
-	return rig.Limit("largest").WithMaxVolumes(1<<31 - 1).WithMaxBytes("9e99").With(func(s *v1alpha1.VolumeLimitSpec) {
+func largestLimit(beyond int) *fx.LimitBuilder {
+	return fx.Limit("largest").WithMaxVolumes(1<<31 - 1).WithMaxBytes("9e99").With(func(s *v1alpha1.VolumeLimitSpec) {
 		s.NodeSelector, s.Parameters = largestSelector(), map[string]v1alpha1.ParameterValues{}
 		for _, key := range longKeys(16 + beyond) {
 			s.Parameters[key] = words[string](64, 256)
@@ -189,7 +190,7 @@ func largestLimit(beyond int) *rig.LimitBuilder {
 
 func TestObjectsPastTheBoundsAreRefused(t *testing.T) {
 	for field, tc := range map[string]struct {
-		object rig.Fixture
+		object fx.Fixture
 		want   string
 	}{
 		"spec.zones":      {largestGroup(1), "at most 32"},

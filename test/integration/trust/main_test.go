@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/soak"
 )
@@ -42,7 +43,7 @@ type tenant struct {
 
 func newTenant(c *rig.Case) *tenant {
 	c.Helper()
-	c.Create(rig.CostlyClass(), rig.SharedDisk(metav1.NamespaceDefault), namespace(tenantName, nil))
+	c.Create(fx.CostlyClass(), fx.SharedDisk(metav1.NamespaceDefault), namespace(tenantName, nil))
 	meta := metav1.ObjectMeta{Name: tenantName, Namespace: tenantName}
 	// A reset leaves these two.
 	c.Must(client.IgnoreAlreadyExists(cluster.Client.Create(c.Context(), &rbacv1.Role{
@@ -57,15 +58,15 @@ func newTenant(c *rig.Case) *tenant {
 	api, err := client.New(config, client.Options{Mapper: cluster.Client.RESTMapper()})
 	c.Must(err)
 	c.Eventually(func() error {
-		return api.Create(c.Context(), rig.Pod("may").InNamespace(tenantName).Pod, client.DryRunAll)
+		return api.Create(c.Context(), fx.Pod("may").InNamespace(tenantName).Pod, client.DryRunAll)
 	})
-	if err := api.Create(c.Context(), rig.Pod("may-not").InNamespace(v1alpha1.PlaceholderNamespace).Pod); !apierrors.IsForbidden(err) {
+	if err := api.Create(c.Context(), fx.Pod("may-not").InNamespace(v1alpha1.PlaceholderNamespace).Pod); !apierrors.IsForbidden(err) {
 		c.Fatalf("the tenant creating a pod among the placeholders: want Forbidden, got %v", err)
 	}
 	return &tenant{c, api}
 }
 
-func (t *tenant) create(pods ...*rig.PodBuilder) {
+func (t *tenant) create(pods ...*fx.PodBuilder) {
 	t.c.Helper()
 	for _, pod := range pods {
 		t.c.Must(t.api.Create(t.c.Context(), pod.InNamespace(tenantName).Pod))
@@ -73,24 +74,24 @@ func (t *tenant) create(pods ...*rig.PodBuilder) {
 }
 
 // namespace builds one with the disk that its ordering pods mount.
-func namespace(name string, labels rig.Labels) rig.Raw {
-	return append(rig.Namespace(name, labels), rig.SharedDisk(name).Objects()...)
+func namespace(name string, labels fx.Labels) fx.Raw {
+	return append(fx.Namespace(name, labels), fx.SharedDisk(name).Objects()...)
 }
 
-func inZone(name, zone string, claims ...string) *rig.PodBuilder {
-	return rig.Pod(name, claims...).WithNodeSelector(rig.Labels{rig.ZoneKey: zone})
+func inZone(name, zone string, claims ...string) *fx.PodBuilder {
+	return fx.Pod(name, claims...).WithNodeSelector(fx.Labels{fx.ZoneKey: zone})
 }
 
 // ordering builds a pod for which zonewise orders the node, since no autoscaler counts what its disk costs.
-func ordering(name, zone string) *rig.PodBuilder { return inZone(name, zone, rig.SharedClaim) }
+func ordering(name, zone string) *fx.PodBuilder { return inZone(name, zone, fx.SharedClaim) }
 
 // wholeNode builds an ordering pod that shares a node of sizedGroup with no other of its kind.
-func wholeNode(name, zone string) *rig.PodBuilder {
+func wholeNode(name, zone string) *fx.PodBuilder {
 	return ordering(name, zone).WithRequest(v1.ResourceCPU, "3")
 }
 
-func sizedGroup(name string) *rig.GroupBuilder {
-	return rig.Group(name, "a", "b", "c").WithLabels(rig.Labels{"pool": name}).WithResource(v1.ResourceCPU, "4")
+func sizedGroup(name string) *fx.GroupBuilder {
+	return fx.Group(name, "a", "b", "c").WithLabels(fx.Labels{"pool": name}).WithResource(v1.ResourceCPU, "4")
 }
 
 // requests holds when the NodeGroups' outstanding requests are so many for each namespace.

@@ -4,13 +4,13 @@ import (
 	"testing"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 )
 
 func TestARequestIsChargedToTheNamespaceThatItServes(t *testing.T) {
 	c := cluster.Case(t)
 	first := wholeNode("first", "a").InNamespace("blue")
-	c.Create(rig.CostlyClass(), namespace("blue", nil), namespace("green", nil), first,
+	c.Create(fx.CostlyClass(), namespace("blue", nil), namespace("green", nil), first,
 		sizedGroup("db").With(func(s *v1alpha1.NodeGroupSpec) { s.MaxNodes = new(int32(1)) }))
 	c.Run(installed)
 	c.Requested("a")

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -56,10 +57,10 @@ func onlyFor(team string) func(*v1alpha1.NodeGroupSpec) {
 func TestTenantObeysNamespaceSelector(t *testing.T) {
 	c := cluster.Case(t)
 	tenant := newTenant(c)
-	c.Create(namespace("data", rig.Labels{"team": "data"}), sizedGroup("db").With(onlyFor("data")))
+	c.Create(namespace("data", fx.Labels{"team": "data"}), sizedGroup("db").With(onlyFor("data")))
 	c.Run(installed)
 	// The labels that would count on a namespace count for nothing on a pod.
-	tenant.create(wholeNode("alone", "a").WithLabels(rig.Labels{"team": "data", v1alpha1.LabelAssist: "true"}), ordering("rider", "b"))
+	tenant.create(wholeNode("alone", "a").WithLabels(fx.Labels{"team": "data", v1alpha1.LabelAssist: "true"}), ordering("rider", "b"))
 	c.Create(ordering("allowed", "b").InNamespace("data"))
 
 	c.Told("alone", string(v1alpha1.EventNodeNotOrdered), "namespaceSelector")
@@ -75,21 +76,21 @@ func TestTenantObeysNamespaceSelector(t *testing.T) {
 func TestTenantForgesInVain(t *testing.T) {
 	c := cluster.Case(t)
 	tenant := newTenant(c)
-	c.Create(sizedGroup("db"), rig.Node("a1", "a"), wholeNode("victim", "b"))
+	c.Create(sizedGroup("db"), fx.Node("a1", "a"), wholeNode("victim", "b"))
 	c.Run(installed)
 	c.Requested("b")
 	placeholders, err := cluster.Placeholders(t.Context())
 	c.Must(err)
 	genuine := placeholders[0]
 
-	forge := func(pod *rig.PodBuilder) *rig.PodBuilder {
+	forge := func(pod *fx.PodBuilder) *fx.PodBuilder {
 		return pod.WithLabels(genuine.Labels).WithAnnotation(v1alpha1.AnnotationNeededZones, "c").WithAnnotation(v1alpha1.AnnotationNeededReason, "VolumeZone").
 			With(func(p *v1.Pod) { p.OwnerReferences = genuine.OwnerReferences })
 	}
-	twin := &rig.PodBuilder{Pod: &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: genuine.Name, Labels: rig.Labels{}}, Spec: genuine.Spec}}
+	twin := &fx.PodBuilder{Pod: &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: genuine.Name, Labels: fx.Labels{}}, Spec: genuine.Spec}}
 	tenant.create(
-		forge(rig.Pod("fits")), forge(rig.Pod("too-large").WithRequest(v1.ResourceCPU, "64")), forge(inZone("elsewhere", "nowhere")),
-		forge(twin), forge(rig.Pod("unserved").ScheduledBy("nobody")),
+		forge(fx.Pod("fits")), forge(fx.Pod("too-large").WithRequest(v1.ResourceCPU, "64")), forge(inZone("elsewhere", "nowhere")),
+		forge(twin), forge(fx.Pod("unserved").ScheduledBy("nobody")),
 	)
 
 	c.Bound("tenant/fits", "a1")
@@ -102,7 +103,7 @@ func TestTenantForgesInVain(t *testing.T) {
 	}
 
 	// When the request ends, only the genuine placeholder goes.
-	c.Delete(rig.Pod("victim"))
+	c.Delete(fx.Pod("victim"))
 	c.Requested()
 	if forged := rig.Get[v1.Pod](c, "tenant/"+genuine.Name); len(forged.Status.Conditions) > 0 {
 		t.Errorf("the forged placeholder got the conditions %v, which an autoscaler would act on", forged.Status.Conditions)
@@ -115,32 +116,32 @@ func TestTenantCannotLoosenSpread(t *testing.T) {
 	tenant := newTenant(c)
 	attempts := map[string]struct {
 		method v1alpha1.Method
-		pod    func(*rig.PodBuilder)
+		pod    func(*fx.PodBuilder)
 		group  func(*v1alpha1.NodeGroupSpec)
 	}{
-		"oversized": {method: v1alpha1.MethodPinned, pod: func(p *rig.PodBuilder) { p.WithRequest(v1.ResourceCPU, "64") }},
-		"mistyped":  {method: v1alpha1.MethodPinned, pod: func(p *rig.PodBuilder) { p.Spec.NodeSelector[v1.LabelInstanceTypeStable] = "m9.none" }},
+		"oversized": {method: v1alpha1.MethodPinned, pod: func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, "64") }},
+		"mistyped":  {method: v1alpha1.MethodPinned, pod: func(p *fx.PodBuilder) { p.Spec.NodeSelector[v1.LabelInstanceTypeStable] = "m9.none" }},
 		"barred": {method: v1alpha1.MethodNone, group: func(s *v1alpha1.NodeGroupSpec) {
 			s.ScaleUp.NamespaceSelector = &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{v1.LabelMetadataName: metav1.NamespaceDefault}}
 		}},
-		"named": {method: v1alpha1.MethodKarpenter, pod: func(p *rig.PodBuilder) {
+		"named": {method: v1alpha1.MethodKarpenter, pod: func(p *fx.PodBuilder) {
 			p.WithNodeAffinity(v1.NodeSelectorTerm{MatchFields: []v1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpNotIn, Values: []string{"x"}}}})
 		}},
-		"unspreadable": {method: v1alpha1.MethodKarpenter, pod: func(p *rig.PodBuilder) {
-			constraint := rig.HardSpread("other")
+		"unspreadable": {method: v1alpha1.MethodKarpenter, pod: func(p *fx.PodBuilder) {
+			constraint := fx.HardSpread("other")
 			constraint.TopologyKey = "example.com/no-node-has-this"
 			p.WithSpread(constraint)
 		}},
 	}
-	pool := func(name string) rig.Labels { return rig.Labels{"pool": name} }
+	pool := func(name string) fx.Labels { return fx.Labels{"pool": name} }
 	for name, attempt := range attempts {
-		group := rig.Group(name, "a", "b", "c").WithLabels(pool(name)).WithMethod(attempt.method).WithTimeout(time.Second)
+		group := fx.Group(name, "a", "b", "c").WithLabels(pool(name)).WithMethod(attempt.method).WithTimeout(time.Second)
 		if attempt.group != nil {
 			group.With(attempt.group)
 		}
-		c.Create(group, rig.Node(name+"-a", "a").WithLabels(pool(name)), rig.Node(name+"-b", "b").WithLabels(pool(name)))
+		c.Create(group, fx.Node(name+"-a", "a").WithLabels(pool(name)), fx.Node(name+"-b", "b").WithLabels(pool(name)))
 		// It is as small as can be, and has the victim's labels.
-		pod := inZone(name, "c").WithLabels(rig.App(name)).WithRequest(v1.ResourceCPU, "1m")
+		pod := inZone(name, "c").WithLabels(fx.App(name)).WithRequest(v1.ResourceCPU, "1m")
 		if pod.Spec.NodeSelector["pool"] = name; attempt.pod != nil {
 			attempt.pod(pod)
 		}
@@ -151,15 +152,15 @@ func TestTenantCannotLoosenSpread(t *testing.T) {
 		c.Reason("tenant/"+name, v1.PodReasonUnschedulable)
 	}
 	// This one's clock starts after all of theirs.
-	c.Create(rig.Group("witness", "c").WithLabels(pool("witness")).WithTimeout(2*time.Second), rig.Pod("witness").WithNodeSelector(rig.Labels{"pool": "witness", rig.ZoneKey: "c"}))
+	c.Create(fx.Group("witness", "c").WithLabels(pool("witness")).WithTimeout(2*time.Second), fx.Pod("witness").WithNodeSelector(fx.Labels{"pool": "witness", fx.ZoneKey: "c"}))
 	c.Told("witness", string(v1alpha1.EventZoneUnavailable))
 
 	for name := range attempts {
-		// The victim's own wait must not mark the zone.
+		// The victim's own wait must not make the zone Unavailable.
 		rig.Edit(c, name, func(g *v1alpha1.NodeGroup) { g.Spec.ScaleUp.Timeout.Duration = time.Hour })
 		c.Eventually(rig.Equal("observedGeneration", int64(2), func() (int64, error) { return rig.Get[v1alpha1.NodeGroup](c, name).Status.ObservedGeneration, nil }))
 		for i := range 3 {
-			c.Create(rig.Pod(fmt.Sprintf("%s-%d", name, i)).WithNodeSelector(pool(name)).WithSpread(rig.HardSpread(name)))
+			c.Create(fx.Pod(fmt.Sprintf("%s-%d", name, i)).WithNodeSelector(pool(name)).WithSpread(fx.HardSpread(name)))
 		}
 	}
 	for name := range attempts {
@@ -181,17 +182,17 @@ func TestTenantCannotLoosenSpread(t *testing.T) {
 func TestTenantDoesNotCountInAnothersSpread(t *testing.T) {
 	c := cluster.Case(t)
 	tenant := newTenant(c)
-	c.Create(sizedGroup("db"), rig.Node("a1", "a"), rig.Node("b1", "b"), rig.Node("c1", "c"))
+	c.Create(sizedGroup("db"), fx.Node("a1", "a"), fx.Node("b1", "b"), fx.Node("c1", "c"))
 	c.Run(installed)
 	// Were these counted, all three replicas would have to go to zone a.
 	for i := range 6 {
 		name, zone := fmt.Sprint("lookalike-", i), []string{"b", "c"}[i%2]
-		tenant.create(inZone(name, zone).WithLabels(rig.App("db")))
+		tenant.create(inZone(name, zone).WithLabels(fx.App("db")))
 		c.Bound("tenant/"+name, zone+"1")
 	}
 	pods := []string{"db-0", "db-1", "db-2"}
 	for _, name := range pods {
-		c.Create(rig.Pod(name).WithSpread(rig.HardSpread("db")))
+		c.Create(fx.Pod(name).WithSpread(fx.HardSpread("db")))
 	}
 	c.Placed(map[string]int{"a": 1, "b": 1, "c": 1}, pods...)
 }
@@ -200,7 +201,7 @@ func TestTenantDoesNotCountInAnothersSpread(t *testing.T) {
 func TestTenantCannotSpoilASharedRequest(t *testing.T) {
 	c := cluster.Case(t)
 	tenant := newTenant(c)
-	c.Create(rig.Group("db", "a"), ordering("victim", "a").WithRequest(v1.ResourceMemory, "1Gi"))
+	c.Create(fx.Group("db", "a"), ordering("victim", "a").WithRequest(v1.ResourceMemory, "1Gi"))
 	tenant.create(ordering("spoiler", "a").WithRequest(v1.ResourceCPU, "1m").WithRequest(v1.ResourceMemory, "100Ti"))
 	c.Run(installed)
 	c.Reason("tenant/spoiler", v1alpha1.PodReasonWaitingForNode)
@@ -223,17 +224,17 @@ func TestTenantLearnsNoNames(t *testing.T) {
 		p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].NamespaceSelector = &metav1.LabelSelector{}
 	}
 	c.Create(
-		namespace(secret+"-team", nil), sizedGroup("db"), rig.Class(rig.DefaultClass), rig.Node("a1", "a").WithSlots(1),
-		rig.Disk(secret+"-disk", "a").InNamespace(secret+"-team"), rig.Disk("own", "a").InNamespace(tenantName),
+		namespace(secret+"-team", nil), sizedGroup("db"), fx.Class(fx.DefaultClass), fx.Node("a1", "a").WithSlots(1),
+		fx.Disk(secret+"-disk", "a").InNamespace(secret+"-team"), fx.Disk("own", "a").InNamespace(tenantName),
 		// It fills the node's slot, and keeps pods of the app "shunned" out of its zone.
-		rig.Pod(secret+"-db", secret+"-disk").InNamespace(secret+"-team").OnNode("a1").WithLabels(rig.App("db")).WithAntiAffinity("shunned", rig.ZoneKey).With(everywhere),
+		fx.Pod(secret+"-db", secret+"-disk").InNamespace(secret+"-team").OnNode("a1").WithLabels(fx.App("db")).WithAntiAffinity("shunned", fx.ZoneKey).With(everywhere),
 		ordering(secret+"-waiter", "b").InNamespace(secret+"-team"),
 	)
 	c.Run(installed)
 	c.Requested("b")
 	tenant.create(
-		rig.Pod("limited", "own"), inZone("shunned", "a").WithLabels(rig.App("shunned")),
-		inZone("shunning", "a").WithAntiAffinity("db", rig.ZoneKey).With(everywhere), ordering("sharing", "b"),
+		fx.Pod("limited", "own"), inZone("shunned", "a").WithLabels(fx.App("shunned")),
+		inZone("shunning", "a").WithAntiAffinity("db", fx.ZoneKey).With(everywhere), ordering("sharing", "b"),
 	)
 	c.Told("limited", string(v1alpha1.EventVolumeLimit))
 	c.Told("shunned", string(v1alpha1.EventNoNodeWouldHelp))

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
@@ -28,19 +29,19 @@ const (
 )
 
 // storage is what the pods of testdata/cluster.yaml mount. No scheduler has written to it.
-func storage() []rig.Fixture {
-	return []rig.Fixture{
-		rig.Driver(rig.EBS), rig.Class(rig.DefaultClass), rig.CostlyClass(), rig.Limit("bytes").WithMaxBytes("15Gi").OnNodes(pool("karpenter")),
-		rig.Disk("ordered", "a"), rig.Disk("failed", "d"), rig.CostlyDisk("refused", "e"), rig.Disk("walking", "h"), rig.Disk("launched", "j"),
-		rig.Disk("resident", "k"), rig.Attachment("resident", "k1"), rig.Disk("limited", "k"), rig.Disk("settled", "l"),
+func storage() []fx.Fixture {
+	return []fx.Fixture{
+		fx.Driver(fx.EBS), fx.Class(fx.DefaultClass), fx.CostlyClass(), fx.Limit("bytes").WithMaxBytes("15Gi").OnNodes(pool("karpenter")),
+		fx.Disk("ordered", "a"), fx.Disk("failed", "d"), fx.CostlyDisk("refused", "e"), fx.Disk("walking", "h"), fx.Disk("launched", "j"),
+		fx.Disk("resident", "k"), fx.Attachment("resident", "k1"), fx.Disk("limited", "k"), fx.Disk("settled", "l"),
 	}
 }
 
-func pool(name string) rig.Labels { return rig.Labels{"pool": name} }
+func pool(name string) fx.Labels { return fx.Labels{"pool": name} }
 
 // node is of the group, and in the zone that is the first letter of its name.
-func node(name, group string) *rig.NodeBuilder {
-	return rig.Node(name, name[:1]).WithLabels(pool(group))
+func node(name, group string) *fx.NodeBuilder {
+	return fx.Node(name, name[:1]).WithLabels(pool(group))
 }
 
 func startAWS(c *rig.Case) *aws.Server {
@@ -54,7 +55,7 @@ func startAWS(c *rig.Case) *aws.Server {
 func installCRD(c *rig.Case, path string) {
 	c.Helper()
 	c.Kubectl("apply", "--filename", path)
-	probe := rig.Group("probe", "a")
+	probe := fx.Group("probe", "a")
 	c.Create(probe)
 	c.Eventually(rig.Equal("the new schema is in force", path == newCRD, func() (bool, error) {
 		patch := `{"status":{"zones":[{"name":"a","state":"Unavailable","nodes":0,"usableNodes":0,"waitingPods":0,` +
@@ -94,10 +95,10 @@ func restore(c *rig.Case) *aws.Server {
 		decoded, kind, err := decoder.Decode([]byte(text.String()), nil, nil)
 		c.Must(err)
 		object := decoded.(client.Object)
-		c.Create(rig.Raw{object})
+		c.Create(fx.Raw{object})
 		uids[kind.Kind+"/"+object.GetName()] = object.GetUID()
 		if _, isNode := object.(*v1.Node); isNode {
-			c.Create(rig.Raw{rig.CSINode(object.GetName(), rig.EBS, rig.DefaultSlots)})
+			c.Create(fx.Raw{fx.CSINode(object.GetName(), fx.EBS, fx.DefaultSlots)})
 			lastNode = object.GetCreationTimestamp().Time
 		}
 	}

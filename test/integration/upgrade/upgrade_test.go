@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
@@ -95,7 +96,7 @@ func TestUnderTheOldCRDPodsAreShownAndToldWhy(t *testing.T) {
 		c.Told(pod, string(v1alpha1.EventNodeNotOrdered), "unknown field", "kubectl apply -f manifests/crds")
 		c.Reason(pod, v1.PodReasonUnschedulable)
 	}
-	c.Create(rig.CostlyDisk("new", "l"), rig.Pod("new", "new").WithNodeSelector(pool("idle")).WithRequest(v1.ResourceCPU, "7950m"))
+	c.Create(fx.CostlyDisk("new", "l"), fx.Pod("new", "new").WithNodeSelector(pool("idle")).WithRequest(v1.ResourceCPU, "7950m"))
 	isShown("new")
 	c.Requested("a", "c", "k", "")
 

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/sim/autoscaler"
@@ -34,7 +35,7 @@ type trial struct {
 // start seeds a node for each of the groups named, and returns when they are ready.
 func start(t *testing.T, groups []sim.Group, seeds ...string) *trial {
 	c := cluster.Case(t)
-	c.Create(rig.Class("gp3"))
+	c.Create(fx.Class("gp3"))
 	world, err := sim.Start(t.Context(), cluster.Kube, groups...)
 	c.Must(err)
 	t.Cleanup(world.Stop)
@@ -61,26 +62,26 @@ func (tr *trial) settle(elapsed time.Duration) {
 }
 
 // refused gives a pod that no scheduler serves the condition that a scheduler would.
-func refused(pod *rig.PodBuilder, reason string) *rig.PodBuilder {
+func refused(pod *fx.PodBuilder, reason string) *fx.PodBuilder {
 	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: reason}}
 	return pod.ScheduledBy("nobody")
 }
 
-func placeholder(name, zone string, excluded ...string) *rig.PodBuilder {
-	pod := refused(rig.Pod(name), v1.PodReasonUnschedulable)
+func placeholder(name, zone string, excluded ...string) *fx.PodBuilder {
+	pod := refused(fx.Pod(name), v1.PodReasonUnschedulable)
 	if zone != "" {
-		pod.WithNodeSelector(rig.Labels{rig.ZoneKey: zone})
+		pod.WithNodeSelector(fx.Labels{fx.ZoneKey: zone})
 	}
 	if len(excluded) > 0 {
-		term := rig.Term(rig.HostKey, excluded...)
+		term := fx.In(fx.HostKey, excluded...)
 		term.MatchExpressions[0].Operator = v1.NodeSelectorOpNotIn
 		pod.WithNodeAffinity(term)
 	}
 	return pod
 }
 
-func stockPod(name string, claims ...string) *rig.PodBuilder {
-	return rig.Pod(name, claims...).ScheduledBy(v1.DefaultSchedulerName)
+func stockPod(name string, claims ...string) *fx.PodBuilder {
+	return fx.Pod(name, claims...).ScheduledBy(v1.DefaultSchedulerName)
 }
 
 func zonesOf(machines []sim.Machine) (zones []string) {
@@ -92,11 +93,11 @@ func zonesOf(machines []sim.Machine) (zones []string) {
 
 func spreadReplicas(minDomains *int32, want map[string]int) func(*trial) {
 	return func(tr *trial) {
-		spread := rig.HardSpread("db")
+		spread := fx.HardSpread("db")
 		spread.MinDomains = minDomains
 		pods := []string{"db-0", "db-1", "db-2"}
 		for _, name := range pods {
-			tr.Create(rig.Claim(name), stockPod(name, name).WithSpread(spread))
+			tr.Create(fx.Claim(name), stockPod(name, name).WithSpread(spread))
 		}
 		tr.Run(rig.Scheduler{Stock: true})
 		for _, name := range pods {
@@ -110,7 +111,7 @@ func spreadReplicas(minDomains *int32, want map[string]int) func(*trial) {
 // besidePlaceholder makes a pod and its placeholder, each more than half a node.
 func besidePlaceholder(reason string) func(*trial) {
 	return func(tr *trial) {
-		tr.Create(rig.Disk("data", "c"), refused(rig.Pod("db", "data"), reason).WithRequest(v1.ResourceCPU, "5"),
+		tr.Create(fx.Disk("data", "c"), refused(fx.Pod("db", "data"), reason).WithRequest(v1.ResourceCPU, "5"),
 			placeholder("for-db", "c").WithRequest(v1.ResourceCPU, "5"))
 		tr.settle(0)
 		tr.Told("for-db", autoscaler.EventTriggeredScaleUp)
@@ -135,7 +136,7 @@ func TestMeasuredTable(t *testing.T) {
 		"the annotation alone gets none": {
 			groups: perZone, seeds: []string{"a"},
 			play: func(tr *trial) {
-				tr.Create(refused(rig.Pod("db"), v1.PodReasonUnschedulable).WithAnnotation(v1alpha1.AnnotationNeededZones, "c"))
+				tr.Create(refused(fx.Pod("db"), v1.PodReasonUnschedulable).WithAnnotation(v1alpha1.AnnotationNeededZones, "c"))
 			},
 		},
 		"a placeholder beside a hidden pod gets one": {
@@ -159,7 +160,7 @@ func TestMeasuredTable(t *testing.T) {
 		"a group across zones grows for neither the pod nor a pinned placeholder": {
 			groups: across,
 			play: func(tr *trial) {
-				tr.Create(rig.Disk("data", "c"), refused(rig.Pod("db", "data"), v1.PodReasonUnschedulable), placeholder("for-db", "c"))
+				tr.Create(fx.Disk("data", "c"), refused(fx.Pod("db", "data"), v1.PodReasonUnschedulable), placeholder("for-db", "c"))
 				tr.settle(0)
 				tr.Told("db", autoscaler.EventNotTriggerScaleUp, "PersistentVolume's node affinity")
 				tr.Told("for-db", autoscaler.EventNotTriggerScaleUp, "node affinity/selector")
@@ -169,7 +170,7 @@ func TestMeasuredTable(t *testing.T) {
 			groups: across, wantAdded: []string{"a", "b", "c"},
 			play: func(tr *trial) {
 				tr.Run(rig.Scheduler{Stock: true})
-				tr.Create(rig.Disk("data", "c"), stockPod("db", "data"))
+				tr.Create(fx.Disk("data", "c"), stockPod("db", "data"))
 				var nodes []string
 				for range 3 {
 					step := placeholder("step", "", nodes...)
@@ -200,7 +201,7 @@ func TestMeasuredTable(t *testing.T) {
 
 func TestPriorityCutoff(t *testing.T) {
 	tr := start(t, perZone)
-	tr.Create(rig.PriorityClass("at", -10), rig.PriorityClass("below", -11))
+	tr.Create(fx.PriorityClass("at", -10), fx.PriorityClass("below", -11))
 	tr.Eventually(func() error { // Admission takes a moment to see a new class.
 		return cluster.Create(t.Context(), placeholder("expendable", "a").WithPriority("below"))
 	})
@@ -212,26 +213,26 @@ func TestPriorityCutoff(t *testing.T) {
 }
 
 func TestScaleDown(t *testing.T) {
-	replica := func(claims ...string) *rig.PodBuilder {
-		return rig.Pod("db", claims...).OnNode("a-1").With(ownedBy("StatefulSet"))
+	replica := func(claims ...string) *fx.PodBuilder {
+		return fx.Pod("db", claims...).OnNode("a-1").With(ownedBy("StatefulSet"))
 	}
 	tests := map[string]struct {
-		pod         *rig.PodBuilder
+		pod         *fx.PodBuilder
 		marked      bool
 		wantRemoved []string
 	}{
 		"a pod that could move":      {pod: replica(), wantRemoved: []string{"a"}},
 		"a pod tied by its disk":     {pod: replica("data")},
 		"a pod of half a node":       {pod: replica().WithRequest(v1.ResourceCPU, "4")},
-		"a pod with no controller":   {pod: rig.Pod("db").OnNode("a-1")},
-		"a pod declared safe":        {pod: rig.Pod("db").OnNode("a-1").WithAnnotation(autoscaler.AnnotationSafeToEvict, "true"), wantRemoved: []string{"a"}},
+		"a pod with no controller":   {pod: fx.Pod("db").OnNode("a-1")},
+		"a pod declared safe":        {pod: fx.Pod("db").OnNode("a-1").WithAnnotation(autoscaler.AnnotationSafeToEvict, "true"), wantRemoved: []string{"a"}},
 		"a pod declared unsafe":      {pod: replica().WithAnnotation(autoscaler.AnnotationSafeToEvict, "false")},
 		"a node with scale-down off": {pod: replica(), marked: true},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			tr := start(t, perZone, "a", "b")
-			tr.Create(rig.Disk("data", "a"), tt.pod, rig.Pod("anchor").OnNode("b-2"))
+			tr.Create(fx.Disk("data", "a"), tt.pod, fx.Pod("anchor").OnNode("b-2"))
 			if tt.marked {
 				tr.Kubectl("annotate", "node", "a-1", autoscaler.AnnotationScaleDownDisabled+"=true")
 			}

@@ -9,14 +9,14 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/sim"
 	"zonewise.dev/zonewise/test/sim/autoscaler"
 	"zonewise.dev/zonewise/test/sim/aws"
 )
 
-func waiting(name, cpu string) *rig.PodBuilder {
-	return refused(rig.Pod(name), v1.PodReasonUnschedulable).WithRequest(v1.ResourceCPU, cpu)
+func waiting(name, cpu string) *fx.PodBuilder {
+	return refused(fx.Pod(name), v1.PodReasonUnschedulable).WithRequest(v1.ResourceCPU, cpu)
 }
 
 func TestTheChoiceOfGroup(t *testing.T) {
@@ -24,20 +24,20 @@ func TestTheChoiceOfGroup(t *testing.T) {
 		{Name: "large", Zones: []string{"a"}, CPU: "32"}, {Name: "small", Zones: []string{"a"}, CPU: "2", MaxSize: 1}, {Name: "spot", Zones: []string{"b"}},
 	}
 	agents := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "agent"}}
-	set := rig.StatefulSet(rig.Pod("agent"), 0)
+	set := fx.StatefulSet(fx.Pod("agent"), 0)
 	agents.Spec.Selector, agents.Spec.Template = set.Spec.Selector, set.Spec.Template
 	tests := map[string]struct {
 		priorities, noCapacity []string
-		pods                   []rig.Fixture
+		pods                   []fx.Fixture
 		want                   []string
 	}{
-		"the least waste":         {pods: []rig.Fixture{waiting("one", "2")}, want: []string{"small"}},
-		"priority before waste":   {priorities: []string{"sp", "small"}, pods: []rig.Fixture{waiting("one", "2")}, want: []string{"spot"}},
-		"another at maximum size": {pods: []rig.Fixture{waiting("one", "2"), waiting("two", "2")}, want: []string{"small", "spot"}},
+		"the least waste":         {pods: []fx.Fixture{waiting("one", "2")}, want: []string{"small"}},
+		"priority before waste":   {priorities: []string{"sp", "small"}, pods: []fx.Fixture{waiting("one", "2")}, want: []string{"spot"}},
+		"another at maximum size": {pods: []fx.Fixture{waiting("one", "2"), waiting("two", "2")}, want: []string{"small", "spot"}},
 		"another in backoff": {
-			priorities: []string{"spot", "large"}, noCapacity: []string{"b"}, pods: []rig.Fixture{waiting("one", "2")}, want: []string{"large"},
+			priorities: []string{"spot", "large"}, noCapacity: []string{"b"}, pods: []fx.Fixture{waiting("one", "2")}, want: []string{"large"},
 		},
-		"room for a DaemonSet": {pods: []rig.Fixture{rig.Raw{agents}, waiting("one", "2")}, want: []string{"spot"}},
+		"room for a DaemonSet": {pods: []fx.Fixture{fx.Raw{agents}, waiting("one", "2")}, want: []string{"spot"}},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -98,7 +98,7 @@ func TestTheAWSProviderUndoesLaunchesThatItHasNotSeen(t *testing.T) {
 			server.Grow("pool", 3)
 			tr.settle(0)
 			for _, machine := range tr.cloud.Machines() {
-				tr.Create(rig.Pod("on-"+machine.Node).OnNode(machine.Node).WithRequest(v1.ResourceCPU, "6"))
+				tr.Create(fx.Pod("on-"+machine.Node).OnNode(machine.Node).WithRequest(v1.ResourceCPU, "6"))
 			}
 			tr.Create(waiting("web", "6"))
 			tr.settle(tt.elapsed)
@@ -118,12 +118,12 @@ func ownedBy(kind string) func(*v1.Pod) {
 
 func TestOneLoopRemovesEmptyNodesAndDrainsOne(t *testing.T) {
 	tr := start(t, perZone, "a", "a", "b", "b", "c")
-	tr.Create(rig.PriorityClass("expendable", -11))
+	tr.Create(fx.PriorityClass("expendable", -11))
 	tr.Eventually(func() error { // Admission takes a moment to see a new class.
-		return cluster.Create(t.Context(), rig.Pod("filler").OnNode("c-5").WithPriority("expendable").WithRequest(v1.ResourceCPU, "7900m"))
+		return cluster.Create(t.Context(), fx.Pod("filler").OnNode("c-5").WithPriority("expendable").WithRequest(v1.ResourceCPU, "7900m"))
 	})
-	tr.Create(rig.Pod("one").OnNode("a-1").With(ownedBy("StatefulSet")), rig.Pod("two").OnNode("a-2").With(ownedBy("StatefulSet")),
-		rig.Pod("agent").OnNode("b-3").With(ownedBy("DaemonSet")), rig.Pod("anchor").OnNode("c-5"))
+	tr.Create(fx.Pod("one").OnNode("a-1").With(ownedBy("StatefulSet")), fx.Pod("two").OnNode("a-2").With(ownedBy("StatefulSet")),
+		fx.Pod("agent").OnNode("b-3").With(ownedBy("DaemonSet")), fx.Pod("anchor").OnNode("c-5"))
 	tr.model.ScaleDown = true
 	tr.settle(0)
 	_, err := tr.model.Scan(t.Context(), 10*time.Minute)

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 	"zonewise.dev/zonewise/test/sim"
 )
@@ -131,7 +132,7 @@ func (m *Model) since(last map[string]time.Duration, node string) time.Duration 
 // No CSINode has its name, so it has no slot limit.
 func (m *Model) addNode(ctx context.Context, s *scan, l *layout, group, name string) *v1.Node {
 	node := s.templates[group].DeepCopy()
-	node.Name, node.Labels[rig.HostKey] = name, name
+	node.Name, node.Labels[fx.HostKey] = name, name
 	l.nodes = append(l.nodes, node)
 	for i := range s.daemonSets {
 		set := &s.daemonSets[i]

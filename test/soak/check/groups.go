@@ -17,7 +17,7 @@ func (v *view) eligible(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) boo
 		(!stated || requestOf(pod, v1.ResourceCPU)+sum(v.disksOf(pod), "").cpu <= cpu.MilliValue())
 }
 
-// unavailable reports whether the group's zone is disabled, or marked by a failure that holds for the pod.
+// unavailable reports whether the group's zone is disabled, or has a failure that holds for the pod.
 func (v *view) unavailable(group *v1alpha1.NodeGroup, zone string, pod *v1.Pod) bool {
 	if slices.Contains(group.Spec.DisabledZones, zone) {
 		return true

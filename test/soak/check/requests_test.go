@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/soak/check"
 	"zonewise.dev/zonewise/test/soak/history"
 )
@@ -15,7 +15,7 @@ var waste = []check.Rule{check.NoWaste}
 func TestRequests(t *testing.T) {
 	type spec = v1alpha1.NodeGroupSpec
 	// So many pods wait in zone a, and the leader opens so many requests there.
-	orders := func(pods, requests int, edit func(*spec), fixtures ...rig.Fixture) func(*script) {
+	orders := func(pods, requests int, edit func(*spec), fixtures ...fx.Fixture) func(*script) {
 		return func(s *script) {
 			g := group("g").With(edit)
 			s.put(append(fixtures, g)...)
@@ -57,14 +57,14 @@ func TestRequests(t *testing.T) {
 		}
 	}
 	// The autoscaler removes a node with one pod, and then this happens.
-	removed := func(next func(*script, *rig.GroupBuilder)) func(*script) {
+	removed := func(next func(*script, *fx.GroupBuilder)) func(*script) {
 		return func(s *script) {
-			g, node, pod := group("g"), rig.Node("n", "a"), rig.Pod("p", "d").OnNode("n")
-			s.put(g, node, rig.Disk("d", "a"), pod)
+			g, node, pod := group("g"), fx.Node("n", "a"), fx.Pod("p", "d").OnNode("n")
+			s.put(g, node, fx.Disk("d", "a"), pod)
 			s.Notes = append(s.Notes, history.Note{At: s.tick(), Kind: history.ScaleDown, Text: "n"})
 			s.delete(pod.Pod)
 			s.delete(node.Node)
-			s.put(rig.Pod("p", "d"))
+			s.put(fx.Pod("p", "d"))
 			s.sync()
 			next(s, g)
 		}
@@ -72,9 +72,9 @@ func TestRequests(t *testing.T) {
 	cases{
 		"one each":                 {orders(2, 2, plain), nil},
 		"two for one":              {orders(1, 2, plain), waste},
-		"a node is booting":        {orders(1, 1, plain, rig.Node("n", "a").Booting()), waste},
-		"the disk is elsewhere":    {orders(0, 1, plain, rig.Disk("d", "b"), rig.Pod("p", "d")), waste},
-		"past maxNodes":            {orders(2, 2, func(s *spec) { s.MaxNodes = new(int32(2)) }, rig.Node("n", "b")), waste},
+		"a node is booting":        {orders(1, 1, plain, fx.Node("n", "a").Booting()), waste},
+		"the disk is elsewhere":    {orders(0, 1, plain, fx.Disk("d", "b"), fx.Pod("p", "d")), waste},
+		"past maxNodes":            {orders(2, 2, func(s *spec) { s.MaxNodes = new(int32(2)) }, fx.Node("n", "b")), waste},
 		"past maxNodesPerHour":     {orders(2, 2, func(s *spec) { *s.ScaleUp.MaxNodesPerHour = 1 }), waste},
 		"past the namespace's cap": {orders(3, 3, plain), waste},
 		"in a disabled zone":       {orders(1, 1, func(s *spec) { s.DisabledZones = []string{"a"} }), waste},
@@ -118,9 +118,9 @@ func TestRequests(t *testing.T) {
 		"one instance":  {then(launches(1)), nil},
 		"two instances": {then(launches(2)), waste},
 
-		"a node is removed and ordered again":                 {removed(func(s *script, g *rig.GroupBuilder) { s.request(g) }), waste},
-		"a node is removed, and bought again with no request": {removed(func(s *script, _ *rig.GroupBuilder) { s.put(rig.Node("m", "a")) }), waste},
-		"a node is removed, and one comes in another zone":    {removed(func(s *script, _ *rig.GroupBuilder) { s.put(rig.Node("m", "b")) }), nil},
+		"a node is removed and ordered again":                 {removed(func(s *script, g *fx.GroupBuilder) { s.request(g) }), waste},
+		"a node is removed, and bought again with no request": {removed(func(s *script, _ *fx.GroupBuilder) { s.put(fx.Node("m", "a")) }), waste},
+		"a node is removed, and one comes in another zone":    {removed(func(s *script, _ *fx.GroupBuilder) { s.put(fx.Node("m", "b")) }), nil},
 
 		"an alternative":                 {admits(plain), nil},
 		"an alternative that is full":    {admits(func(s *spec) { s.MaxNodes = new(int32(0)) }), waste},

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
-	"zonewise.dev/zonewise/test/rig"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/soak/check"
 	"zonewise.dev/zonewise/test/soak/history"
 )
@@ -34,8 +34,8 @@ type script struct {
 // newScript starts with a namespace, and a plain and a heavy class.
 func newScript() *script {
 	s := &script{now: time.Unix(1e9, 0)}
-	s.put(rig.Namespace("default", nil), rig.Class(rig.DefaultClass),
-		rig.Class("heavy").WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}, {name: cpu, quantity: 5}]"))
+	s.put(fx.Namespace("default", nil), fx.Class(fx.DefaultClass),
+		fx.Class("heavy").WithNodeResources("[{name: attachable-volumes-aws-ebs, quantity: 2}, {name: cpu, quantity: 5}]"))
 	return s
 }
 
@@ -53,7 +53,7 @@ func (s *script) write(object client.Object, deleted bool) {
 	s.Writes = append(s.Writes, history.Write{At: s.tick(), Revision: s.revision, Object: object.DeepCopyObject().(client.Object), Deleted: deleted})
 }
 
-func (s *script) put(fixtures ...rig.Fixture) {
+func (s *script) put(fixtures ...fx.Fixture) {
 	for _, fixture := range fixtures {
 		for _, object := range fixture.Objects() {
 			s.write(object, false)
@@ -87,16 +87,16 @@ func (s *script) call(call history.Call, object client.Object) *history.Call {
 	return &s.Calls[len(s.Calls)-1]
 }
 
-func (s *script) bind(pod *rig.PodBuilder, node string) *history.Call {
+func (s *script) bind(pod *fx.PodBuilder, node string) *history.Call {
 	return s.call(history.Call{Resource: history.Pods, Subresource: "binding", Node: node}, pod.OnNode(node).Pod)
 }
 
-func (s *script) selectNode(claim *rig.ClaimBuilder, node string) {
+func (s *script) selectNode(claim *fx.ClaimBuilder, node string) {
 	s.call(history.Call{Resource: history.Claims, Node: node}, claim.WithSelectedNode(node).PersistentVolumeClaim)
 }
 
 // request has the leader write one more request for zone a into the group's status.
-func (s *script) request(group *rig.GroupBuilder, alternatives ...string) string {
+func (s *script) request(group *fx.GroupBuilder, alternatives ...string) string {
 	id := fmt.Sprint("request-", s.revision)
 	group.Status.Requests = append(group.Status.Requests, v1alpha1.Request{
 		ID: id, Zone: "a", State: v1alpha1.RequestOpen, Namespace: "default", Alternatives: alternatives, Needs: []v1alpha1.Need{"need"},
@@ -106,25 +106,25 @@ func (s *script) request(group *rig.GroupBuilder, alternatives ...string) string
 }
 
 // withDisk puts a pod and its disk in zone a.
-func (s *script) withDisk(name string) *rig.PodBuilder {
-	pod := rig.Pod(name, name)
-	s.put(rig.Disk(name, "a"), pod)
+func (s *script) withDisk(name string) *fx.PodBuilder {
+	pod := fx.Pod(name, name)
+	s.put(fx.Disk(name, "a"), pod)
 	return pod
 }
 
-func group(name string) *rig.GroupBuilder {
-	return rig.Group(name, "a", "b", "c").WithMethod(v1alpha1.MethodPinned).WithTimeout(time.Minute).
+func group(name string) *fx.GroupBuilder {
+	return fx.Group(name, "a", "b", "c").WithMethod(v1alpha1.MethodPinned).WithTimeout(time.Minute).
 		With(func(spec *v1alpha1.NodeGroupSpec) { spec.ScaleUp.MaxNodesPerHour = new(int32(20)) })
 }
 
-func refused(pod *rig.PodBuilder, reason string) *rig.PodBuilder {
+func refused(pod *fx.PodBuilder, reason string) *fx.PodBuilder {
 	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: reason}}
 	return pod
 }
 
-func placeholder(name, request string) *rig.PodBuilder {
-	return refused(rig.Pod(name).InNamespace(v1alpha1.PlaceholderNamespace).ScheduledBy(v1alpha1.PlaceholderSchedulerName).
-		WithLabels(rig.Labels{v1alpha1.LabelPlaceholder: request}), v1.PodReasonUnschedulable)
+func placeholder(name, request string) *fx.PodBuilder {
+	return refused(fx.Pod(name).InNamespace(v1alpha1.PlaceholderNamespace).ScheduledBy(v1alpha1.PlaceholderSchedulerName).
+		WithLabels(fx.Labels{v1alpha1.LabelPlaceholder: request}), v1.PodReasonUnschedulable)
 }
 
 type cases map[string]struct {

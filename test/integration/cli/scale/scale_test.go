@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/yaml"
 
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -39,9 +40,9 @@ var zones = []string{"a", "b", "c", "d"}
 
 // block has the bulk of real objects: images, environments and statuses. In each, one pod waits for a zone that has no node.
 // A StatefulSet is added before its pods are built, so that they get the UID that an API server gave it.
-func block(number string, add func(...rig.Fixture)) {
+func block(number string, add func(...fx.Fixture)) {
 	for _, zone := range zones {
-		node := rig.Node("node-"+number+zone, zone)
+		node := fx.Node("node-"+number+zone, zone)
 		for i := range 25 {
 			node.Labels[fmt.Sprint("example.com/label-", i)] = "some-value"
 			node.Status.Images = append(node.Status.Images, v1.ContainerImage{Names: []string{"example.com/image@sha256:" + strings.Repeat("0f", 32)}, SizeBytes: 1 << 28})
@@ -50,11 +51,11 @@ func block(number string, add func(...rig.Fixture)) {
 	}
 	for s := range setsPerBlock {
 		name := fmt.Sprintf("db%s-%c", number, 'a'+s)
-		template := rig.Pod(name).ScheduledBy(v1.DefaultSchedulerName).WithSpread(rig.HardSpread(name))
+		template := fx.Pod(name).ScheduledBy(v1.DefaultSchedulerName).WithSpread(fx.HardSpread(name))
 		for i := range 15 {
 			template.Spec.Containers[0].Env = append(template.Spec.Containers[0].Env, v1.EnvVar{Name: fmt.Sprint("SETTING_", i), Value: strings.Repeat("value", 8)})
 		}
-		set := rig.StatefulSet(template, int32(len(zones)))
+		set := fx.StatefulSet(template, int32(len(zones)))
 		add(set)
 		for i, zone := range zones {
 			pod := set.Replica(i)
@@ -67,7 +68,7 @@ func block(number string, add func(...rig.Fixture)) {
 				pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: condition, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now()})
 			}
 			disk := set.ReplicaDisk(i, zone)
-			add(disk, pod.OnNode("node-"+number+zone), rig.Attachment(disk.Name, pod.Spec.NodeName))
+			add(disk, pod.OnNode("node-"+number+zone), fx.Attachment(disk.Name, pod.Spec.NodeName))
 		}
 	}
 }
@@ -87,8 +88,8 @@ var formats = map[string]format{
 }
 
 // items returns the objects as the items of a List.
-func (f format) items(t *testing.T, fixtures ...rig.Fixture) []byte {
-	var all rig.Raw
+func (f format) items(t *testing.T, fixtures ...fx.Fixture) []byte {
+	var all fx.Raw
 	for _, fixture := range fixtures {
 		for _, object := range fixture.Objects() {
 			kind, err := apiutil.GVKForObject(object, scheme.Scheme)
@@ -163,10 +164,10 @@ func load(t *testing.T) string {
 	cluster := rig.StartFor(t, rig.Options{Install: rig.Nothing})
 	writers, ctx := errgroup.WithContext(t.Context())
 	writers.SetLimit(32)
-	writers.Go(func() error { return cluster.Create(ctx, rig.Class(rig.DefaultClass)) })
+	writers.Go(func() error { return cluster.Create(ctx, fx.Class(fx.DefaultClass)) })
 	for b := range blocks {
 		writers.Go(func() (err error) {
-			block(fmt.Sprintf("%04d", b), func(fixtures ...rig.Fixture) {
+			block(fmt.Sprintf("%04d", b), func(fixtures ...fx.Fixture) {
 				if err == nil {
 					err = cluster.Create(ctx, fixtures...)
 				}
@@ -186,10 +187,10 @@ func (f format) write(t *testing.T) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var all []rig.Fixture
-	block(anyNumber, func(fixtures ...rig.Fixture) { all = append(all, fixtures...) })
+	var all []fx.Fixture
+	block(anyNumber, func(fixtures ...fx.Fixture) { all = append(all, fixtures...) })
 	out, text := bufio.NewWriter(dump), f.items(t, all...)
-	fmt.Fprintf(out, "%s%s", f.head, f.items(t, rig.Class(rig.DefaultClass)))
+	fmt.Fprintf(out, "%s%s", f.head, f.items(t, fx.Class(fx.DefaultClass)))
 	for b := range blocks {
 		fmt.Fprintf(out, "%s%s", f.between, bytes.ReplaceAll(text, []byte(anyNumber), fmt.Appendf(nil, "%04d", b)))
 	}

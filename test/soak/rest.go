@@ -40,7 +40,7 @@ func (r *run) endure(ctx context.Context) error {
 		}
 		c := r.checker()
 		still, worse := min(time.Since(healthySince), c.StillFor(time.Now())), c.AgainstStock(r.world.offers())
-		switch found = append(worse, c.Reasons()...); {
+		switch found = slices.Concat(worse, c.Reasons()); {
 		case len(worse) > 0 && still > deadline:
 			return rig.Final(errors.New(worse[0].Message))
 		case len(found) > 0:

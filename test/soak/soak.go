@@ -157,10 +157,10 @@ func (r *run) storm(ctx context.Context) error {
 	return nil
 }
 
-// every calls do in the background, once in each period, until the context ends.
-func (r *run) every(ctx context.Context, period time.Duration, do func()) {
+// every calls do in the background, once in each scanPeriod, until the context ends.
+func (r *run) every(ctx context.Context, do func()) {
 	r.background.Go(func() {
-		for sleep(ctx, period) == nil {
+		for sleep(ctx, scanPeriod) == nil {
 			do()
 		}
 	})

@@ -68,18 +68,18 @@ func (r *run) startWorld(ctx context.Context) (err error) {
 		return err
 	}
 	w.model.ScaleDown = true
-	r.every(ctx, scanPeriod, func() {
+	r.every(ctx, func() {
 		w.scanning.Lock()
 		defer w.scanning.Unlock()
 		_, _ = w.model.Scan(ctx, scanElapse)
 	})
-	r.every(ctx, scanPeriod, func() {
+	r.every(ctx, func() {
 		w.spoil(0, nil)
 		w.reportTerminations()
 	})
-	r.every(ctx, scanPeriod, func() { _ = w.syncQuota(ctx) })
+	r.every(ctx, func() { _ = w.syncQuota(ctx) })
 	provisioner, published := newProvisioner(w), map[string]int64{}
-	r.every(ctx, scanPeriod, func() { _, _ = provisioner.scan(ctx), w.publishCapacity(ctx, published) })
+	r.every(ctx, func() { _, _ = provisioner.scan(ctx), w.publishCapacity(ctx, published) })
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -136,13 +137,17 @@ func (c *Cluster) KubeconfigFor(ctx context.Context, namespace, serviceAccount s
 	return c.writeFile("kubeconfig-*", content)
 }
 
-// FreePort returns a loopback port that was free a moment ago.
-func FreePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
+// FreePort returns a loopback port that was free a moment ago. It is below the ports that the
+// kernel gives to outgoing connections, one of which could otherwise take it before its server listens.
+func FreePort() (port int, err error) {
+	for range 100 {
+		port = 20000 + rand.IntN(10000)
+		var listener *net.TCPListener
+		if listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}); err == nil {
+			return port, listener.Close()
+		}
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return 0, err
 }
 
 // Get fetches a path, such as /metrics or /readyz, from a scheduler started with Serve. Any status but 200 is an error.

@@ -14,8 +14,6 @@ import (
 	fx "zonewise.dev/zonewise/test/fixture"
 )
 
-type size = map[v1.ResourceName]string
-
 var (
 	ab = []string{"a", "b"}
 	db = fx.Labels{"pool": "db"}

@@ -16,8 +16,6 @@ import (
 	fx "zonewise.dev/zonewise/test/fixture"
 )
 
-type spec = v1alpha1.VolumeLimitSpec
-
 // nodeOf shows a node of the view to the limits, with the given usage.
 func nodeOf(view *cluster.View, name string, usage *limits.Usage) *limits.Node {
 	node := view.Nodes.Get(name)

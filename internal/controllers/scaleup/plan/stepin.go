@@ -116,9 +116,10 @@ func (p *planner) isIgnored(pod *Pod, g *groups.Group) bool {
 	if g.Method == v1alpha1.MethodKarpenter {
 		return !pod.Spread.OnZones() && p.fitsByStock(pod)
 	}
-	// For a group across zones, Cluster Autoscaler copies its template from any one member, zone label included. So it
-	// cannot match the pod if the group has no member in the pod's zones.
-	unaimed := !canAim(g, stock.Zones) && !slices.ContainsFunc(g.Spec.Zones, func(zone string) bool { return stock.Zones.Has(zone) && p.hasMember.Has(Place{g.Name, zone}) })
+	// For a group across zones, Cluster Autoscaler copies its template from any one member, zone label included. It
+	// can be counted on to match the pod only if the group has members, and all are in the pod's zones.
+	occupied := slices.DeleteFunc(slices.Clone(g.Spec.Zones), func(zone string) bool { return !p.hasMember.Has(Place{g.Name, zone}) })
+	unaimed := !canAim(g, stock.Zones) && (len(occupied) == 0 || len(stock.Zones.Among(occupied)) < len(occupied))
 	return stock.NeedsPool || unaimed || !slices.ContainsFunc(pod.Eligibility.Zones, stock.Zones.Has) || p.fitsByStock(pod)
 }
 

@@ -97,7 +97,10 @@ func TestAFailedZoneIsAskedOnlyForPodsThatTheAutoscalerIgnores(t *testing.T) {
 		"it fits a node by stock rules": {objects: append(secondReplica(waits), failed()), want: "g/b:1", wantWhy: why},
 		"only a walk gets there":        {objects: fx.Objects{failed(by(v1alpha1.MethodWalk)), waking(1, "b")}, want: "g/b:1", wantWhy: why},
 		"it fits no node":               {objects: append(secondReplica(waits, func(p *fx.PodBuilder) { p.WithAntiAffinity("kv", fx.HostKey) }), failed()), wantRest: none, wantWhy: why},
-		"a walk's template may be in its zone": {
+		"a walk's template may be in another zone": {
+			objects: fx.Objects{failed(by(v1alpha1.MethodWalk)), fx.BareNode("a1", "a"), fx.BareNode("b1", "b").Apply(full), waking(1, "b")}, want: "g/b:1", wantWhy: why,
+		},
+		"a walk's template is in its zone": {
 			objects: fx.Objects{failed(by(v1alpha1.MethodWalk)), fx.BareNode("b1", "b").Apply(full), waking(1, "b")}, wantRest: none, wantWhy: why,
 		},
 		"two that avoid each other fit one node": {

@@ -23,7 +23,7 @@ const (
 	longestRest = 2 * time.Minute
 )
 
-// resyncEvery forces a step even if nothing has changed, because no event signals the end of a node's driverGrace.
+// resyncEvery brings a step though nothing has changed, because no event tells that a node has been booting for too long.
 const resyncEvery = 5 * time.Minute
 
 // Controller adds and removes the nodes' scale-down marks. Changed and Await may be called from any goroutine.

@@ -143,7 +143,7 @@ func TestTheGuardRestsFromALongSimulation(t *testing.T) {
 
 func TestRunStepsOnceASecondAndResyncs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGuarded(fx.Driver(fx.EBS), member("a1"), fx.Slots("a1", 9), withDisk("p", "a1", 1), member("a2").Aged(0))
+		g := newGuarded(fx.Driver(fx.EBS), member("a1"), fx.Slots("a1", 9), member("a2").Aged(0))
 		after := func(d time.Duration, want ...string) {
 			t.Helper()
 			synctest.Wait()
@@ -157,13 +157,17 @@ func TestRunStepsOnceASecondAndResyncs(t *testing.T) {
 		after(stepEvery / 2)
 		after(stepEvery/2, "+a2")
 		after(stepEvery)
-		// The new node still has no driver.
+		// Nothing tells the controller of this pod, which an autoscaler would move to the node with no driver.
+		g.view.Put(fx.Flatten(withDisk("p", "a1", 1))...)
 		after(resyncEvery, "+a1")
 	})
 }
 
-func TestKarpenterMovesNoPodToANewNodeThatLacksItsDriver(t *testing.T) {
-	g := newGuarded(fx.Driver(fx.EBS), member("a1"), fx.Slots("a1", 9), withDisk("p", "a1", 1), member("a2").Aged(0), group(ab).WithMethod(v1alpha1.MethodKarpenter))
-	g.step(t.Context())
-	g.wantPatches(t, "+a1")
+// By stock rules a node with no driver has slots without end. An autoscaler with a short delay would drain a full node onto it.
+func TestNoPodIsDrainedOntoANewNodeThatLacksItsDriver(t *testing.T) {
+	for _, method := range []v1alpha1.Method{v1alpha1.MethodPinned, v1alpha1.MethodKarpenter} {
+		g := newGuarded(fx.Driver(fx.EBS), member("a1"), fx.Slots("a1", 9), withDisk("p", "a1", 1), member("a2").Aged(0), group(ab).WithMethod(method))
+		g.step(t.Context())
+		g.wantPatches(t, "+a1")
+	}
 }

@@ -128,7 +128,7 @@ func TestNeededNodes(t *testing.T) {
 		"costs on a lone node":         {fx.Objects{costly, members("a1"), withDisk("p", "a1", 1)}, ""},
 		"which Karpenter would shrink": {fx.Objects{costly, members("a1"), withDisk("p", "a1", 1), group(ab, karpenter)}, "a1"},
 		"a node without the driver":    {fx.Objects{lacking}, "a1"},
-		"that has just joined":         {fx.Objects{lacking, member("a2").Aged(time.Minute)}, ""},
+		"that has just joined":         {fx.Objects{lacking, member("a2").Aged(time.Minute)}, "a1"},
 
 		"a spread over two zones":      {fx.Objects{spread}, "a1 b1"},
 		"beside an empty node there":   {fx.Objects{spread, members("b0")}, "a1 b1"},

@@ -3,21 +3,15 @@ package scaledown
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"zonewise.dev/zonewise/internal/rules/limits"
 	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/simulator"
-	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
 // mostTries is the most nodes of one zone that are tried for a pod, after those that are known to be full. A pod that
 // fits none of them keeps its node, which is the safe outcome.
 const mostTries = 200
-
-// driverGrace is how long a new node may lack a CSI driver before that counts. Otherwise every new node would cause marks in its zone.
-// It is well within the ten minutes that Cluster Autoscaler waits. Karpenter moves pods to a new node at once, so its nodes get no grace.
-const driverGrace = 3 * time.Minute
 
 // search caches what is known about one zone's nodes for all pods of one Shape, so that each pod need not try every
 // node.
@@ -61,7 +55,7 @@ func (s *simulation) prepare(p *simulator.Pod) {
 	own := s.View.NodeNameOf(p.Pod)
 	for _, search := range s.searchesFor(p, p.Volumes.Zones()) {
 		note := func(n *node, refusal simulator.Refusal) {
-			if limit := s.hiddenLimit(n, refusal); limit != nil {
+			if limit := refusal.HiddenLimit(); limit != nil {
 				search.limited = append(search.limited, limitedNode{n, limit})
 			}
 		}
@@ -86,16 +80,6 @@ func (s *simulation) prepare(p *simulator.Pod) {
 			}
 		}
 	}
-}
-
-// hiddenLimit returns the limit behind a refusal if stock does not count it.
-func (s *simulation) hiddenLimit(n *node, refusal simulator.Refusal) *limits.LimitUsage {
-	limit := refusal.HiddenLimit()
-	byKarpenter := n.Group != nil && n.Group.Method == v1alpha1.MethodKarpenter
-	if limit != nil && limit.Kind == limits.Driver && !byKarpenter && s.Now.Sub(n.CreationTimestamp.Time) < driverGrace {
-		return nil
-	}
-	return limit
 }
 
 // findHome returns the node that takes the pod and is surest to stay, or nil. If a hidden limit keeps the pod off some
@@ -126,7 +110,7 @@ func (s *simulation) findHome(p *simulator.Pod, from *node) (home *node) {
 				home = n
 				break
 			}
-			if limit := s.hiddenLimit(n, refusal); limit != nil {
+			if limit := refusal.HiddenLimit(); limit != nil {
 				limited = limitedNode{n, limit}
 			}
 		}

@@ -26,7 +26,8 @@ func (d *Draft) takeMembers(asking sets.Set[string], answered sets.Set[types.UID
 	seen := make(sets.Set[types.UID], len(d.members))
 	var landed []*v1.Node
 	for _, node := range d.members {
-		if answered.Has(node.UID) || d.Memory.seen.Has(node.UID) && !d.awaitsInstance(node) {
+		// A launch whose reply was lost learns its instance late. By then the node may have been taken for another request's.
+		if (answered.Has(node.UID) || d.Memory.seen.Has(node.UID)) && !d.awaitsInstance(node) {
 			seen.Insert(node.UID)
 			continue
 		}

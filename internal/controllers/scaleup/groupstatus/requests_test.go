@@ -134,3 +134,16 @@ func TestAPodThatLeftAFailingRequestDoesNotComeAndGo(t *testing.T) {
 		})
 	}
 }
+
+func TestALaunchEndsThoughItsNodeWasTakenForAnotherRequests(t *testing.T) {
+	h := sizedHarness(t, v1alpha1.MethodAWSLaunch, waitingIn("b", "first", cpu(6)), waitingIn("b", "second", cpu(6)))
+	h.round(0)
+	lost := groupstatus.Reply{Err: errors.New("EOF")}
+	h.round(time.Second, lost, lost)
+	h.join("b1", "b", func(n *fx.NodeBuilder) { n.Spec.ProviderID = "aws:///b/i-2" })
+	h.round(time.Second)
+	h.want("", "b Delivered", "b Open")
+	// The machine turns out to be the second request's, so the pod that is left needs another.
+	h.round(time.Second, groupstatus.Reply{Receipt: method.Receipt{Instance: "i-2"}})
+	h.want("", "b Delivered", "b Delivered", "b Open")
+}

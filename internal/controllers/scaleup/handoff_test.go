@@ -133,3 +133,18 @@ func TestEveryOrderWithdrawalAndFailureIsLoggedWithItsReason(t *testing.T) {
 		fx.Says(t, "the log", h.log(), want)
 	}
 }
+
+func TestAPlaceholderWhoseDeletionWasCutOffIsDeletedAgain(t *testing.T) {
+	h := newHarness(t, pool("g"), secondReplica(apart))
+	h.pass(0)
+	terminating := h.placeholderPods()[0].DeepCopy()
+	terminating.DeletionTimestamp = new(metav1.NewTime(h.clock.Now()))
+	if err := h.client.Tracker().Update(v1.SchemeGroupVersion.WithResource("pods"), terminating, terminating.Namespace); err != nil {
+		t.Fatal(err)
+	}
+	h.view.Put(terminating)
+	h.view.Remove(h.waiting()[0])
+	if h.pass(time.Second); len(h.placeholderPods()) > 0 {
+		t.Error("the placeholder is left")
+	}
+}

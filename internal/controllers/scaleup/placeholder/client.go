@@ -133,7 +133,8 @@ func (c *Client) Sweep(ctx context.Context, wanted func(id string) bool) (shown 
 }
 
 func (c *Client) delete(ctx context.Context, pod *v1.Pod) error {
-	if pod.DeletionTimestamp != nil {
+	// The API server deletes a pod in two steps. If the call is cut off between them, no kubelet will finish it for a pod with no node.
+	if pod.DeletionTimestamp != nil && len(pod.Finalizers) > 0 {
 		return nil
 	}
 	err := c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})

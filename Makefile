@@ -21,7 +21,7 @@ go-build = { test ! -f '$(1)' || cp '$(1)' '$(1).new'; } && \
 # Modules of their own, which ./... leaves out.
 EXAMPLES := $(wildcard examples/embedding/*)
 
-# Packages that start a control plane take turns.
+# Packages that start a control plane mostly wait, so two run at a time.
 CLUSTER_TESTS = ./test/rig/... ./test/sim/... ./test/integration/...
 UNIT_TESTS = $(filter-out $(shell go list $(CLUSTER_TESTS)),$(shell go list ./...))
 
@@ -78,7 +78,7 @@ vet: ## Run go vet
 # Go's test cache cannot see the programs in bin/, hence -count=1.
 test: build control-plane ## Run the unit and integration tests
 	@go test -ldflags='$(LDFLAGS)' -vet=off $(UNIT_TESTS)
-	go test -ldflags='$(LDFLAGS)' -vet=off -count=1 -p 1 -timeout 30m $(CLUSTER_TESTS)
+	go test -ldflags='$(LDFLAGS)' -vet=off -count=1 -p 2 -timeout 30m $(CLUSTER_TESTS)
 
 demo: build control-plane ## Show stock beside zonewise; SCENES=a,d picks scenes
 	@$(call go-build,bin/demo,./test/demo,$(LDFLAGS))

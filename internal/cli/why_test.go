@@ -31,7 +31,7 @@ func runWhys(t *testing.T, cases map[string]whyCase) {
 			r := run(t, input, "why", "db", "-o", "json")
 			story := decode[why.Report](t, r)
 			expect(t, "the state, because: "+story.Why, tc.want, story.State)
-			expectWords(t, story.Why+" "+story.Cure, tc.wantWords...)
+			expectWords(t, story.Why+" "+story.Cure+" "+story.Command, tc.wantWords...)
 			expect(t, "whether the status is 1", tc.want.NeedsCure(), r.Status == cli.ExitFindings)
 			expect(t, "whether audit finds it", tc.want.NeedsCure(), strings.Contains(run(t, input, "audit").Out, "(PodStuck)"))
 		})

@@ -137,7 +137,7 @@ func (a *auditor) checkPods(w *workloads.Workload) {
 			continue
 		}
 		if diagnosis := a.Diagnose(r.Pod); diagnosis.State.NeedsCure() {
-			a.find(PodStuck, workloads.RefTo(cluster.Pod, r.Pod), diagnosis.Why, diagnosis.Cure)
+			a.add(Finding{Check: PodStuck, Object: workloads.RefTo(cluster.Pod, r.Pod), Message: diagnosis.Why, Cure: diagnosis.Cure, Command: diagnosis.Command})
 		}
 	}
 }
@@ -169,13 +169,13 @@ func (r *Report) printFindings(s *screen.Screen) {
 		for i, f := range shown {
 			s.Say(2, screen.Bold.Of(f.Object.String()))
 			s.Text(4, f.Message)
-			if f.Command != "" {
+			if f.Command != "" && !slices.Contains(commands, f.Command) {
 				commands = append(commands, f.Command)
 			}
 			if i+1 == len(shown) || shown[i+1].Cure != f.Cure {
 				s.Item(2, screen.Green.Of("Cure:"), f.Cure)
 				for _, command := range commands {
-					s.Command(4, command)
+					s.Script(4, []string{command})
 				}
 				commands = nil
 				s.Blank()

@@ -35,13 +35,19 @@ func (a *auditor) checkReach(w *workloads.Workload) {
 			continue
 		}
 		cure := a.cureDiskWithoutNode(w)
-		if len(diagnose.GroupsFor(p, disks.Zones())) > 0 {
+		switch {
+		case len(diagnose.GroupsFor(p, disks.Zones())) > 0:
 			// Nothing shows which scheduler the pod of a claim with no workload would use, so assume zonewise.
 			why := a.WhyNoScaleUp(p, a.IsOurs(p.Pod) || w.NextPod(nil) == nil)
 			if why == "" {
 				continue
 			}
 			cure = "Add a node there. " + screen.Sentence("none would be ordered, because "+why)
+		case len(disks.Zones().Among(p.Eligibility.Unavailable)) > 0:
+			cure = "Add a node there. None would be ordered while the zone is Unavailable, and kubectl zonewise zones says why it is."
+		}
+		if a.IsDown(disks.Zones()) {
+			cure = diagnose.CureOutage(disks.Zones()) + " If it is not: " + cure
 		}
 		if j := slices.IndexFunc(disks, func(v volumes.Volume) bool { return v.Pin != nil }); j >= 0 {
 			a.find(DiskWithoutNode, w.Ref, screen.Sentence(disks[j].Pin.String()), "No new node would help. Its data is only on that node, so make the node usable for the pod.")

@@ -16,6 +16,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/groups"
 	"zonewise.dev/zonewise/internal/rules/limits"
 	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
@@ -27,6 +28,29 @@ const settleWithin = 5 * time.Minute
 func (d *Diagnoser) IsLost(name string) bool {
 	node := d.View.Nodes.Get(name)
 	return node == nil || groups.Readiness(node).Status == v1.ConditionUnknown
+}
+
+// IsDown reports whether each of the zones has nodes, and all of them are unreachable.
+func (d *Diagnoser) IsDown(set zones.Set) bool {
+	names, _ := set.Names()
+	for _, zone := range names {
+		down, known := d.downZones[zone]
+		if !known {
+			nodes := d.Layout.InZone[zone]
+			down = len(nodes) > 0 && !slices.ContainsFunc(nodes, func(node *v1.Node) bool { return !d.IsLost(node.Name) })
+			d.downZones[zone] = down
+		}
+		if !down {
+			return false
+		}
+	}
+	return len(names) > 0
+}
+
+// CureOutage returns the first advice for a disk in zones for which IsDown holds. From inside the cluster, a zone that is
+// down looks the same as one whose few nodes have failed.
+func CureOutage(down zones.Set) string {
+	return fmt.Sprintf("All the nodes in %s are unreachable. If that is an outage, wait and keep the claim: its data returns with the zone.", down)
 }
 
 // isStuckOnLostNode reports whether the pod has stayed on a deleted or unreachable node for too long, and
@@ -57,12 +81,18 @@ func (d *Diagnoser) diagnoseLostNode(pod *v1.Pod) Diagnosis {
 			Cure: fmt.Sprintf("Once you are sure that the machine is off: kubectl delete pod -n %s %s --force", pod.Namespace, pod.Name),
 		}
 	}
-	return Diagnosis{State: Hung, Why: fmt.Sprintf(holds, lead, name, "is unreachable"), Cure: cureUnreachable(name)}
+	result := heldByUnreachable(name, fmt.Sprintf(holds, lead, name, "is unreachable"))
+	if within := volumes.Of(d.View, pod).Zones(); d.IsDown(within) {
+		result.Cure = CureOutage(within) + " If it is not: " + result.Cure
+	}
+	return result
 }
 
-func cureUnreachable(node string) string {
-	return fmt.Sprintf("Bring the node back. Or, once you are sure that the machine is off, free its pods and disks: kubectl taint node %s %s=nodeshutdown:NoExecute",
-		node, v1.TaintNodeOutOfService)
+func heldByUnreachable(node, why string) Diagnosis {
+	return Diagnosis{
+		State: Hung, Why: why, Cure: "Bring the node back. Or, once you are sure that the machine is off, free its pods and disks with a taint.",
+		Command: fmt.Sprintf("kubectl taint node %s %s=nodeshutdown:NoExecute", screen.Quote(node), v1.TaintNodeOutOfService),
+	}
 }
 
 func (d *Diagnoser) diagnoseBound(pod *v1.Pod) Diagnosis {
@@ -192,7 +222,7 @@ func (d *Diagnoser) diagnoseMultiAttach(lead string, claim *v1.PersistentVolumeC
 	case d.View.Nodes.Get(other) == nil:
 		why += ", which does not exist"
 	case d.IsLost(other):
-		why, cure = why+", which is unreachable", cureUnreachable(other)
+		return heldByUnreachable(other, why+", which is unreachable.")
 	case user >= 0:
 		why += fmt.Sprintf(", where pod %s uses it", pods[user].Name)
 		cure = "One node at a time can have it: stop that pod, or give each its own claim. A Deployment with such a disk needs the strategy Recreate."

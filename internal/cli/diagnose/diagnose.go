@@ -45,6 +45,8 @@ type Diagnosis struct {
 	Why   string `json:"why"`
 	// Cure is what the user should do next. It is empty if there is nothing to do.
 	Cure string `json:"cure,omitempty"`
+	// Command, if set, is the command that the cure ends with.
+	Command string `json:"command,omitempty"`
 	// NeededZones lists the zones in which a new node would let the pod run. It is empty if the
 	// zone does not matter, or if no new node would help.
 	NeededZones []string `json:"neededZones,omitempty"`
@@ -57,11 +59,12 @@ type Diagnoser struct {
 	zoneResults map[zoneResultKey]*zoneResult
 	dryRuns     map[dryRunKey]string
 	attachments map[volumes.DiskID][]*storagev1.VolumeAttachment
+	downZones   map[string]bool
 }
 
 // New returns a Diagnoser for the snapshot.
 func New(s *snapshot.Snapshot) *Diagnoser {
-	return &Diagnoser{Snapshot: s, zoneResults: map[zoneResultKey]*zoneResult{}, dryRuns: map[dryRunKey]string{}}
+	return &Diagnoser{Snapshot: s, zoneResults: map[zoneResultKey]*zoneResult{}, dryRuns: map[dryRunKey]string{}, downZones: map[string]bool{}}
 }
 
 // ProfileOf returns the zonewise plugins to simulate for the pod. Other schedulers' pods get VolumeTopology, although

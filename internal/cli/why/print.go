@@ -53,6 +53,9 @@ func (r *Report) Print(s *screen.Screen) {
 	}
 	s.Heading("What to do")
 	s.Text(2, cmp.Or(r.Cure, "Nothing."))
+	if r.Command != "" {
+		s.Script(4, []string{r.Command})
+	}
 }
 
 func (r *Report) printVolumes(s *screen.Screen) {

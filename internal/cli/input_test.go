@@ -75,6 +75,8 @@ spec: {zones: 7}
 	t.Run("two files", func(t *testing.T) {
 		first := file(t, asJSON(listOf(objects[:half])))
 		got := run(t, asYAML(listOf(objects[half:])), "audit", "-f", first)
+		// The file's long name makes a command go on in the next line.
+		got.Out = strings.ReplaceAll(got.Out, "\\\n      ", "")
 		expect(t, "the result", result{want.Status, strings.ReplaceAll(want.Out, "-f -", "-f "+first+" -f -"), want.Err}, got)
 	})
 }
@@ -174,6 +176,7 @@ func TestErrors(t *testing.T) {
 		"a wrong namespace":           {whole, "audit -n shpo -f -", []string{`"shpo" does not exist`}},
 		"no pod named":                {"", "why", []string{"one pod", "--help"}},
 		"an unknown command":          {"", "adit", []string{"unknown command", "audit"}},
+		"another word for why":        {"", "explain db", []string{"unknown command", "why"}},
 		"an unknown format":           {"", "audit -o xml", []string{"json or yaml"}},
 		"an unknown check":            {"", "audit --ignore Nope", []string{"Nope", "PodStuck"}},
 		"a wrong percentage":          {"", "audit --near-percent 0", []string{"1 to 100"}},

@@ -19,8 +19,9 @@ import (
 func (a *app) whyCommand() *cobra.Command {
 	var from source
 	cmd := &cobra.Command{
-		Use:   "why POD",
-		Short: "Explain what holds a pod, and what to do next",
+		Use:        "why POD",
+		SuggestFor: []string{"explain", "describe"},
+		Short:      "Explain what holds a pod, and what to do next",
 		Long: `Explain what holds a pod: the chain from each claim to its zone, the spread
 counts, each node's and NodeGroup's answer, and the request for a node. It works
 on any scheduler's pods. If the pod is stuck, the status is 1.`,

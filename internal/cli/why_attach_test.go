@@ -1,11 +1,13 @@
 package cli_test
 
 import (
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/internal/cli/diagnose"
+	"zonewise.dev/zonewise/internal/cli/why"
 	fx "zonewise.dev/zonewise/test/fixture"
 )
 
@@ -23,4 +25,15 @@ func TestWhyAPodWaitsWhereItsDiskCanAttach(t *testing.T) {
 	})
 	out := run(t, dump(inUse...), "why", "db").Out
 	expectWords(t, out, "needs more cpu than the node has left", "has a disk that is in use on another node")
+}
+
+func TestWhyShowsABanOnlyIfItIsBroken(t *testing.T) {
+	const pd = "pd.csi.storage.gke.io"
+	node := fx.Node("a1", "a").WithDriver(pd, 127).WithLabels(fx.Labels{"cloud.google.com/machine-family": "e2"})
+	for diskType, want := range map[string]bool{"pd-balanced": false, "hyperdisk-balanced": true} {
+		class := fx.Class("gce").WithDriver(pd).WithParameters(map[string]string{"type": diskType})
+		input := dump(node, class, plainDisk("data").WithDriver(pd).WithClass("gce"), stock("db", "data").OnNode("a1"))
+		limits := strings.Join(decode[why.Report](t, run(t, input, "why", "db", "-o", "json")).Limits, "\n")
+		expect(t, "whether the ban is among:\n"+limits, want, strings.Contains(limits, "gce-no-hyperdisk"))
+	}
 }

@@ -33,8 +33,8 @@ type Tally struct {
 // The values of Tally.Answer that do not come from a simulator.Refusal.
 const (
 	answerFits      = "fits"
-	answerBooting   = "cannot use a node that is still booting"
-	answerUnusable  = "cannot use a node that is cordoned, not ready or leaving"
+	answerBooting   = "cannot run while the node is booting"
+	answerUnusable  = "cannot run while the node is cordoned, not ready or leaving"
 	answerUnreached = "has a disk that the node cannot reach"
 	answerInUse     = "has a disk that is in use on another node"
 	answerTopology  = "would break its spread or pod affinity there"

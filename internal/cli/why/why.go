@@ -131,7 +131,10 @@ func Explain(s *snapshot.Snapshot, pod *v1.Pod) *Report {
 	}
 	if node := d.Node(pod.Spec.NodeName); node != nil {
 		for _, limit := range d.Usages(node) {
-			r.Limits = append(r.Limits, limit.Reading())
+			// A limit of zero bans a kind of disk. It is of no interest unless the node has such a disk.
+			if limit.Used > 0 || limit.Most > 0 {
+				r.Limits = append(r.Limits, limit.Reading())
+			}
 		}
 	}
 	if r.isPending = pod.Spec.NodeName == "" && r.State != diagnose.Ended; r.isPending {

@@ -145,6 +145,23 @@ func TestAuditPlacement(t *testing.T) {
 	})
 }
 
+func TestAuditAsksForANodeGroupOnlyIfOneIsLacking(t *testing.T) {
+	for name, tc := range map[string]struct {
+		group *fx.GroupBuilder
+		want  bool
+	}{
+		"it lists all zones": {fx.Group("all", "a", "b", "c"), false},
+		"it lacks a zone":    {fx.Group("all", "a", "b"), true},
+		"it is not eligible": {fx.Group("all", "a", "b", "c").WithTaint("dedicated", "builds"), true},
+	} {
+		for _, pod := range []*fx.PodBuilder{fx.Pod("db"), stock("db")} {
+			input := dump(nodes("a", "b", "c"), tc.group, replicas(pod, "a", "a", "a"))
+			cure := decode[audit.Report](t, run(t, input, "audit", "-o", "json")).Findings[0].Cure
+			expect(t, name+", and the cure is: "+cure, tc.want, strings.Contains(cure, "NodeGroup"))
+		}
+	}
+}
+
 func TestAuditReach(t *testing.T) {
 	sleeper := &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "wiki"},

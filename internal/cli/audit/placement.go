@@ -198,8 +198,14 @@ func (p *placement) majority() (string, bool) {
 // findBadlyPlaced reports the workload's disks, with a cure that starts with the sentences first. The cure never says to
 // replace a claim. That loses a replica's data, and only rebalance checks that the new disk would land somewhere better.
 func (a *auditor) findBadlyPlaced(check Check, p *placement, message, first string) {
-	spreadNew := "To spread new disks, see that an eligible NodeGroup lists all zones."
-	if !a.IsOurs(p.next) {
+	var spreadNew string
+	switch ours, offered := a.IsOurs(p.next), a.groupsOfferAllZones(p); {
+	case ours && offered:
+	case ours:
+		spreadNew = "To spread new disks, see that an eligible NodeGroup lists all zones."
+	case offered:
+		spreadNew = fmt.Sprintf("To spread new disks, %s.", diagnose.SwitchSchedulerAdvice("it"))
+	default:
 		spreadNew = fmt.Sprintf("To spread new disks, %s, with a NodeGroup that lists all zones (kubectl zonewise init).", diagnose.SwitchSchedulerAdvice("it"))
 	}
 	a.add(Finding{
@@ -207,4 +213,14 @@ func (a *auditor) findBadlyPlaced(check Check, p *placement, message, first stri
 		Cure:    strings.Join(strings.Fields(first+" "+spreadNew+" For the disks that it has, kubectl zonewise rebalance prints a plan, and changes nothing."), " "),
 		Command: commandLine("rebalance", p.Namespace, strings.ToLower(string(p.Kind))+"/"+p.Name, a.Source),
 	})
+}
+
+// groupsOfferAllZones reports whether the workload could use three or more zones, and has an eligible NodeGroup in each.
+// With fewer, the groups may well lack a zone that nothing in the cluster shows.
+func (a *auditor) groupsOfferAllZones(p *placement) bool {
+	offered, usable := sets.New[string](), a.zonesFor(p)
+	for _, offer := range a.Pod(p.next, a.ProfileFor(p.next)).Eligibility.Offers {
+		offered.Insert(offer.Zones...)
+	}
+	return len(usable) > 2 && offered.HasAll(usable...)
 }

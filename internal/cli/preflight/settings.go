@@ -48,7 +48,8 @@ func (c *checker) storage(context.Context) error {
 
 func (c *checker) groups(context.Context) error {
 	if len(c.Catalog.Groups) == 0 {
-		c.record(Warn, "There is none, so zonewise would see no empty zone and order no node.", "kubectl zonewise init")
+		c.record(Warn, "There is none, so zonewise would see no empty zone and order no node.",
+			"Set discovery.sources in the chart, or draft them with kubectl zonewise init.")
 		return nil
 	}
 	for _, g := range c.Catalog.Groups {

@@ -54,7 +54,7 @@ func TestAdoption(t *testing.T) {
 		return member(name, zone, "pool", "db").WithTaint("dedicated", "db")
 	}
 	c.Create(fx.Class(fx.DefaultClass), fx.CostlyClass(), inPool("a1", "a"), inPool("b1", "b").WithTaint("ToBeDeletedByClusterAutoscaler", "1"), fx.CostlyDisk("data", "c"), clusterAutoscaler())
-	zonewise(c, "preflight", 0, "not installed yet", "You may create all", "kubectl zonewise init")
+	zonewise(c, "preflight", 0, "not installed yet", "You may create all", "discovery.sources", "kubectl zonewise init")
 	zonewise(c, "init --apply", 2, "install zonewise first")
 	drafted := zonewise(c, "init", 0, "GUESS", "perhaps c", "key: dedicated", "method: Walk").Stdout
 	if strings.Contains(drafted, "ToBeDeleted") {

@@ -12,7 +12,6 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=ng,categories=zonewise
 // +kubebuilder:subresource:status
-// +kubebuilder:printcolumn:name="Zones",type=string,JSONPath=`.spec.zones`
 // +kubebuilder:printcolumn:name="Method",type=string,JSONPath=`.spec.scaleUp.method`
 // +kubebuilder:printcolumn:name="Nodes",type=integer,JSONPath=`.status.nodes`
 // +kubebuilder:printcolumn:name="Max",type=integer,JSONPath=`.spec.maxNodes`
@@ -20,6 +19,7 @@ import (
 // +kubebuilder:printcolumn:name="Unavailable",type=string,JSONPath=`.status.unavailableZones`
 // +kubebuilder:printcolumn:name="Ready",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Zones",type=string,priority=1,JSONPath=`.spec.zones`
 type NodeGroup struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

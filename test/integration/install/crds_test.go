@@ -138,3 +138,24 @@ func TestNodeGroupDefaults(t *testing.T) {
 		t.Errorf("spec.scaleUp (-want +got):\n%s", diff)
 	}
 }
+
+func TestTablesFitATerminal(t *testing.T) {
+	c := cluster.Case(t)
+	group := fx.Group("nodes-gke-default-pool", "us-central1-a", "us-central1-b", "us-central1-c")
+	c.Create(group)
+	kubectl := func(args ...string) string {
+		out, err := cluster.Kubectl(t.Context(), args...)
+		c.Must(err)
+		return out
+	}
+	kubectl("patch", "nodegroup", group.Name, "--subresource=status", "--type=merge", `--patch={"status":{"unavailableZones":"us-central1-c"}}`)
+	kubectl("apply", "-f", cluster.Path("manifests/presets/gce.yaml"))
+	for line := range strings.SplitSeq(kubectl("get", "nodegroups")+kubectl("get", "volumelimits"), "\n") {
+		if len(line) > 80 {
+			t.Errorf("a line has %d columns: %s", len(line), line)
+		}
+	}
+	if wide := kubectl("get", "nodegroups", "-o", "wide"); !strings.Contains(wide, "us-central1-b") {
+		t.Errorf("want the zones in:\n%s", wide)
+	}
+}

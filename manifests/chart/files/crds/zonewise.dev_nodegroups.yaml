@@ -19,9 +19,6 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.zones
-      name: Zones
-      type: string
     - jsonPath: .spec.scaleUp.method
       name: Method
       type: string
@@ -44,6 +41,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.zones
+      name: Zones
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:

@@ -38,6 +38,7 @@ spec:
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
+      priority: 1
       type: date
     name: v1alpha1
     schema:

@@ -146,12 +146,11 @@ func (m *Model) placementFilter(p *Pod) func(*Node) bool {
 	inUse := m.InUse(p)
 	return func(n *Node) bool {
 		for i, c := range p.Spread.Constraints {
-			domain, labelled := n.Labels[c.Key]
-			if labelled && !skews[i].Allows(domain) || !labelled && n.UID != spread.Planned {
+			if domain, labelled := n.Labels[c.Key]; labelled && !skews[i].Allows(domain) {
 				return false
 			}
 		}
-		return inUse.Allow(n.Name) && p.Reaches(m, n) && p.AffinityTerms.Allows(n.Labels) &&
+		return p.Spread.HasKeys(n.Node) && inUse.Allow(n.Name) && p.Reaches(m, n) && p.AffinityTerms.Allows(n.Labels) &&
 			p.Away.Refuses(n.Labels) == nil && !slices.Contains(p.NewDisk.Disabled, n.Zone)
 	}
 }

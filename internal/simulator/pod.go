@@ -79,7 +79,7 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 		m.eligibility[key] = p.Eligibility
 	}
 
-	q := spread.Question{Pod: pod, Constraints: profile.ConstraintsOf(pod), Action: v1.DoNotSchedule, OtherKeys: true}
+	q := spread.Question{Pod: pod, Constraints: profile.ConstraintsOf(pod), Action: v1.DoNotSchedule}
 	if profile.ZoneSpread {
 		p.Away = m.census.AwayFor(pod)
 		p.NewDisk = NewDiskQuestion{
@@ -103,7 +103,7 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 
 // WithStockSpread returns the pod without the rules that ZoneSpread adds to stock, and so as an autoscaler sees it.
 func (m *Model) WithStockSpread(p *Pod) *Pod {
-	stock, err := m.counter.Evaluate(spread.Question{Pod: p.Pod, Constraints: p.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, OtherKeys: true, Stock: true})
+	stock, err := m.counter.Evaluate(spread.Question{Pod: p.Pod, Constraints: p.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, Stock: true})
 	if err != nil {
 		return p // The error is its Problem already.
 	}

@@ -297,6 +297,25 @@ func TestARolloutPrefersItsOwnRevision(t *testing.T) {
 	})
 }
 
+func TestADiskExemptsAPodOnlyFromItsSpreadOverZones(t *testing.T) {
+	overNodes := fx.HardSpread("kv", func(c *v1.TopologySpreadConstraint) { c.TopologyKey = fx.HostKey })
+	pod := func() *fx.PodBuilder {
+		return fx.Pod("x", "data").WithSpread(fx.HardSpread("kv")).WithSpread(overNodes)
+	}
+	sibling := fx.Pod("p").WithLabels(fx.App("kv")).OnNode("a1")
+	olderKey := fx.Node("a3", "a").WithLabels(fx.Labels{v1.LabelFailureDomainBetaZone: "a"})
+	delete(olderKey.Labels, fx.ZoneKey)
+	testPlacements(t, fx.Objects{nodesIn("a", "b"), fx.Node("a2", "a"), sibling}, map[string]placementCase{
+		"the spread over nodes holds": {pod: pod(), objects: fx.Objects{fx.Disk("data", "a")}, want: "a2"},
+		"a node without the zone key, whose pods are not counted, takes none": {
+			pod: pod(), want: "a2", objects: fx.Objects{
+				fx.Node("a2", "a").WithLabels(fx.Labels{v1.LabelFailureDomainBetaZone: "a"}), olderKey,
+				fx.Disk("data").WithTerms(fx.In(v1.LabelFailureDomainBetaZone, "a")),
+			},
+		},
+	})
+}
+
 func TestAffinityCountsReplicasThatAreAway(t *testing.T) {
 	apart := func(key string) fx.PodEdit { return func(p *fx.PodBuilder) { p.WithAntiAffinity("kv", key) } }
 	onB1 := fx.Disk("data-kv-0").WithTerms(fx.In(fx.HostKey, "b1"))

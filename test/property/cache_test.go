@@ -45,8 +45,8 @@ func countsOf(t *rapid.T, view *cluster.View, counter *spread.Counter, pod *v1.P
 	var text string
 	for _, c := range s.Constraints {
 		text += fmt.Sprint(c, c.RevisionOf(pod), c.IsStock())
-		for _, zone := range zoneNames {
-			text += fmt.Sprint(" ", c.Count(zone))
+		for _, domain := range slices.Concat(zoneNames, []string{"n0", "n1", "n2"}) {
+			text += fmt.Sprint(" ", c.Count(domain), c.Skew().Allows(domain))
 		}
 	}
 	if w := replicas.WorkloadOf(view, pod); w != nil {
@@ -77,7 +77,9 @@ func TestCachedCountsEqualFreshOnes(t *testing.T) {
 			case "node":
 				s.Put(fx.BareNode("n2", pick(t, "zone", zoneNames...)))
 			}
-			asker := drawMember(t).OnNode("").WithSpread(fx.HardSpread(pick(t, "counted app", apps...))).Stored()
+			constraint := fx.HardSpread(pick(t, "counted app", apps...))
+			constraint.TopologyKey = pick(t, "key", fx.ZoneKey, fx.HostKey)
+			asker := drawMember(t).OnNode("").WithSpread(constraint).Stored()
 			want := countsOf(t, s.View, spread.NewCounter(s.View), asker)
 			if diff := cmp.Diff(want, countsOf(t, s.View, cache.Counter(), asker)); diff != "" {
 				t.Fatalf("the cache differs (-fresh +cached):\n%s", diff)

@@ -66,7 +66,7 @@ type Skew struct {
 // Skew evaluates the constraint on the current counts.
 func (c *Constraint) Skew() *Skew {
 	if !c.tally.zonal {
-		return &Skew{c: c, floor: c.lowest(c.tally.withNodes.UnsortedList(), len(c.tally.withNodes))}
+		return &Skew{c: c, floor: c.lowestWithNodes()}
 	}
 	all := c.KnownDomains()
 	s := &Skew{c: c, domains: slices.DeleteFunc(c.within.Among(all), func(zone string) bool {
@@ -115,6 +115,14 @@ func (c *Constraint) lowest(domains []string, known int) int {
 		least = min(least, c.Count(domain))
 	}
 	return least
+}
+
+// lowestWithNodes is lowest, of the domains that have a node. There may be thousands, and most often one is empty.
+func (c *Constraint) lowestWithNodes() int {
+	if domains := c.tally.withNodes; len(c.tally.counts) >= len(domains) {
+		return c.lowest(domains.UnsortedList(), len(domains))
+	}
+	return 0
 }
 
 // Allows reports whether the pod may enter the domain.

@@ -3,6 +3,8 @@ package spread
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
@@ -64,19 +66,22 @@ func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, peers []v1.TopologySp
 // id is equal for scopes that count alike.
 func (s *scope) id() string {
 	_, selects := s.selector.Requirements()
-	id := fmt.Sprintf("%s %t|%t %v|%v %t|%q", s.key, s.zonal, selects, s.selector, s.claims, s.byClaimsOnly, s.keys)
+	parts := append([]string{s.key, strconv.FormatBool(s.zonal), strconv.FormatBool(selects), s.selector.String()}, s.keys...)
+	if s.claims != nil {
+		parts = append(parts, "(claims)", s.claims.String(), strconv.FormatBool(s.byClaimsOnly))
+	}
 	if s.affinity != nil {
 		for _, term := range zones.PodTerms(s.pod) {
-			id += "|" + term.String()
+			parts = append(parts, term.String())
 		}
 	}
 	if s.honorTaints {
-		id += "|taints"
+		parts = append(parts, "(taints)")
 		for _, toleration := range s.pod.Spec.Tolerations {
-			id += "|" + toleration.String()
+			parts = append(parts, toleration.String())
 		}
 	}
-	return id
+	return strings.Join(parts, "|")
 }
 
 // matches reports whether a pod with these labels counts. As in PodTopologySpread, an empty selector counts no pod.
@@ -84,12 +89,17 @@ func (s *scope) matches(podLabels labels.Set) bool {
 	return !s.selector.Empty() && s.selector.Matches(podLabels)
 }
 
+// hasKeys reports whether the node has the keys of all the pod's constraints, or may come to have them.
+func (s *scope) hasKeys(node *v1.Node) bool {
+	return node.UID == Planned || !slices.ContainsFunc(s.keys, func(key string) bool { return !labels.Set(node.Labels).Has(key) })
+}
+
 // includes reports whether the node counts for the constraint, by the same rules as in PodTopologySpread.
 func (s *scope) includes(node *v1.Node) bool {
 	if node.UID == Planned {
 		return true
 	}
-	if slices.ContainsFunc(s.keys, func(key string) bool { return !labels.Set(node.Labels).Has(key) }) {
+	if !s.hasKeys(node) {
 		return false
 	}
 	if s.affinity != nil {

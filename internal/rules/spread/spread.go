@@ -19,13 +19,10 @@ type Question struct {
 	Pod *v1.Pod
 	// Constraints are all the pod's own, or the defaults that apply to it.
 	Constraints []v1.TopologySpreadConstraint
-	// Action selects the constraints to evaluate, by their whenUnsatisfiable.
+	// Action selects the constraints to evaluate, by their whenUnsatisfiable. Of the ScheduleAnyway ones, only those on
+	// zone keys are evaluated. Stock PodTopologySpread scores the others.
 	Action v1.UnsatisfiableConstraintAction
-	// OtherKeys includes the constraints on keys that are not zone keys, such as the hostname. The plugin leaves those
-	// to stock PodTopologySpread, but the simulator has to evaluate them here.
-	OtherKeys bool
-	// Stock counts as stock PodTopologySpread does: only zones that have a node, and only pods that are on a node. It
-	// requires OtherKeys.
+	// Stock counts as stock PodTopologySpread does: only zones that have a node, and only pods that are on a node.
 	Stock bool
 
 	Volumes volumes.List
@@ -57,7 +54,7 @@ func (c *Counter) Evaluate(q Question) (*Spread, error) {
 	for i := range q.Constraints {
 		stated := &q.Constraints[i]
 		zonal := c.view.Keys.Has(stated.TopologyKey) && !q.Stock
-		if stated.WhenUnsatisfiable != q.Action || !zonal && !q.OtherKeys || IsExempt(c.view, q.Volumes, stated.TopologyKey) {
+		if stated.WhenUnsatisfiable != q.Action || !zonal && q.Action == v1.ScheduleAnyway || IsExempt(c.view, q.Volumes, stated.TopologyKey) {
 			continue
 		}
 		scope, err := newScope(q.Pod, stated, q.Constraints)
@@ -124,6 +121,12 @@ func (s *Spread) Zones() zones.Set {
 		set = set.Intersect(c.Zones())
 	}
 	return set
+}
+
+// HasKeys reports whether the node has the key of each of the pod's constraints, also of one that the pod is exempt from.
+// The pods on any other node are not counted, so such a node must not take the pod.
+func (s *Spread) HasKeys(node *v1.Node) bool {
+	return len(s.Constraints) == 0 || s.Constraints[0].tally.hasKeys(node)
 }
 
 // OnZones reports whether a constraint on zones applies.

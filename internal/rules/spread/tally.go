@@ -34,10 +34,12 @@ type replica struct {
 // tally counts the replicas of one scope, per domain.
 type tally struct {
 	*scope
-	// withNodes are the domains that have an included node.
-	withNodes sets.Set[string]
-	counts    map[string]int
-	// revisions are the same counts, by revision.
+	// withNodes are the domains that have an included node. Clones share it while sharesDomains is set.
+	withNodes     sets.Set[string]
+	sharesDomains bool
+	// counts has no entry for an empty domain.
+	counts map[string]int
+	// revisions are the same counts, by revision. They are kept only for zones.
 	revisions map[revisionIn]int
 	// unplaced are the pods with volumes and no node, by name. Clones share it.
 	unplaced map[string]*v1.Pod
@@ -131,9 +133,13 @@ func (t *tally) update(view *cluster.View, name string, pod *v1.Pod, node *v1.No
 }
 
 func (t *tally) addDomain(node *v1.Node) {
-	if node != nil && node.UID == Planned && labels.Set(node.Labels).Has(t.key) {
-		t.withNodes.Insert(node.Labels[t.key])
+	if node == nil || node.UID != Planned || !labels.Set(node.Labels).Has(t.key) {
+		return
 	}
+	if t.sharesDomains {
+		t.withNodes, t.sharesDomains = maps.Clone(t.withNodes), false
+	}
+	t.withNodes.Insert(node.Labels[t.key])
 }
 
 // move counts the pod on the node. If node is nil, the pod counts in the zone of its disks, or nowhere if they fix no
@@ -188,7 +194,7 @@ func (t *tally) add(r replica, n int) {
 	if t.counts[r.domain] += n; t.counts[r.domain] == 0 {
 		delete(t.counts, r.domain)
 	}
-	if in := (revisionIn{revisionOf(r.labels), r.domain}); in.revision != "" {
+	if in := (revisionIn{revisionOf(r.labels), r.domain}); t.zonal && in.revision != "" {
 		if t.revisions[in] += n; t.revisions[in] == 0 {
 			delete(t.revisions, in)
 		}
@@ -231,10 +237,10 @@ func (t *tally) track(w *workload) {
 	t.shares[w.uid] = s
 }
 
-// clone does not copy the replicas, so the original must not change after it.
+// clone does not copy the replicas or the domains, so the original must not change after it.
 func (t *tally) clone() *tally {
 	c := *t
-	c.withNodes, c.askers, c.revisions = t.withNodes.Clone(), sets.New[string](), maps.Clone(t.revisions)
+	c.sharesDomains, c.askers, c.revisions = true, sets.New[string](), maps.Clone(t.revisions)
 	c.counts, c.shares = maps.Clone(t.counts), map[types.UID]*share{}
 	for uid, s := range t.shares {
 		c.shares[uid] = new(*s)

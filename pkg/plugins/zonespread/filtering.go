@@ -25,9 +25,7 @@ import (
 const filterKey fwk.StateKey = "PreFilter" + Name
 
 type filterState struct {
-	// forStock is nil if stock has nothing to filter.
-	forStock *v1.Pod
-	spread   *spread.Spread
+	spread *spread.Spread
 	// skews has one for each of the spread's constraints.
 	skews   []*spread.Skew
 	newDisk simulator.NewDisk
@@ -64,14 +62,13 @@ func readFilterState(cycle fwk.CycleState) (*filterState, *fwk.Status) {
 	return data.(*filterState), nil
 }
 
-func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
 	pl.shared.Yields.Forget(pod)
-	split := pl.split(pod, v1.DoNotSchedule)
-	s := &filterState{forStock: split.forStock, spread: &spread.Spread{}}
-	if err := pl.evaluate(s, pod, split); err != nil {
+	s := &filterState{spread: &spread.Spread{}}
+	if err := pl.evaluate(s, pod); err != nil {
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
 	}
 	if invalid := s.newDisk.Invalid; invalid != nil {
@@ -83,15 +80,7 @@ func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.P
 	if departures := pl.shared.View.Departures(); len(departures.ByNode) > 0 {
 		s.held = &heldRoom{departures: departures}
 	}
-	if s.forStock != nil {
-		switch _, status := pl.stock.PreFilter(ctx, cycle, s.forStock, nodes); {
-		case status.IsSkip():
-			s.forStock = nil
-		case !status.IsSuccess():
-			return nil, status
-		}
-	}
-	if s.forStock == nil && len(s.skews)+len(s.newDisk.Disabled) == 0 && s.away == nil && s.held == nil && s.preference == nil {
+	if len(s.skews)+len(s.newDisk.Disabled) == 0 && s.away == nil && s.held == nil && s.preference == nil {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	cycle.Write(filterKey, s)
@@ -113,7 +102,7 @@ func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
 		}
 	}
 	for i, c := range s.spread.Constraints {
-		if c.YieldsTo(corev1.PodPriority(pod)) {
+		if !c.IsZonal() || c.YieldsTo(corev1.PodPriority(pod)) {
 			continue
 		}
 		domains := layout.Domains(c.Key)
@@ -128,11 +117,14 @@ func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
 	return nil
 }
 
-// evaluate fills in the state's rules. It does almost nothing for a pod with no claim and no constraint on zones.
-func (pl *plugin) evaluate(s *filterState, pod *v1.Pod, split split) error {
-	view := pl.shared.View
-	census, constrained := affinity.NewCensus(view), split.applies(view, pod)
-	if s.away = census.AwayFor(pod); !constrained && !replicas.HasClaimWithoutDisk(view, pod) {
+// evaluate fills in the state's rules. It does almost nothing for a pod with no claim and no hard constraint.
+func (pl *plugin) evaluate(s *filterState, pod *v1.Pod) error {
+	view, constraints := pl.shared.View, pl.profile.Constraints(pod)
+	census, held := affinity.NewCensus(view), pl.profile.IsHeldBySpread(view, pod)
+	isHardOnOtherKey := func(c v1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == v1.DoNotSchedule && !view.Keys.Has(c.TopologyKey)
+	}
+	if s.away = census.AwayFor(pod); !held && !slices.ContainsFunc(constraints, isHardOnOtherKey) && !replicas.HasClaimWithoutDisk(view, pod) {
 		return nil
 	}
 	catalog, list, now := pl.shared.Groups.Catalog(), volumes.Of(view, pod), time.Now()
@@ -158,8 +150,8 @@ func (pl *plugin) evaluate(s *filterState, pod *v1.Pod, split split) error {
 		}),
 	}.Answer()
 
-	q := spread.Question{Pod: pod, Constraints: split.all, Action: v1.DoNotSchedule, Volumes: list}
-	if constrained {
+	q := spread.Question{Pod: pod, Constraints: constraints, Action: v1.DoNotSchedule, Volumes: list}
+	if held {
 		q.Offered, q.Unavailable = eligibility().Zones, slices.Concat(catalog.UnavailableFor(pod, eligibility(), now), s.newDisk.Disabled)
 	}
 	if s.spread, err = counter.Evaluate(q); err == nil {
@@ -174,7 +166,7 @@ func (pl *plugin) Filter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod,
 		return status
 	}
 	node := info.Node()
-	if status := pl.filterByConstraints(ctx, cycle, s, info); status != nil {
+	if status := s.filterByConstraints(node); status != nil {
 		return status
 	}
 	if len(s.newDisk.Disabled) > 0 && slices.Contains(s.newDisk.Disabled, pl.shared.View.Keys.Of(node)) {
@@ -195,50 +187,38 @@ func (pl *plugin) Filter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod,
 	return pl.filterByTurn(ctx, s, pod, node)
 }
 
-func (pl *plugin) filterByConstraints(ctx context.Context, cycle fwk.CycleState, s *filterState, info fwk.NodeInfo) *fwk.Status {
-	allowed := true
+func (s *filterState) filterByConstraints(node *v1.Node) *fwk.Status {
+	if !s.spread.HasKeys(node) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, podtopologyspread.ErrReasonNodeLabelNotMatch)
+	}
 	for i, c := range s.spread.Constraints {
-		zone, labelled := info.Node().Labels[c.Key]
-		if !labelled {
-			return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, podtopologyspread.ErrReasonNodeLabelNotMatch)
+		if !s.skews[i].Allows(node.Labels[c.Key]) {
+			return fwk.NewStatus(fwk.Unschedulable, podtopologyspread.ErrReasonConstraintsNotMatch)
 		}
-		allowed = allowed && s.skews[i].Allows(zone)
-	}
-	if s.forStock != nil {
-		if status := pl.stock.Filter(ctx, cycle, s.forStock, info); !status.IsSuccess() {
-			return status
-		}
-	}
-	if !allowed {
-		return fwk.NewStatus(fwk.Unschedulable, podtopologyspread.ErrReasonConstraintsNotMatch)
 	}
 	return nil
 }
 
 func (pl *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return pl }
 
-func (pl *plugin) AddPod(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, other fwk.PodInfo, info fwk.NodeInfo) *fwk.Status {
+func (*plugin) AddPod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, other fwk.PodInfo, info fwk.NodeInfo) *fwk.Status {
 	s, status := readFilterState(cycle)
 	if status != nil {
 		return status
 	}
 	s.changed = true
 	s.spread.Add(other.GetPod(), info.Node())
-	if s.judge(); s.forStock == nil {
-		return nil
-	}
-	return pl.stock.AddPod(ctx, cycle, s.forStock, other, info)
+	s.judge()
+	return nil
 }
 
-func (pl *plugin) RemovePod(ctx context.Context, cycle fwk.CycleState, _ *v1.Pod, victim fwk.PodInfo, info fwk.NodeInfo) *fwk.Status {
+func (*plugin) RemovePod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, victim fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
 	s, status := readFilterState(cycle)
 	if status != nil {
 		return status
 	}
 	s.changed, s.evicting = true, true
 	s.spread.Evict(victim.GetPod())
-	if s.judge(); s.forStock == nil {
-		return nil
-	}
-	return pl.stock.RemovePod(ctx, cycle, s.forStock, victim, info)
+	s.judge()
+	return nil
 }

@@ -1,5 +1,6 @@
-// Package zonespread is the ZoneSpread plugin, which replaces PodTopologySpread. It evaluates constraints on zone keys
-// with internal/rules/spread, and passes all others to an instance of the stock plugin, which the code calls "stock".
+// Package zonespread is the ZoneSpread plugin, which replaces PodTopologySpread. It evaluates constraints with
+// internal/rules/spread. The exception is a ScheduleAnyway constraint on another key than zones, which it passes to an
+// instance of the stock plugin. The code calls that instance "stock".
 //
 // It also has the other rules that keep a workload's replicas apart and able to return: disk spread, disabled zones,
 // pod affinity to replicas that are away, and the room that is held for those.
@@ -8,7 +9,6 @@ package zonespread
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,9 +27,6 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/ptr"
 
-	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/rules/spread"
-	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -119,58 +116,6 @@ func constraintsFor(defaults []v1.TopologySpreadConstraint, handle fwk.Handle) f
 		}
 		return constraints
 	}
-}
-
-// split divides a pod's constraints with one whenUnsatisfiable value between this plugin and the stock one.
-type split struct {
-	all []v1.TopologySpreadConstraint
-	// onZones is set if one of them is on a zone key.
-	onZones bool
-	// forStock is the pod to show to stock, or nil if stock has nothing to do.
-	forStock *v1.Pod
-}
-
-// applies reports whether one of the constraints on zones applies to a pod with these volumes.
-func (s split) applies(view *cluster.View, pod *v1.Pod) bool {
-	if !s.onZones {
-		return false
-	}
-	list := volumes.Of(view, pod)
-	return slices.ContainsFunc(s.all, func(c v1.TopologySpreadConstraint) bool {
-		return view.Keys.Has(c.TopologyKey) && !spread.IsExempt(view, list, c.TopologyKey)
-	})
-}
-
-// split divides the pod's constraints. The pod that the stock plugin sees keeps its constraints on zones, but with an
-// empty selector, which counts no pods. That way the stock plugin still ignores the nodes that lack those keys, and
-// does not apply its default constraints.
-func (pl *plugin) split(pod *v1.Pod, action v1.UnsatisfiableConstraintAction) split {
-	s := split{all: pl.profile.Constraints(pod)}
-	others := false
-	var shown []v1.TopologySpreadConstraint
-	for _, c := range s.all {
-		switch {
-		case c.WhenUnsatisfiable != action:
-			continue
-		case !pl.shared.View.Keys.Has(c.TopologyKey):
-			others = true
-		default:
-			s.onZones = true
-			c = v1.TopologySpreadConstraint{TopologyKey: c.TopologyKey, WhenUnsatisfiable: action, LabelSelector: &metav1.LabelSelector{}, MaxSkew: 1}
-			if action == v1.DoNotSchedule {
-				c.MaxSkew = math.MaxInt32
-			}
-		}
-		shown = append(shown, c)
-	}
-	switch {
-	case !s.onZones:
-		s.forStock = pod
-	case others:
-		s.forStock = new(*pod)
-		s.forStock.Spec.TopologySpreadConstraints = shown
-	}
-	return s
 }
 
 // SignPod keeps a pod out of the scheduler's batches if a constraint applies to it, as the stock plugin does. A batch

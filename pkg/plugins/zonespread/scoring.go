@@ -3,11 +3,14 @@ package zonespread
 import (
 	"context"
 	"math"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/rules/spread"
 	"zonewise.dev/zonewise/internal/rules/volumes"
 )
@@ -39,11 +42,51 @@ func readScoreState(cycle fwk.CycleState) (*scoreState, *fwk.Status) {
 	return data.(*scoreState), nil
 }
 
+// split divides a pod's ScheduleAnyway constraints between this plugin and the stock one.
+type split struct {
+	all []v1.TopologySpreadConstraint
+	// zoneKeys are the keys of those that are on zones.
+	zoneKeys []string
+	// forStock is the pod to show to stock, or nil if stock has nothing to do.
+	forStock *v1.Pod
+}
+
+// applies reports whether one of the constraints on zones applies to the pod, given its volumes.
+func (s split) applies(view *cluster.View, pod *v1.Pod) bool {
+	return slices.ContainsFunc(s.zoneKeys, func(key string) bool { return !spread.IsExempt(view, volumes.Of(view, pod), key) })
+}
+
+// split divides the pod's constraints. The pod that the stock plugin sees keeps its constraints on zones, but with an
+// empty selector, which counts no pods. That way the stock plugin still ignores the nodes that lack those keys, and
+// does not apply its default constraints.
+func (pl *plugin) split(pod *v1.Pod) split {
+	s := split{all: pl.profile.Constraints(pod)}
+	var shown []v1.TopologySpreadConstraint
+	for _, c := range s.all {
+		if c.WhenUnsatisfiable != v1.ScheduleAnyway {
+			continue
+		}
+		if pl.shared.View.Keys.Has(c.TopologyKey) {
+			s.zoneKeys = append(s.zoneKeys, c.TopologyKey)
+			c = v1.TopologySpreadConstraint{TopologyKey: c.TopologyKey, WhenUnsatisfiable: v1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{}, MaxSkew: 1}
+		}
+		shown = append(shown, c)
+	}
+	switch {
+	case len(s.zoneKeys) == 0:
+		s.forStock = pod
+	case len(shown) > len(s.zoneKeys):
+		s.forStock = new(*pod)
+		s.forStock.Spec.TopologySpreadConstraints = shown
+	}
+	return s
+}
+
 func (pl *plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
 	if err := pl.shared.CycleStarted(); err != nil {
 		return fwk.AsStatus(err)
 	}
-	split := pl.split(pod, v1.ScheduleAnyway)
+	split := pl.split(pod)
 	s := &scoreState{forStock: split.forStock}
 	if split.applies(pl.shared.View, pod) {
 		counter, err := pl.counter()

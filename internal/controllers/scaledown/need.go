@@ -72,8 +72,9 @@ func describe(pod *v1.Pod, n *node) string {
 }
 
 // mayHideLimit reports whether the cluster has any hidden limit, which is one that the stock scheduler does not count:
-// a VolumeLimit that can be reached, a StorageClass whose volumes take node resources, or a node that lacks a CSI driver or has refused an
-// attach.
+//   - a VolumeLimit that can be reached;
+//   - a StorageClass whose volumes take node resources;
+//   - a node that lacks a CSI driver, or has refused an attach.
 func mayHideLimit(m *simulator.Model) bool {
 	hasCosts := func(class *storagev1.StorageClass) bool {
 		return metav1.HasAnnotation(class.ObjectMeta, v1alpha1.AnnotationNodeResources)

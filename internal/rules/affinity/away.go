@@ -49,9 +49,6 @@ func (c *Census) AwayFor(pod *v1.Pod) *Away {
 			return
 		}
 		value := c.placeOf(replica, key)
-		if value == "" || c.placeOf(pod, key) != "" {
-			return
-		}
 		i := slices.IndexFunc(a.rules, func(r awayRule) bool { return r.key == key && r.running == running })
 		if i < 0 {
 			i, a.rules = len(a.rules), append(a.rules, awayRule{key, map[string]*v1.Pod{}, running})
@@ -73,8 +70,9 @@ func (c *Census) AwayFor(pod *v1.Pod) *Away {
 	}
 	for _, replica := range c.awayRepelling(pod) {
 		for _, term := range cluster.AntiAffinityOf(replica) {
-			if cluster.MayMatch(term.LabelSelector, pod.Labels) && c.placeOf(replica, term.TopologyKey) != "" && c.newTally(term.TopologyKey, replica, term).matches(pod) {
-				add(term.TopologyKey, nil, replica)
+			key := term.TopologyKey
+			if cluster.MayMatch(term.LabelSelector, pod.Labels) && c.placeOf(replica, key) != "" && c.placeOf(pod, key) == "" && c.newTally(key, replica, term).matches(pod) {
+				add(key, nil, replica)
 			}
 		}
 	}
@@ -84,17 +82,18 @@ func (c *Census) AwayFor(pod *v1.Pod) *Away {
 	return &a
 }
 
-// awayMatching returns the replicas that are away, match all the pod's terms, and have a place under the key.
+// awayMatching returns the replicas that are away, match all the pod's terms, and have a place under the key. It returns
+// none if the pod has a place of its own.
 func (c *Census) awayMatching(pod *v1.Pod, key string, terms ...v1.PodAffinityTerm) []*v1.Pod {
 	if c.placeOf(pod, key) != "" {
 		return nil
 	}
 	id, t := idOf(key, pod, terms...), c.newTally(key, pod, terms...)
 	isOut := func(replica *v1.Pod) bool { return !t.matches(replica) || c.placeOf(replica, key) == "" }
-	found, known := c.away[id]
+	found, known := c.awayByTerms[id]
 	if !known {
 		found = slices.DeleteFunc(replicas.Away(c.view, pod.Namespace, t.terms[0].selector), isOut)
-		c.away[id] = found
+		c.awayByTerms[id] = found
 	}
 	return slices.Concat(found, slices.DeleteFunc(replicas.Unmounted(c.view, pod), isOut))
 }
@@ -110,10 +109,10 @@ func (c *Census) awayRepelling(pod *v1.Pod) []*v1.Pod {
 	for _, set := range sets {
 		id += "/" + set.Name
 	}
-	found, known := c.away[id]
+	found, known := c.awayByWorkloads[id]
 	if !known {
 		found = replicas.AwayWithAntiAffinity(c.view, pod.Namespace, sets)
-		c.away[id] = found
+		c.awayByWorkloads[id] = found
 	}
 	return found
 }

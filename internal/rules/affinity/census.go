@@ -26,16 +26,16 @@ type Census struct {
 	// version changes when owners gains a tally.
 	version int
 
-	// away and places cache what AwayFor looks up.
-	away   map[string][]*v1.Pod
-	places map[placeKey]string
+	// These cache what AwayFor looks up: the replicas by the terms that match them, and by the workloads that repel a pod.
+	awayByTerms, awayByWorkloads map[string][]*v1.Pod
+	places                       map[placeKey]string
 }
 
 // NewCensus returns a Census of the view. It counts the pods for a term only when that term is first needed.
 func NewCensus(view *cluster.View) *Census {
 	return &Census{
 		view: view, moved: map[types.UID]*v1.Node{}, targets: map[string]*tally{}, owners: map[string]map[string]*tally{},
-		away: map[string][]*v1.Pod{}, places: map[placeKey]string{},
+		awayByTerms: map[string][]*v1.Pod{}, awayByWorkloads: map[string][]*v1.Pod{}, places: map[placeKey]string{},
 	}
 }
 

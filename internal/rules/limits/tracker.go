@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/cluster"
 )
@@ -93,16 +94,17 @@ func (t *Tracker) Read(node string, stamp Stamp, pods iter.Seq[*v1.Pod]) (*Usage
 		return k.usage, k.drivers
 	}
 
+	// A pod and its disk's attachment lead to the same sources, so each is met twice.
+	sources := sets.New[source]()
 	k = &kept{stamp: stamp, drivers: DriversOf(t.view.CSINodes.Get(node))}
-	k.usage = count(t.view, node, pods, nil, func(s source) { k.sources = append(k.sources, s) })
+	k.usage = count(t.view, node, pods, nil, func(s source) { sources.Insert(s) })
+	k.sources = sources.UnsortedList()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.forget(node)
 	t.nodes[node] = k
 	for _, s := range k.sources {
-		if !slices.Contains(t.readers[s], node) {
-			t.readers[s] = append(t.readers[s], node)
-		}
+		t.readers[s] = append(t.readers[s], node)
 	}
 	return k.usage, k.drivers
 }

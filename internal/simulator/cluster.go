@@ -98,6 +98,6 @@ func (c *Cluster) occupancyOf(name string) *occupancy {
 }
 
 func (c *Cluster) usageOf(o *occupancy) *limits.Usage {
-	usage, _ := c.usage.Read(o.node.Name, limits.Stamp{Generation: o.generation}, slices.Values(o.pods))
+	usage, _ := c.usage.Read(o.node.Name, o.generation, slices.Values(o.pods))
 	return usage
 }

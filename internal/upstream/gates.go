@@ -15,7 +15,8 @@ import (
 
 // CheckGates returns an error if a feature gate is on under which the plugins would give wrong results. With
 // GenericWorkload, the scheduler assumes a PodGroup's pods only in its snapshot. ZoneSpread reads assumed pods from
-// the cache, so it would miss them and could put them all in one zone.
+// the cache, so it would miss them and could put them all in one zone. AttachLimit would miss them too, as they do
+// not change a NodeInfo's generation.
 func CheckGates(gates featuregate.FeatureGate) error {
 	if gates.Enabled(features.GenericWorkload) {
 		return fmt.Errorf("the feature gate %[1]s is on, and zonewise cannot keep a hard spread for the pods of a PodGroup: "+

@@ -34,7 +34,7 @@ func DriversOf(csiNode *storagev1.CSINode) Drivers {
 	var all []registration
 	if csiNode != nil {
 		for _, d := range csiNode.Spec.Drivers {
-			r := registration{d.Name, resources.Unlimited}
+			r := registration{interned(d.Name), resources.Unlimited}
 			if d.Allocatable != nil && d.Allocatable.Count != nil {
 				r.slots = int64(*d.Allocatable.Count)
 			}

@@ -12,15 +12,6 @@ import (
 	"zonewise.dev/zonewise/internal/cluster"
 )
 
-// Stamp identifies one version of a node's list of pods. A Tracker counts the node again when it changes.
-type Stamp struct {
-	Generation int64
-	// Pods and Last are the length of the list and its last pod. They detect a pod that the scheduler adds without
-	// changing the NodeInfo's generation, as it does while it schedules a PodGroup.
-	Pods int
-	Last *v1.Pod
-}
-
 // Tracker caches each node's Usage and Drivers. It reads a node again only after its CSINode, or one of its pods,
 // claims, PVs or VolumeAttachments, has changed.
 //
@@ -38,10 +29,10 @@ type Tracker struct {
 }
 
 type kept struct {
-	stamp   Stamp
-	usage   *Usage
-	drivers Drivers
-	sources []source
+	generation int64
+	usage      *Usage
+	drivers    Drivers
+	sources    []source
 }
 
 // NewTracker returns a Tracker that knows nothing yet.
@@ -85,18 +76,19 @@ func (t *Tracker) Refresh() *Rules {
 	return t.rules
 }
 
-// Read returns the usage and drivers of a node that has these pods. The pods are read only if the stamp is new.
-func (t *Tracker) Read(node string, stamp Stamp, pods iter.Seq[*v1.Pod]) (*Usage, Drivers) {
+// Read returns the usage and drivers of a node that has these pods. The generation must change whenever the pods
+// do, as a NodeInfo's does, since they are read only then.
+func (t *Tracker) Read(node string, generation int64, pods iter.Seq[*v1.Pod]) (*Usage, Drivers) {
 	t.mu.RLock()
 	k := t.nodes[node]
 	t.mu.RUnlock()
-	if k != nil && k.stamp == stamp {
+	if k != nil && k.generation == generation {
 		return k.usage, k.drivers
 	}
 
 	// A pod and its disk's attachment lead to the same sources, so each is met twice.
 	sources := sets.New[source]()
-	k = &kept{stamp: stamp, drivers: DriversOf(t.view.CSINodes.Get(node))}
+	k = &kept{generation: generation, drivers: DriversOf(t.view.CSINodes.Get(node))}
 	k.usage = count(t.view, node, pods, nil, func(s source) { sources.Insert(s) })
 	k.sources = sources.UnsortedList()
 	t.mu.Lock()

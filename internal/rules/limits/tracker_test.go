@@ -93,7 +93,7 @@ func newLoop(objects ...fx.Fixture) *loop {
 }
 
 func (l *loop) read(node string) (*limits.Usage, limits.Drivers) {
-	return l.tracker.Read(node, limits.Stamp{Generation: l.generations[node]}, slices.Values(l.PodsOn(node)))
+	return l.tracker.Read(node, l.generations[node], slices.Values(l.PodsOn(node)))
 }
 
 func (l *loop) usage(node string) *limits.Usage {

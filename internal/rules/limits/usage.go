@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,12 +45,16 @@ func addTo(totals []total, disk volumes.Disk) []total {
 		return t.driver == disk.Driver && t.class == disk.Class && t.attributes == disk.Attributes
 	})
 	if i < 0 {
-		i, totals = len(totals), append(totals, total{driver: disk.Driver, class: disk.Class, attributes: disk.Attributes})
+		i, totals = len(totals), append(totals, total{driver: interned(disk.Driver), class: interned(disk.Class), attributes: disk.Attributes})
 	}
 	totals[i].count++
 	totals[i].bytes = resources.Sum(totals[i].bytes, disk.Bytes)
 	return totals
 }
+
+// interned returns the one copy of a name that all nodes share. A pod is checked against hundreds of nodes, and on a large
+// cluster it costs more to fetch each node's own copy from memory than to do the check.
+func interned(name string) string { return unique.Make(name).Value() }
 
 func (u *Usage) has(id volumes.DiskID) bool {
 	if u == nil {

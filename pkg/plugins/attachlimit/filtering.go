@@ -144,11 +144,7 @@ func (pl *plugin) limitsOf(s *state, info fwk.NodeInfo) *limits.Node {
 	var usage *limits.Usage
 	var drivers limits.Drivers
 	if s.victims == nil {
-		stamp := limits.Stamp{Generation: info.GetGeneration(), Pods: len(infos)}
-		if len(infos) > 0 {
-			stamp.Last = infos[len(infos)-1].GetPod()
-		}
-		usage, drivers = pl.shared.Usage.Read(node.Name, stamp, pods)
+		usage, drivers = pl.shared.Usage.Read(node.Name, info.GetGeneration(), pods)
 	} else {
 		leaving := sets.New[volumes.DiskID]()
 		for _, victim := range s.victims {

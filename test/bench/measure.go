@@ -27,6 +27,27 @@ const (
 	quietPeriod = 2 * time.Second
 )
 
+// commonConfig gives both schedulers a client rate that never holds them back.
+const commonConfig = `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {qps: 5000, burst: 5000}
+`
+
+// uncappedProfile is zonewise's default profile, except that one namespace may ask for all its nodes at once.
+var uncappedProfile = fmt.Sprintf(`
+profiles:
+  - schedulerName: zonewise
+    plugins:
+      multiPoint:
+        enabled: [{name: VolumeTopology}, {name: ZoneSpread, weight: 2}, {name: AttachLimit, weight: 2}, {name: ZoneDemand}]
+        disabled: [{name: PodTopologySpread}, {name: NodeVolumeLimits}]
+      postFilter:
+        enabled: [{name: AttachLimit}, {name: ZoneDemand}]
+    pluginConfig:
+      - {name: ZoneDemand, args: {maxRequests: %[1]d, maxRequestsPerNamespace: %[1]d}}
+`, mostOrders)
+
 // A sample is one run's figures. One that could not be worked out, as no pod was bound in time, is NaN.
 type sample struct {
 	bound, rate, cpuMillis, p99Millis, peakMiB float64
@@ -95,11 +116,11 @@ func (t *trial) run(ctx context.Context) (s sample, err error) {
 }
 
 func (t *trial) schedule(ctx context.Context) (s sample, err error) {
-	// Both get a client rate that never holds them back.
-	t.process, err = t.cluster.StartScheduler(ctx, rig.Scheduler{
-		Stock: t.by == stock, Serve: true, Args: []string{"--kube-api-qps=5000", "--kube-api-burst=5000"},
-	})
-	if err != nil {
+	how := rig.Scheduler{Stock: t.by == stock, Serve: true, Config: commonConfig}
+	if t.by == zonewise && t.workload == wakeUp {
+		how.Config += uncappedProfile
+	}
+	if t.process, err = t.cluster.StartScheduler(ctx, how); err != nil {
 		return s, err
 	}
 	defer func() {

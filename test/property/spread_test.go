@@ -173,7 +173,7 @@ func isRanking(scores map[string]int64) bool {
 }
 
 func TestZoneSpreadScoresAsStock(t *testing.T) {
-	for name, keys := range map[string][]string{"on zones": {fx.ZoneKey, beta}, "on other keys": {fx.HostKey, rack}, "by the system's defaults": nil} {
+	for name, keys := range map[string][]string{"on zones": {fx.ZoneKey, beta}, "on other keys": {fx.HostKey, rack}, "on both": spreadKeys, "by the system's defaults": nil} {
 		t.Run(name, func(t *testing.T) {
 			seeded.Check(t, func(t *rapid.T) bool {
 				var constraints []v1.TopologySpreadConstraint
@@ -193,36 +193,6 @@ func TestZoneSpreadScoresAsStock(t *testing.T) {
 			})
 		})
 	}
-}
-
-// With mixed keys, stock rounds one sum and we round two. So a raw score may be off by one.
-func TestZoneSpreadScoresMixedKeysWithinRounding(t *testing.T) {
-	seeded.Check(t, func(t *rapid.T) bool {
-		s, pod := drawSpread(t, drawConstraints(t, v1.ScheduleAnyway, fx.ZoneKey, beta), drawConstraints(t, v1.ScheduleAnyway, fx.HostKey, rack))
-		raw := func(plugin string) map[string]int64 {
-			cycle, scores := s.Profile(plugin).Start(pod), map[string]int64{}
-			normalized, err := cycle.Scores(s.Nodes())
-			must(t, err)
-			for _, node := range s.Nodes() {
-				score, status := cycle.Plugins[plugin].(fwk.ScorePlugin).Score(t.Context(), cycle.State, pod, node)
-				must(t, status.AsError())
-				// A node that lacks a key gets nothing, whatever its raw score.
-				if slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
-					_, has := node.Node().Labels[c.TopologyKey]
-					return !has
-				}) {
-					score = 2 * normalized[node.Node().Name]
-				}
-				scores[node.Node().Name] = score
-			}
-			return scores
-		}
-		want := raw(names.PodTopologySpread)
-		if diff := cmp.Diff(want, raw(v1alpha1.PluginZoneSpread), cmp.Comparer(func(a, b int64) bool { return max(a-b, b-a) <= 1 })); diff != "" {
-			t.Fatalf("raw scores (-stock +ours):\n%s", diff)
-		}
-		return isRanking(want)
-	})
 }
 
 func TestZoneSpreadAppliesListedDefaultsAsStock(t *testing.T) {

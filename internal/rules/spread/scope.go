@@ -37,7 +37,7 @@ type scope struct {
 	honorTaints bool
 }
 
-func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, peers []v1.TopologySpreadConstraint) (*scope, error) {
+func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, keys []string) (*scope, error) {
 	selector, err := metav1.LabelSelectorAsSelector(c.LabelSelector)
 	if err != nil {
 		return nil, fmt.Errorf("the labelSelector of the spread constraint on %s does not parse: %w", c.TopologyKey, err)
@@ -48,17 +48,14 @@ func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, peers []v1.TopologySp
 			selector = selector.Add(own...)
 		}
 	}
-	s := &scope{
-		namespace: pod.Namespace, key: c.TopologyKey, selector: selector, pod: pod,
-		honorTaints: ptr.Deref(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) == v1.NodeInclusionPolicyHonor,
+	s := &scope{namespace: pod.Namespace, key: c.TopologyKey, selector: selector, keys: keys, pod: pod}
+	// As in PodTopologySpread, a node is scored by its own pods whatever the policies say.
+	if c.WhenUnsatisfiable == v1.ScheduleAnyway && c.TopologyKey == v1.LabelHostname {
+		return s, nil
 	}
+	s.honorTaints = ptr.Deref(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) == v1.NodeInclusionPolicyHonor
 	if ptr.Deref(c.NodeAffinityPolicy, v1.NodeInclusionPolicyHonor) == v1.NodeInclusionPolicyHonor {
 		s.affinity = new(nodeaffinity.GetRequiredNodeAffinity(pod))
-	}
-	for _, peer := range peers {
-		if peer.WhenUnsatisfiable == c.WhenUnsatisfiable {
-			s.keys = append(s.keys, peer.TopologyKey)
-		}
 	}
 	return s, nil
 }

@@ -19,11 +19,12 @@ type Question struct {
 	Pod *v1.Pod
 	// Constraints are all the pod's own, or the defaults that apply to it.
 	Constraints []v1.TopologySpreadConstraint
-	// Action selects the constraints to evaluate, by their whenUnsatisfiable. Of the ScheduleAnyway ones, only those on
-	// zone keys are evaluated. Stock PodTopologySpread scores the others.
+	// Action selects the constraints to evaluate, by their whenUnsatisfiable.
 	Action v1.UnsatisfiableConstraintAction
 	// Stock counts as stock PodTopologySpread does: only zones that have a node, and only pods that are on a node.
 	Stock bool
+	// OptionalKeys counts a node for each constraint whose key it has. Otherwise it must have the keys of all.
+	OptionalKeys bool
 
 	Volumes volumes.List
 	// Offered are the zones that have a NodeGroup which is eligible for the pod. Unavailable are those of them that
@@ -50,14 +51,20 @@ func IsExempt(view *cluster.View, list volumes.List, key string) bool {
 // Evaluate counts the replicas for each of the pod's constraints, except those that it is exempt from. An error means
 // that the pod has an invalid selector or annotation, and is worded for the pod's owner.
 func (c *Counter) Evaluate(q Question) (*Spread, error) {
+	var keys []string
+	for i := range q.Constraints {
+		if stated := &q.Constraints[i]; stated.WhenUnsatisfiable == q.Action && !q.OptionalKeys {
+			keys = append(keys, stated.TopologyKey)
+		}
+	}
 	s := &Spread{view: c.view}
 	for i := range q.Constraints {
 		stated := &q.Constraints[i]
 		zonal := c.view.Keys.Has(stated.TopologyKey) && !q.Stock
-		if stated.WhenUnsatisfiable != q.Action || !zonal && q.Action == v1.ScheduleAnyway || IsExempt(c.view, q.Volumes, stated.TopologyKey) {
+		if stated.WhenUnsatisfiable != q.Action || IsExempt(c.view, q.Volumes, stated.TopologyKey) {
 			continue
 		}
-		scope, err := newScope(q.Pod, stated, q.Constraints)
+		scope, err := newScope(q.Pod, stated, keys)
 		if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,5 @@
 // Package zonespread is the ZoneSpread plugin, which replaces PodTopologySpread. It evaluates constraints with
-// internal/rules/spread. The exception is a ScheduleAnyway constraint on another key than zones, which it passes to an
-// instance of the stock plugin. The code calls that instance "stock".
+// internal/rules/spread.
 //
 // It also has the other rules that keep a workload's replicas apart and able to return: disk spread, disabled zones,
 // pod affinity to replicas that are away, and the room that is held for those.
@@ -38,8 +37,11 @@ const Name = v1alpha1.PluginZoneSpread
 type plugin struct {
 	shared  *shared.State
 	profile *simulator.Profile
-	stock   *podtopologyspread.PodTopologySpread
 	handle  fwk.Handle
+	// stock is an instance of PodTopologySpread. It checks the arguments, signs pods, and has events that wake them.
+	stock *podtopologyspread.PodTopologySpread
+	// systemDefaults gives the constraints of a pod for which the profile has none. They only score.
+	systemDefaults func(*v1.Pod) []v1.TopologySpreadConstraint
 	// activate has the scheduler try the pods at once.
 	activate func(...*v1.Pod)
 	// simulated is the cluster in which held room is worked out. It is made when first needed.
@@ -67,18 +69,22 @@ func Factory(state *shared.State) frameworkruntime.PluginFactory {
 		if err != nil {
 			return nil, err
 		}
-		stock, err := podtopologyspread.New(ctx, &config.PodTopologySpreadArgs{
-			DefaultingType:     cmp.Or(config.PodTopologySpreadConstraintsDefaulting(args.DefaultingType), config.SystemDefaulting),
-			DefaultConstraints: args.DefaultConstraints,
-		}, handle, feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate))
+		defaulting := cmp.Or(config.PodTopologySpreadConstraintsDefaulting(args.DefaultingType), config.SystemDefaulting)
+		stock, err := podtopologyspread.New(ctx, &config.PodTopologySpreadArgs{DefaultingType: defaulting, DefaultConstraints: args.DefaultConstraints},
+			handle, feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate))
 		if err != nil {
 			return nil, err
+		}
+		var systemDefaults []v1.TopologySpreadConstraint
+		if defaulting == config.SystemDefaulting {
+			systemDefaults = systemDefaultConstraints
 		}
 		profile := state.Profile(handle.ProfileName())
 		profile.ZoneSpread, profile.Constraints = true, constraintsFor(args.DefaultConstraints, handle)
 		profile.SpreadDisks, profile.Embedded = ptr.Deref(args.SpreadDisks, true), state.Embedded != nil
 		return &plugin{
 			shared: state, profile: profile, stock: stock.(*podtopologyspread.PodTopologySpread), handle: handle,
+			systemDefaults: constraintsFor(systemDefaults, handle),
 			activate: func(pods ...*v1.Pod) {
 				for _, pod := range pods {
 					handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
@@ -92,8 +98,14 @@ func Factory(state *shared.State) frameworkruntime.PluginFactory {
 
 func (*plugin) Name() string { return Name }
 
-// constraintsFor returns the function that gives a pod's constraints: its own,
-// or else the listed defaults. The system's defaults only score, and are left to stock.
+// systemDefaultConstraints are those of the stock plugin, which does not export them.
+var systemDefaultConstraints = []v1.TopologySpreadConstraint{
+	{TopologyKey: v1.LabelHostname, WhenUnsatisfiable: v1.ScheduleAnyway, MaxSkew: 3},
+	{TopologyKey: v1.LabelTopologyZone, WhenUnsatisfiable: v1.ScheduleAnyway, MaxSkew: 5},
+}
+
+// constraintsFor returns the function that gives a pod's constraints: its own, or else the defaults, applied to its
+// siblings.
 func constraintsFor(defaults []v1.TopologySpreadConstraint, handle fwk.Handle) func(*v1.Pod) []v1.TopologySpreadConstraint {
 	if len(defaults) == 0 {
 		return func(pod *v1.Pod) []v1.TopologySpreadConstraint { return pod.Spec.TopologySpreadConstraints }
@@ -106,8 +118,11 @@ func constraintsFor(defaults []v1.TopologySpreadConstraint, handle fwk.Handle) f
 			return pod.Spec.TopologySpreadConstraints
 		}
 		siblings := helper.DefaultSelector(pod, services, controllers, replicaSets, statefulSets)
+		if siblings.Empty() {
+			return nil
+		}
 		selector, err := metav1.ParseToLabelSelector(siblings.String())
-		if err != nil || siblings.Empty() {
+		if err != nil {
 			return nil
 		}
 		constraints := slices.Clone(defaults)

@@ -40,7 +40,8 @@ func drawClaimName(t *rapid.T) string {
 
 // countsOf describes all that the spread of the pod reads from the counter.
 func countsOf(t *rapid.T, view *cluster.View, counter *spread.Counter, pod *v1.Pod) string {
-	s, err := counter.Evaluate(spread.Question{Pod: pod, Constraints: pod.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, Volumes: volumes.Of(view, pod)})
+	constraints := pod.Spec.TopologySpreadConstraints
+	s, err := counter.Evaluate(spread.Question{Pod: pod, Constraints: constraints, Action: constraints[0].WhenUnsatisfiable, Volumes: volumes.Of(view, pod)})
 	must(t, err)
 	var text string
 	for _, c := range s.Constraints {
@@ -78,7 +79,7 @@ func TestCachedCountsEqualFreshOnes(t *testing.T) {
 				s.Put(fx.BareNode("n2", pick(t, "zone", zoneNames...)))
 			}
 			constraint := fx.HardSpread(pick(t, "counted app", apps...))
-			constraint.TopologyKey = pick(t, "key", fx.ZoneKey, fx.HostKey)
+			constraint.TopologyKey, constraint.WhenUnsatisfiable = pick(t, "key", fx.ZoneKey, fx.HostKey), pick(t, "action", v1.DoNotSchedule, v1.ScheduleAnyway)
 			asker := drawMember(t).OnNode("").WithSpread(constraint).Stored()
 			want := countsOf(t, s.View, spread.NewCounter(s.View), asker)
 			if diff := cmp.Diff(want, countsOf(t, s.View, cache.Counter(), asker)); diff != "" {

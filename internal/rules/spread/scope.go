@@ -25,6 +25,9 @@ type scope struct {
 	// zonal is set if key is a zone key. Only then are replicas that are away counted.
 	zonal    bool
 	selector labels.Selector
+	// scoresNodes is set for a ScheduleAnyway constraint on the hostname. A node's score depends only on its own pods. So
+	// the policies do not apply, as in PodTopologySpread, and the domains, which may be thousands, are not listed.
+	scoresNodes bool
 	// claims picks the claims that stand for an operator's replicas, or is nil. byClaimsOnly is set if the pod has one.
 	claims       labels.Selector
 	byClaimsOnly bool
@@ -49,8 +52,7 @@ func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, keys []string) (*scop
 		}
 	}
 	s := &scope{namespace: pod.Namespace, key: c.TopologyKey, selector: selector, keys: keys, pod: pod}
-	// As in PodTopologySpread, a node is scored by its own pods whatever the policies say.
-	if c.WhenUnsatisfiable == v1.ScheduleAnyway && c.TopologyKey == v1.LabelHostname {
+	if s.scoresNodes = c.WhenUnsatisfiable == v1.ScheduleAnyway && c.TopologyKey == v1.LabelHostname; s.scoresNodes {
 		return s, nil
 	}
 	s.honorTaints = ptr.Deref(c.NodeTaintsPolicy, v1.NodeInclusionPolicyIgnore) == v1.NodeInclusionPolicyHonor
@@ -63,7 +65,7 @@ func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, keys []string) (*scop
 // id is equal for scopes that count alike.
 func (s *scope) id() string {
 	_, selects := s.selector.Requirements()
-	parts := append([]string{s.key, strconv.FormatBool(s.zonal), strconv.FormatBool(selects), s.selector.String()}, s.keys...)
+	parts := append([]string{s.key, strconv.FormatBool(s.zonal), strconv.FormatBool(s.scoresNodes), strconv.FormatBool(selects), s.selector.String()}, s.keys...)
 	if s.claims != nil {
 		parts = append(parts, "(claims)", s.claims.String(), strconv.FormatBool(s.byClaimsOnly))
 	}

@@ -92,9 +92,11 @@ func (c *Counter) countOnNodes(s *scope, assumed func(*v1.Pod, *v1.Node)) *tally
 		scope: s, withNodes: sets.New[string](), askers: sets.New[string](), lowest: math.MaxInt32,
 		counts: map[string]int{}, revisions: map[revisionIn]int{}, replicas: map[replicaID]replica{}, unplaced: map[string]*v1.Pod{},
 	}
-	for domain, nodes := range c.layout.Domains(s.key) {
-		if slices.ContainsFunc(nodes, s.includes) {
-			t.withNodes.Insert(domain)
+	if !s.scoresNodes {
+		for domain, nodes := range c.layout.Domains(s.key) {
+			if slices.ContainsFunc(nodes, s.includes) {
+				t.withNodes.Insert(domain)
+			}
 		}
 	}
 	if s.claims != nil {

@@ -160,27 +160,32 @@ func (s *Spread) Clone() *Spread {
 	return clone
 }
 
-// Add counts a pod on a node, as for a nominated pod or a reprieved victim.
-func (s *Spread) Add(pod *v1.Pod, node *v1.Node) {
-	for _, c := range s.Constraints {
-		if pod.Namespace == c.tally.namespace && pod.DeletionTimestamp == nil {
-			c.tally.move(s.view, pod, node)
-		}
-	}
+// Add counts a pod on a node, as for a nominated pod or a reprieved victim. It reports whether a count may have changed.
+func (s *Spread) Add(pod *v1.Pod, node *v1.Node) bool {
+	return s.change(pod, func(t *tally) { t.move(s.view, pod, node) })
 }
 
-// Evict stops counting a preemption victim. A replica still counts if its disk will bring it back to the
-// same zone.
-func (s *Spread) Evict(pod *v1.Pod) {
-	for _, c := range s.Constraints {
-		t := c.tally
-		if pod.Namespace != t.namespace || pod.DeletionTimestamp != nil {
-			continue
-		}
+// Evict stops counting a preemption victim, and reports whether a count may have changed. A replica still counts if its
+// disk will bring it back to the same zone.
+func (s *Spread) Evict(pod *v1.Pod) bool {
+	return s.change(pod, func(t *tally) {
 		if id, byClaim := t.idOf(pod); byClaim || t.claims == nil && replicas.IsRecreated(s.view, pod) {
 			t.move(s.view, pod, nil)
 		} else {
 			t.set(id, replica{})
 		}
+	})
+}
+
+// change applies a change of the pod to each tally of its namespace. It reports whether the pod counts in one, or did.
+func (s *Spread) change(pod *v1.Pod, apply func(*tally)) (counted bool) {
+	for _, c := range s.Constraints {
+		if t := c.tally; pod.Namespace == t.namespace && pod.DeletionTimestamp == nil {
+			id, _ := t.idOf(pod)
+			before := t.get(id)
+			apply(t)
+			counted = counted || before.counted || t.get(id).counted
+		}
 	}
+	return counted
 }

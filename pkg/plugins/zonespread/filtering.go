@@ -47,6 +47,7 @@ func (s *filterState) Clone() fwk.StateData {
 	return &clone
 }
 
+// judge reads the counts again. Under a spread over nodes that visits every node, so it must not run for each victim.
 func (s *filterState) judge() {
 	s.skews = make([]*spread.Skew, len(s.spread.Constraints))
 	for i, c := range s.spread.Constraints {
@@ -207,8 +208,9 @@ func (*plugin) AddPod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, other 
 		return status
 	}
 	s.changed = true
-	s.spread.Add(other.GetPod(), info.Node())
-	s.judge()
+	if s.spread.Add(other.GetPod(), info.Node()) {
+		s.judge()
+	}
 	return nil
 }
 
@@ -218,7 +220,8 @@ func (*plugin) RemovePod(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, vic
 		return status
 	}
 	s.changed, s.evicting = true, true
-	s.spread.Evict(victim.GetPod())
-	s.judge()
+	if s.spread.Evict(victim.GetPod()) {
+		s.judge()
+	}
 	return nil
 }

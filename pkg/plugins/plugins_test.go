@@ -85,6 +85,18 @@ func using(slots int) fx.Fixture {
 	return fx.All(fx.BareNode(name, "a").WithSlots(10), fx.Times(slots, "disk", func(disk string) fx.Fixture { return fx.Attachment(disk, name).NamedAfterNode() }))
 }
 
+func TestZoneSpreadLetsAPodPreemptForItsResize(t *testing.T) {
+	replica := func(name string) *fx.PodBuilder {
+		return fx.Pod(name).WithLabels(fx.App("kv")).WithSpread(fx.HardSpread("kv")).OnNode("n")
+	}
+	resized := replica("kv-0")
+	resized.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonDeferred}}
+	s := stage.New(fx.BareNode("n", "a"), fx.BareNode("newer", "b"), resized, replica("kv-1"))
+	if verdict := s.Profile(v1alpha1.PluginZoneSpread).Start(resized.Stored()).Filter(s.Nodes()[0]); !verdict.IsSuccess() {
+		t.Errorf("the pod's own node is refused: %v", verdict)
+	}
+}
+
 func TestAttachLimitScore(t *testing.T) {
 	type scores = map[string]int64
 	for name, tc := range map[string]struct {

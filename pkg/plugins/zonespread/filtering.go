@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
@@ -66,6 +67,10 @@ func readFilterState(cycle fwk.CycleState) (*filterState, *fwk.Status) {
 func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
+	}
+	if pod.Spec.NodeName != "" && resource.IsPodResizeDeferred(pod) {
+		// The pod stays on its node. It is in the queue only to preempt for its resize.
+		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	pl.shared.Yields.Forget(pod)
 	s := &filterState{spread: &spread.Spread{}}

@@ -41,10 +41,17 @@ func drawClaimName(t *rapid.T) string {
 // countsOf describes all that the spread of the pod reads from the counter.
 func countsOf(t *rapid.T, view *cluster.View, counter *spread.Counter, pod *v1.Pod) string {
 	constraints := pod.Spec.TopologySpreadConstraints
-	s, err := counter.Evaluate(spread.Question{Pod: pod, Constraints: constraints, Action: constraints[0].WhenUnsatisfiable, Volumes: volumes.Of(view, pod)})
-	must(t, err)
+	var counted []*spread.Constraint
+	// The second way is that of the system's default constraints.
+	for _, asStock := range []bool{false, true} {
+		s, err := counter.Evaluate(spread.Question{
+			Pod: pod, Constraints: constraints, Action: constraints[0].WhenUnsatisfiable, Volumes: volumes.Of(view, pod), Stock: asStock, OptionalKeys: asStock,
+		})
+		must(t, err)
+		counted = append(counted, s.Constraints...)
+	}
 	var text string
-	for _, c := range s.Constraints {
+	for _, c := range counted {
 		text += fmt.Sprint(c, c.RevisionOf(pod), c.IsStock())
 		for _, domain := range slices.Concat(zoneNames, []string{"n0", "n1", "n2"}) {
 			text += fmt.Sprint(" ", c.Count(domain), c.Skew().Allows(domain))

@@ -33,6 +33,9 @@ func drawReplicas(t *rapid.T, pod *fx.PodBuilder, nodes []*fx.NodeBuilder, edits
 // drawSpread sets a stage with no NodeGroup and no volume, and gives a pod that waits on it.
 func drawSpread(t *rapid.T, constraints ...[]v1.TopologySpreadConstraint) (*stage.Stage, *v1.Pod) {
 	nodes := drawNodes(t)
+	if oneIn(t, 5, "two nodes have one hostname") {
+		nodes[0].Labels[fx.HostKey] = nodes[len(nodes)-1].Name
+	}
 	pod := fx.Pod("new").WithLabels(drawLabels(t)).ControlledBy("ReplicaSet", "web-rs")
 	pod.Spec.TopologySpreadConstraints = slices.Concat(constraints...)
 	drawChoice(t, pod, fx.ZoneKey, rack)

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/rules/zones"
@@ -32,6 +33,9 @@ type Constraint struct {
 	diskless             bool
 	workload             *workload
 }
+
+// DomainOf returns the node's domain, and whether it has one.
+func (c *Constraint) DomainOf(node *v1.Node) (string, bool) { return c.tally.domainOf(node) }
 
 // Count returns the replicas in a domain, the pod itself aside.
 func (c *Constraint) Count(domain string) int {

@@ -88,6 +88,15 @@ func (s *scope) matches(podLabels labels.Set) bool {
 	return !s.selector.Empty() && s.selector.Matches(podLabels)
 }
 
+// domainOf returns the domain in which the node's pods count, and whether it has one.
+func (s *scope) domainOf(node *v1.Node) (string, bool) {
+	value, labelled := node.Labels[s.key]
+	if s.scoresNodes {
+		return node.Name, labelled
+	}
+	return value, labelled
+}
+
 // hasKeys reports whether the node has the keys of all the pod's constraints, or may come to have them.
 func (s *scope) hasKeys(node *v1.Node) bool {
 	return node.UID == Planned || !slices.ContainsFunc(s.keys, func(key string) bool { return !labels.Set(node.Labels).Has(key) })

@@ -156,7 +156,7 @@ func (t *tally) move(view *cluster.View, pod *v1.Pod, node *v1.Node) {
 	r := replica{labels: pod.Labels}
 	switch {
 	case node != nil:
-		r.domain, r.counted = node.Labels[t.key]
+		r.domain, r.counted = t.domainOf(node)
 		r.counted = r.counted && t.includes(node)
 		t.lowest = min(t.lowest, corev1.PodPriority(pod))
 	case t.zonal:

@@ -110,7 +110,7 @@ func (*plugin) Score(_ context.Context, cycle fwk.CycleState, _ *v1.Pod, info fw
 	}
 	var cost float64
 	for _, c := range s.constraints {
-		if domain, labelled := info.Node().Labels[c.Key]; labelled {
+		if domain, labelled := c.DomainOf(info.Node()); labelled {
 			// During a rollout the pods of the pod's own revision count twice, since only they will stay.
 			cost += float64(c.Count(domain)+c.revision[domain])*c.weight + float64(c.MaxSkew-1)
 		}

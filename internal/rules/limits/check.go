@@ -2,6 +2,7 @@ package limits
 
 import (
 	"slices"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -28,13 +29,13 @@ type Drivers func(driver string) (slots int64, registered bool)
 // DriversOf reads a CSINode, which may be nil.
 func DriversOf(csiNode *storagev1.CSINode) Drivers {
 	type registration struct {
-		driver string
+		driver unique.Handle[string]
 		slots  int64
 	}
 	var all []registration
 	if csiNode != nil {
 		for _, d := range csiNode.Spec.Drivers {
-			r := registration{interned(d.Name), resources.Unlimited}
+			r := registration{unique.Make(d.Name), resources.Unlimited}
 			if d.Allocatable != nil && d.Allocatable.Count != nil {
 				r.slots = int64(*d.Allocatable.Count)
 			}
@@ -43,7 +44,7 @@ func DriversOf(csiNode *storagev1.CSINode) Drivers {
 	}
 	return func(driver string) (int64, bool) {
 		for _, r := range all {
-			if r.driver == driver {
+			if r.driver.Value() == driver {
 				return r.slots, true
 			}
 		}
@@ -109,7 +110,7 @@ func (n *Need) CheckWithFullness(node *Node) (refusal *LimitUsage, fullness floa
 func (r *Rules) Usages(node *Node) []LimitUsage {
 	var drivers []string
 	for _, t := range node.Usage.sums() {
-		drivers = append(drivers, t.driver)
+		drivers = append(drivers, t.driver.Value())
 	}
 	var all []LimitUsage
 	for _, driver := range slices.Compact(slices.Sorted(slices.Values(drivers))) {
@@ -181,13 +182,13 @@ type load struct{ volumes, slots, bytes int64 }
 
 // measure totals the volumes that the limit covers: those that the node has, and those that would be added.
 func (r *Rules) measure(driver string, l *limit, have, added []total) (used, more load) {
-	covers := func(t total) bool { return t.driver == driver && l.coverage.has(t.class, t.attributes) }
+	covers := func(t total) bool { return t.driver.Value() == driver && l.coverage.has(t.class.Value(), t.attributes) }
 	sum := func(totals, before []total) (sum load) {
 		for i, t := range totals {
 			if !covers(t) {
 				continue
 			}
-			costs := r.costsOf(t.class)
+			costs := r.costsOf(t.class.Value())
 			alike := func(other total) bool { return other.class == t.class && covers(other) }
 			first := costs.NodeSlots > 0 && !slices.ContainsFunc(before, alike) && !slices.ContainsFunc(totals[:i], alike)
 			sum = load{sum.volumes + t.count, sum.slots + costs.slotsFor(t.count, first), resources.Sum(sum.bytes, t.bytes)}
@@ -202,14 +203,14 @@ func (r *Rules) measure(driver string, l *limit, have, added []total) (used, mor
 // does.
 func (r *Rules) amounts(name v1.ResourceName, have, added []total) (used, more int64) {
 	for i, t := range have {
-		used = resources.Sum(used, r.costsOf(t.class).amountFor(name, t.count, !hasClass(have[:i], t.class)))
+		used = resources.Sum(used, r.costsOf(t.class.Value()).amountFor(name, t.count, !hasClass(have[:i], t.class)))
 	}
 	for i, t := range added {
-		more = resources.Sum(more, r.costsOf(t.class).amountFor(name, t.count, !hasClass(have, t.class) && !hasClass(added[:i], t.class)))
+		more = resources.Sum(more, r.costsOf(t.class.Value()).amountFor(name, t.count, !hasClass(have, t.class) && !hasClass(added[:i], t.class)))
 	}
 	return used, more
 }
 
-func hasClass(totals []total, class string) bool {
+func hasClass(totals []total, class unique.Handle[string]) bool {
 	return slices.ContainsFunc(totals, func(t total) bool { return t.class == class })
 }

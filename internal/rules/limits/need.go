@@ -93,8 +93,8 @@ func (n *Need) SizeWithVolumes() resources.Amounts {
 	bulk := n.Size()
 	var slots, bytes int64
 	for i, t := range n.totals {
-		slots += n.rules.costsOf(t.class).slotsFor(t.count, !hasClass(n.totals[:i], t.class))
-		if slices.ContainsFunc(n.rules.limits[t.driver], func(l *limit) bool { return l.bytes < resources.Unlimited }) {
+		slots += n.rules.costsOf(t.class.Value()).slotsFor(t.count, !hasClass(n.totals[:i], t.class))
+		if slices.ContainsFunc(n.rules.limits[t.driver.Value()], func(l *limit) bool { return l.bytes < resources.Unlimited }) {
 			bytes = resources.Sum(bytes, t.bytes)
 		}
 	}
@@ -112,7 +112,7 @@ func (n *Need) SizeWithVolumes() resources.Amounts {
 func (n *Need) Shape() string {
 	var b strings.Builder
 	for _, t := range n.totals {
-		fmt.Fprintf(&b, "%s %s %d %d;", t.driver, t.class, t.count, t.bytes)
+		fmt.Fprintf(&b, "%s %s %d %d;", t.driver.Value(), t.class.Value(), t.count, t.bytes)
 		if t.attributes != (volumes.Attributes{}) {
 			fmt.Fprintf(&b, "%s;", t.attributes)
 		}

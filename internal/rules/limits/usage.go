@@ -27,7 +27,9 @@ type Usage struct {
 }
 
 type total struct {
-	driver, class string
+	// All nodes share one copy of each name. A pod is checked against hundreds of nodes, and on a large cluster it costs
+	// more to fetch each node's own copy from memory than to do the check.
+	driver, class unique.Handle[string]
 	attributes    volumes.Attributes
 	count, bytes  int64
 }
@@ -42,19 +44,15 @@ func (u *Usage) add(disk volumes.Disk) {
 
 func addTo(totals []total, disk volumes.Disk) []total {
 	i := slices.IndexFunc(totals, func(t total) bool {
-		return t.driver == disk.Driver && t.class == disk.Class && t.attributes == disk.Attributes
+		return t.driver.Value() == disk.Driver && t.class.Value() == disk.Class && t.attributes == disk.Attributes
 	})
 	if i < 0 {
-		i, totals = len(totals), append(totals, total{driver: interned(disk.Driver), class: interned(disk.Class), attributes: disk.Attributes})
+		i, totals = len(totals), append(totals, total{driver: unique.Make(disk.Driver), class: unique.Make(disk.Class), attributes: disk.Attributes})
 	}
 	totals[i].count++
 	totals[i].bytes = resources.Sum(totals[i].bytes, disk.Bytes)
 	return totals
 }
-
-// interned returns the one copy of a name that all nodes share. A pod is checked against hundreds of nodes, and on a large
-// cluster it costs more to fetch each node's own copy from memory than to do the check.
-func interned(name string) string { return unique.Make(name).Value() }
 
 func (u *Usage) has(id volumes.DiskID) bool {
 	if u == nil {

@@ -71,10 +71,13 @@ var seams = map[string][]string{
 		bindingDir + "binder.go volumeBinder", bindingDir + "binder.go PodVolumeClaims", bindingDir + "binder.go volumeBinder.AssumePodVolumes",
 		"k8s.io/component-helpers:storage/volume/pv_helpers.go FindMatchingVolume", "k8s.io/component-helpers:storage/volume/helpers.go CheckNodeAffinity",
 	},
-	// The plugin ZoneSpread shows stock PodTopologySpread constraints that count nothing, and copies its scoring formula.
+	// The plugin ZoneSpread must filter and score as stock PodTopologySpread does, and copies its default constraints.
 	"StockSpread": {
-		spreadDir + "filtering.go PodTopologySpread.calPreFilterState",
-		spreadDir + "filtering.go PodTopologySpread.Filter",
+		spreadDir + "filtering.go PodTopologySpread.PreFilter", spreadDir + "filtering.go PodTopologySpread.calPreFilterState",
+		spreadDir + "filtering.go PodTopologySpread.Filter", spreadDir + "filtering.go PodTopologySpread.updateWithPod",
+		spreadDir + "filtering.go preFilterState.minMatchNum", spreadDir + "plugin.go systemDefaultConstraints",
+		spreadDir + "common.go PodTopologySpread.filterTopologySpreadConstraints", spreadDir + "common.go topologySpreadConstraint.matchNodeInclusionPolicies",
+		spreadDir + "scoring.go PodTopologySpread.initPreScoreState", spreadDir + "scoring.go scoreForCount",
 		spreadDir + "scoring.go PodTopologySpread.Score",
 		spreadDir + "scoring.go PodTopologySpread.NormalizeScore",
 		spreadDir + "scoring.go PodTopologySpread.PreScore", spreadDir + "scoring.go topologyNormalizingWeight",
@@ -114,7 +117,7 @@ func TestUpstreamIsAsReviewed(t *testing.T) {
 	}
 }
 
-// digestOf returns a digest of a function, a method or a type, that its comments and layout do not change.
+// digestOf returns a digest of a function, a method, a type or a variable, that its comments and layout do not change.
 func digestOf(t *testing.T, path, name string) string {
 	files := token.NewFileSet()
 	file, err := parser.ParseFile(files, path, nil, parser.SkipObjectResolution)
@@ -139,6 +142,8 @@ func nameOf(node ast.Node) string {
 	switch node := node.(type) {
 	case *ast.TypeSpec:
 		return node.Name.Name
+	case *ast.ValueSpec:
+		return node.Names[0].Name
 	case *ast.FuncDecl:
 		if node.Recv == nil {
 			return node.Name.Name

@@ -284,6 +284,16 @@ func TestEvictingAReplicaThatReturnsFreesNothing(t *testing.T) {
 	}
 }
 
+func TestOnlyAPodThatCountsChangesASpread(t *testing.T) {
+	sibling, stranger := running("p", "a").Stored(), fx.Pod("other").OnNode("a").Stored()
+	view := fx.View(nodesIn(abc...), fx.Raw{sibling, stranger})
+	s, node := evaluate(t, view.View, fx.Pod("new").WithSpread(fx.HardSpread("kv")).Stored(), nil, nil).Clone(), view.Nodes.Get("a")
+	got := [4]bool{s.Evict(sibling), s.Add(sibling, node), s.Evict(stranger), s.Add(stranger, node)}
+	if want := [4]bool{true, true, false, false}; got != want {
+		t.Errorf("evicting and adding a sibling, then another pod, report %v, want %v", got, want)
+	}
+}
+
 func BenchmarkEvaluate(b *testing.B) {
 	for _, replicas := range []int{9, 500} {
 		b.Run(fmt.Sprint(replicas, " replicas among 10000 pods"), func(b *testing.B) {

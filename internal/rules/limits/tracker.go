@@ -4,16 +4,19 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
-// Tracker caches each node's Usage and Drivers. It reads a node again only after its CSINode, or one of its pods,
-// claims, PVs or VolumeAttachments, has changed.
+// Tracker caches each node's Usage and Drivers. It reads a node again only after a pod with volumes has come or gone,
+// or its CSINode or one of its claims, PVs or VolumeAttachments has changed.
 //
 // Only one loop may use a Tracker. That loop calls Refresh at the start of a cycle, and may then call Read from many
 // goroutines. Refresh must not run at the same time as Read: it could consume a change that the Read has missed, and
@@ -29,7 +32,9 @@ type Tracker struct {
 }
 
 type kept struct {
-	generation int64
+	// generation is the last one at which the node was seen to have these pods with volumes, which are sorted.
+	generation atomic.Int64
+	pods       []types.UID
 	usage      *Usage
 	drivers    Drivers
 	sources    []source
@@ -82,13 +87,20 @@ func (t *Tracker) Read(node string, generation int64, pods iter.Seq[*v1.Pod]) (*
 	t.mu.RLock()
 	k := t.nodes[node]
 	t.mu.RUnlock()
-	if k != nil && k.generation == generation {
+	if k != nil && k.generation.Load() == generation {
+		return k.usage, k.drivers
+	}
+	// Most changes are of a status, or of a pod with no volume. A pod's own volumes cannot change.
+	withVolumes := uidsWithVolumes(pods)
+	if k != nil && slices.Equal(k.pods, withVolumes) {
+		k.generation.Store(generation)
 		return k.usage, k.drivers
 	}
 
 	// A pod and its disk's attachment lead to the same sources, so each is met twice.
-	sources := sets.New[source]()
-	k = &kept{generation: generation, drivers: DriversOf(t.view.CSINodes.Get(node))}
+	sources := make(sets.Set[source], 2*len(withVolumes))
+	k = &kept{pods: withVolumes, drivers: DriversOf(t.view.CSINodes.Get(node))}
+	k.generation.Store(generation)
 	k.usage = count(t.view, node, pods, nil, func(s source) { sources.Insert(s) })
 	k.sources = sources.UnsortedList()
 	t.mu.Lock()
@@ -99,6 +111,17 @@ func (t *Tracker) Read(node string, generation int64, pods iter.Seq[*v1.Pod]) (*
 		t.readers[s] = append(t.readers[s], node)
 	}
 	return k.usage, k.drivers
+}
+
+func uidsWithVolumes(pods iter.Seq[*v1.Pod]) []types.UID {
+	var uids []types.UID
+	for pod := range pods {
+		if volumes.Any(pod) {
+			uids = append(uids, pod.UID)
+		}
+	}
+	slices.Sort(uids)
+	return uids
 }
 
 func (t *Tracker) forgetReaders(s source) {

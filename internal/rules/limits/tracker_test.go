@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -110,8 +111,8 @@ func (l *loop) evict(name string) {
 
 func (l *loop) bind(pod *v1.Pod, node string) {
 	l.evict(pod.Name)
-	pod.Spec.NodeName = node
 	l.generations[node]++
+	pod.Spec.NodeName, pod.UID = node, types.UID(fmt.Sprint(node, "-", l.generations[node]))
 	l.Put(pod)
 }
 
@@ -170,6 +171,7 @@ func TestKeptUsageEqualsARecount(t *testing.T) {
 			"schedule again":    l.schedule,
 			"another scheduler": func(t *rapid.T) { l.bind(drawPod(t).Stored(), pick(t, hosts...)) },
 			"a pod goes":        func(t *rapid.T) { l.evict(drawPod(t).Name) },
+			"a status changes":  func(t *rapid.T) { l.generations[pick(t, hosts...)]++ },
 			"driver":            func(t *rapid.T) { l.Put(fx.Slots(pick(t, hosts...), pick[int32](t, 1, 3, 6)).Stored()) },
 			"claim or volume":   event(func(t *rapid.T) fx.Fixture { return drawStorage(t, pick(t, claims...)) }),
 			"class":             event(func(t *rapid.T) fx.Fixture { return drawClass(t, pick(t, classes...)) }),
@@ -194,6 +196,8 @@ func TestTrackerCountsAgainOnlyAfterAChange(t *testing.T) {
 		change      fx.Fixture
 		wantRecount bool
 	}{
+		"a pod with a volume":       {fx.Pod("more", "b").OnNode("n"), true},
+		"a pod with none":           {fx.Pod("more").OnNode("n"), false},
 		"its claim":                 {fx.Disk("a").WithSize("1Ti").OnlyClaim(), true},
 		"its attachment":            {fx.Attachment("a", "n"), true},
 		"another claim":             {fx.Disk("b"), false},
@@ -206,6 +210,7 @@ func TestTrackerCountsAgainOnlyAfterAChange(t *testing.T) {
 			l.tracker.Refresh()
 			before := l.usage("n")
 			l.Put(fx.Flatten(tc.change)...)
+			l.generations["n"]++
 			l.tracker.Refresh()
 			if got := l.usage("n") != before; got != tc.wantRecount {
 				t.Errorf("counted again: %t, want %t", got, tc.wantRecount)

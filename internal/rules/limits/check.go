@@ -72,12 +72,22 @@ func (n *Need) Check(node *Node) *LimitUsage {
 // CheckWithFullness is like Check, and also returns how full the node would be with the pod, from 0 to 1. That is the used share
 // of the fullest slot or byte limit that the pod adds to.
 func (n *Need) CheckWithFullness(node *Node) (refusal *LimitUsage, fullness float64) {
+	return n.check(node, n.addedTo(node.Usage))
+}
+
+// SurelyFits reports whether the pod fits with at most this fullness even if the node has none of its disks yet. That
+// holds for most nodes, and saves searching their disks, which is the dearest part of a check.
+func (n *Need) SurelyFits(node *Node, most float64) bool {
+	refusal, fullness := n.check(node, n.totals)
+	return refusal == nil && fullness <= most
+}
+
+func (n *Need) check(node *Node, added []total) (refusal *LimitUsage, fullness float64) {
 	for _, driver := range n.awaited {
 		if _, registered := node.Drivers(driver); !registered {
 			return &LimitUsage{Kind: Driver, Driver: driver}, 1
 		}
 	}
-	added := n.addedTo(node.Usage)
 	for _, driver := range n.drivers {
 		if refusal := n.refusedBy(node.Usage, driver); refusal != nil {
 			return refusal, 1

@@ -128,7 +128,10 @@ func (l *loop) schedule(t *rapid.T) {
 	l.evict(pod.Name)
 	need, kept := l.tracker.Refresh().Need(l.View, pod), nodeOf(l.View, node.Name, nil)
 	kept.Usage, kept.Drivers = l.read(node.Name)
-	limitUsage := need.Check(kept)
+	limitUsage, fullness := need.CheckWithFullness(kept)
+	if most := pick(t, 0.3, 0.7, 1); need.SurelyFits(kept, most) && (limitUsage != nil || fullness > most) {
+		t.Fatalf("the pod surely fits within %v, but the full check gives %v and a fullness of %v", most, limitUsage, fullness)
+	}
 
 	before, breach := levels(l.View, node, l.PodsOn(node.Name)), ""
 	for name, after := range levels(l.View, node, append(l.PodsOn(node.Name), pod)) {

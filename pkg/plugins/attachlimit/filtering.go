@@ -99,7 +99,11 @@ func (pl *plugin) Filter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, i
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were filled again by another scheduler after an earlier preemption")
 	}
 	node := pl.limitsOf(s, info)
-	limit, fullness := s.need.CheckWithFullness(node)
+	var limit *limits.LimitUsage
+	var fullness float64
+	if !s.need.SurelyFits(node, pl.headroomFrom) {
+		limit, fullness = s.need.CheckWithFullness(node)
+	}
 	if s.poolClaims != nil && (limit == nil || !limit.IsFinal()) {
 		if _, pool := s.poolClaims.On(info.Node().Labels, nil, false); pool != nil {
 			limit = pool

@@ -23,8 +23,9 @@ const (
 	// warmUp pods are bound before any clock starts, so that a scheduler's start is not charged to the others.
 	warmUp      = 15
 	warmUpLimit = 15 * time.Minute
-	// A scheduler has settled once it has written nothing for so long.
-	quietPeriod = 2 * time.Second
+	// A scheduler has settled once it has written nothing for so long. zonewise rests for up to four seconds between two
+	// rounds of writes, and one more round follows the last of them.
+	quietPeriod = 10 * time.Second
 )
 
 // commonConfig gives both schedulers a client rate that never holds them back.

@@ -60,8 +60,8 @@ func TestFaultsOfStock(t *testing.T) {
 		live := zonewise(c, line, want.status, want.words...)
 		for _, dump := range dumps {
 			saved := zonewise(c, line+" -f "+dump, want.status)
-			// audit repeats its source in the commands that it suggests.
-			saved.Stdout = strings.ReplaceAll(saved.Stdout, " -f "+dump, "")
+			// audit repeats its source in the commands that it suggests, and goes on in the next line if that is long.
+			saved.Stdout = strings.NewReplacer(" -f "+dump, "", " -f \\\n      "+dump, "").Replace(saved.Stdout)
 			if diff := cmp.Diff(live, saved); diff != "" {
 				t.Errorf("%s (-cluster +dump):\n%s", line, diff)
 			}

@@ -20,6 +20,8 @@ const (
 	unbound          = "unbound"
 	unboundRepelling = "unbound, with anti-affinity"
 	terminating      = "terminating"
+	// The controller's UID follows this one.
+	unboundOf = "unbound, of "
 )
 
 // replicaEntries indexes a pod that has claims by its controller's UID, and by its state.
@@ -27,8 +29,9 @@ func replicaEntries(pod *v1.Pod) (entries []string) {
 	if !HasClaims(pod) {
 		return nil
 	}
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		entries = append(entries, Key(pod.Namespace, string(owner.UID)))
+	controller := ControllerOf(pod)
+	if controller != "" {
+		entries = append(entries, Key(pod.Namespace, string(controller)))
 	}
 	switch {
 	case pod.DeletionTimestamp != nil:
@@ -38,7 +41,15 @@ func replicaEntries(pod *v1.Pod) (entries []string) {
 	case len(AntiAffinityOf(pod)) > 0:
 		entries = append(entries, Key(pod.Namespace, unboundRepelling))
 	}
-	return append(entries, Key(pod.Namespace, unbound))
+	return append(entries, Key(pod.Namespace, unbound), Key(pod.Namespace, unboundOf+string(controller)))
+}
+
+// ControllerOf returns the UID of the pod's controller, or "".
+func ControllerOf(pod *v1.Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.UID
+	}
+	return ""
 }
 
 // PodsWithClaimsOf returns the pods that have claims and the controller with this UID.
@@ -53,6 +64,11 @@ func (v *View) UnboundWithClaims(namespace string, repelling bool) []*v1.Pod {
 		return v.Pods.by(byReplica, Key(namespace, unboundRepelling))
 	}
 	return v.Pods.by(byReplica, Key(namespace, unbound))
+}
+
+// UnboundWithClaimsOf returns those of the namespace's unbound pods with claims for which ControllerOf gives this UID.
+func (v *View) UnboundWithClaimsOf(namespace string, controller types.UID) []*v1.Pod {
+	return v.Pods.by(byReplica, Key(namespace, unboundOf+string(controller)))
 }
 
 // TerminatingWithClaims returns the namespace's terminating pods that have claims.

@@ -5,8 +5,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -56,21 +54,14 @@ type waitingSibling struct {
 // Turns returns the order of the pod and its waiting siblings.
 func (d *Disks) Turns(view *cluster.View, pod *v1.Pod) *Turns {
 	t := &Turns{view: view, disks: d, pod: pod, byZone: map[string][]*waitingSibling{}}
-	for _, other := range view.UnboundWithClaims(pod.Namespace, false) {
-		// A backup can mount a sibling's claim too, so compare the controllers.
-		if s := d.tally.of(other); s != nil && s != d.self && (s.zone == "" || !s.follows) && controllerOf(other) == controllerOf(pod) {
+	// A backup can mount a sibling's claim too, but has another controller.
+	for _, other := range view.UnboundWithClaimsOf(pod.Namespace, cluster.ControllerOf(pod)) {
+		if s := d.tally.of(other); s != nil && s != d.self && (s.zone == "" || !s.follows) {
 			t.waiting = append(t.waiting, &waitingSibling{sibling: s, pod: other})
 		}
 	}
 	slices.SortFunc(t.waiting, func(a, b *waitingSibling) int { return a.Index - b.Index })
 	return t
-}
-
-func controllerOf(pod *v1.Pod) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		return owner.UID
-	}
-	return ""
 }
 
 // First returns the sibling that should be tried on the node before the pod, or nil. That is one whose disk is there

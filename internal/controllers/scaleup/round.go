@@ -96,7 +96,7 @@ func (c *Controller) round(ctx context.Context, now time.Time) *round {
 	}
 	r.dueAt(r.model.PoolExpiry)
 	r.dueAt(r.model.Catalog.Settles())
-	c.busy.Store(len(r.pods)+len(r.nominated) > 0 || r.hasOutstanding() || r.model.PoolHolds > 0)
+	c.busy.Store(len(r.pods)+len(r.nominated) > 0 || r.hasOutstanding())
 	return r
 }
 

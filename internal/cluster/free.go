@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 )
@@ -39,8 +40,11 @@ type freeClass struct {
 	byLabel map[label][]*batch
 	// keys counts the batches whose node affinity reads each label key.
 	keys map[string]int
-	// version counts the changes.
+	// examples has a PV for each batchKey.kind. It may be free no longer.
+	examples map[string]*v1.PersistentVolume
+	// version counts the changes. changes has the batches of the latest ones, so that a Match can catch up.
 	version int
+	changes []batchKey
 	matches map[request]*Match
 }
 
@@ -50,8 +54,10 @@ type batch struct {
 	key batchKey
 	// volumes is sorted by size and name, and is never empty.
 	volumes []sized
-	// since is the class's version when the batch was added.
-	since int
+	// example is one PV of the batch's kind. Batches share it, so that it stays in the processor's cache.
+	example *v1.PersistentVolume
+	// nodes is the PVs' node affinity, parsed. It is nil if each of the required labels is enough for a node.
+	nodes *nodeaffinity.LazyErrorNodeSelector
 }
 
 // sized is a PV and its capacity, which is slow to look up in the PV's map at each step of a search.
@@ -86,7 +92,9 @@ func (v *View) freeClass(name string) *freeClass {
 		}
 	}
 	if x.classes[name] == nil {
-		x.classes[name] = &freeClass{byLabel: map[label][]*batch{}, keys: map[string]int{}, matches: map[request]*Match{}}
+		x.classes[name] = &freeClass{
+			byLabel: map[label][]*batch{}, keys: map[string]int{}, examples: map[string]*v1.PersistentVolume{}, matches: map[request]*Match{},
+		}
 		for _, pv := range v.UnclaimedVolumes(name) {
 			x.refile(pv.Name, pv)
 		}
@@ -112,12 +120,21 @@ func (x *freeIndex) refile(name string, pv *v1.PersistentVolume) {
 	}
 }
 
+func (c *freeClass) noteChange(key batchKey) {
+	// A Match that is further behind is made anew as quickly.
+	if len(c.changes) > len(c.batches) {
+		c.changes = c.changes[1:]
+	}
+	c.version, c.changes = c.version+1, append(c.changes, key)
+}
+
 func (c *freeClass) add(pv *v1.PersistentVolume) *batch {
-	c.version++
 	key := batchKeyOf(pv)
+	c.noteChange(key)
 	i, found := slices.BinarySearchFunc(c.batches, key, compareBatch)
 	if !found {
-		c.batches = slices.Insert(c.batches, i, &batch{key: key, since: c.version})
+		c.examples[key.kind] = cmp.Or(c.examples[key.kind], pv)
+		c.batches = slices.Insert(c.batches, i, &batch{key: key, example: c.examples[key.kind], nodes: beyondRequiredLabels(pv)})
 		for _, l := range requiredLabels(pv) {
 			c.byLabel[l] = append(c.byLabel[l], c.batches[i])
 		}
@@ -132,7 +149,7 @@ func (c *freeClass) add(pv *v1.PersistentVolume) *batch {
 }
 
 func (c *freeClass) remove(b *batch, pv *v1.PersistentVolume) {
-	c.version++
+	c.noteChange(b.key)
 	at, _ := slices.BinarySearchFunc(b.volumes, sizedOf(pv), compareVolumes)
 	if b.volumes = slices.Delete(b.volumes, at, at+1); len(b.volumes) > 0 {
 		return
@@ -217,4 +234,15 @@ func requiredLabels(pv *v1.PersistentVolume) (required []label) {
 		return []label{{}}
 	}
 	return required
+}
+
+// beyondRequiredLabels parses the PV's node affinity, or returns nil if that asks for no more than one of requiredLabels.
+func beyondRequiredLabels(pv *v1.PersistentVolume) *nodeaffinity.LazyErrorNodeSelector {
+	affinity := &v1.NodeSelector{NodeSelectorTerms: AffinityOf(pv)}
+	if _, err := nodeaffinity.NewNodeSelector(affinity); err == nil && !slices.ContainsFunc(affinity.NodeSelectorTerms, func(term v1.NodeSelectorTerm) bool {
+		return len(term.MatchExpressions) != 1 || term.MatchExpressions[0].Operator != v1.NodeSelectorOpIn
+	}) {
+		return nil
+	}
+	return nodeaffinity.NewLazyErrorNodeSelector(affinity)
 }

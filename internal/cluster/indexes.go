@@ -27,7 +27,6 @@ const (
 	byZone         = "zonewise/zone"
 	byHostname     = "zonewise/hostname"
 	byTopology     = "zonewise/topology"
-	byTopologyKey  = "zonewise/topology-key"
 )
 
 func indexesOf(kind Kind, keys zones.Keys) cache.Indexers {
@@ -59,17 +58,6 @@ func indexesOf(kind Kind, keys zones.Keys) cache.Indexers {
 		return cache.Indexers{byHostname: index(func(node *v1.Node) []string { return []string{node.Labels[v1.LabelHostname]} })}
 	case Attachment:
 		return cache.Indexers{byNode: index(func(a *storagev1.VolumeAttachment) []string { return []string{a.Spec.NodeName} })}
-	case Capacity:
-		return cache.Indexers{
-			byTopology: index(func(c *storagev1.CSIStorageCapacity) []string {
-				key, value := anchor(c.NodeTopology)
-				return []string{pair(c.StorageClassName, key, value)}
-			}),
-			byTopologyKey: index(func(c *storagev1.CSIStorageCapacity) []string {
-				key, _ := anchor(c.NodeTopology)
-				return []string{Key(c.StorageClassName, key)}
-			}),
-		}
 	default:
 		return cache.Indexers{}
 	}

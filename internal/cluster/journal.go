@@ -56,6 +56,13 @@ func (j *Journal) Drain() (changes []Change, complete bool) {
 	return changes, complete
 }
 
+// IsEmpty reports whether nothing has changed since the last Drain.
+func (j *Journal) IsEmpty() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return !j.lost && len(j.changes) == 0
+}
+
 func (j *Journal) record(change Change) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

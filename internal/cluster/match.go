@@ -1,17 +1,15 @@
 package cluster
 
 import (
+	"iter"
 	"maps"
 	"slices"
-	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
-
-	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
 // Match is the free PVs that suit a claim. Claims that ask for the same share one, so it must not be changed.
@@ -20,37 +18,10 @@ type Match struct {
 	Volumes []*v1.PersistentVolume
 	*Affinities
 
+	// batches has the batch of each of the Volumes, and is sorted by key.
+	batches []*batch
 	version int
 	layout  *Layout
-}
-
-// Affinities are the distinct node affinities of a Match's PVs. They outlast the Match, because a PV that gets bound
-// usually leaves another on the same node.
-type Affinities struct {
-	// Terms are those of all the PVs. Anywhere is set if one of the PVs has none.
-	Terms    []v1.NodeSelectorTerm
-	Anywhere bool
-
-	texts []string
-	once  sync.Once
-	reach Reach
-}
-
-// Reach says where the nodes are that some node selector terms allow. Package volumes works it out.
-type Reach struct {
-	// Zones is where the nodes are or could be, and Enforced are the zones that stock kube-scheduler allows.
-	Zones, Enforced zones.Set
-	// Hosts are the nodes that the terms name, sorted. HostExists is set if one of them is in the cluster.
-	Hosts      []string
-	HostExists bool
-	// BeyondHosts is set if one of the terms names no node.
-	BeyondHosts bool
-}
-
-// Reach returns locate(a.Terms), and calls it only the first time.
-func (a *Affinities) Reach(locate func([]v1.NodeSelectorTerm) Reach) Reach {
-	a.once.Do(func() { a.reach = locate(a.Terms) })
-	return a.reach
 }
 
 // request is all that a Match depends on, of the claim and of the caller.
@@ -83,35 +54,59 @@ func (v *View) FreeVolumesFor(claim *v1.PersistentVolumeClaim, most int) *Match 
 		r.access += string(mode) + ","
 	}
 	layout, last := v.Layout(), class.matches[r]
-	if last == nil || last.layout != layout {
+	var changed []batchKey
+	switch {
+	case last == nil || last.layout != layout || class.version-last.version > len(class.changes):
 		last = noMatch
-	} else if last.version == class.version {
+		for _, b := range class.batches {
+			changed = append(changed, b.key)
+		}
+	case last.version == class.version:
 		return last
+	default:
+		changed = class.changes[len(class.changes)-(class.version-last.version):]
 	}
 
-	m := &Match{Affinities: last.Affinities, version: class.version, layout: layout}
-	var texts []string
-	var examples []*v1.PersistentVolume
-	for _, b := range class.batches {
-		had := len(m.Volumes)
-		m.Volumes = b.appendFitting(m.Volumes, claim, selector, most, nil)
-		// Batches with the same affinity are next to each other.
-		if len(m.Volumes) > had && (len(texts) == 0 || texts[len(texts)-1] != b.key.affinity) {
-			texts, examples = append(texts, b.key.affinity), append(examples, b.volumes[0].pv)
+	m := last.updated(class, changed, func(b *batch) (smallest []*v1.PersistentVolume) {
+		for s := range b.fitting(claim, selector) {
+			if smallest = append(smallest, s.pv); len(smallest) == most {
+				break
+			}
 		}
-	}
-	if !slices.Equal(texts, m.texts) {
-		m.Affinities = &Affinities{texts: texts}
-		for _, pv := range examples {
-			m.Terms, m.Anywhere = append(m.Terms, AffinityOf(pv)...), m.Anywhere || len(AffinityOf(pv)) == 0
-		}
-		m.Terms = slices.Clip(m.Terms)
-	}
+		return smallest
+	})
 	if len(class.matches) == memos {
 		clear(class.matches)
 	}
-	m.Volumes, class.matches[r] = slices.Clip(m.Volumes), m
+	m.layout, class.matches[r] = layout, m
 	return m
+}
+
+// updated returns a copy of the Match in which the changed batches have the PVs that now fit.
+func (m *Match) updated(class *freeClass, changed []batchKey, fitting func(*batch) []*v1.PersistentVolume) *Match {
+	next := &Match{Volumes: slices.Clone(m.Volumes), batches: slices.Clone(m.batches), version: class.version}
+	for _, key := range changed {
+		from, _ := slices.BinarySearchFunc(next.batches, key, compareBatch)
+		to := from
+		for to < len(next.batches) && next.batches[to].key == key {
+			to++
+		}
+		var volumes []*v1.PersistentVolume
+		var batches []*batch
+		if i, exists := slices.BinarySearchFunc(class.batches, key, compareBatch); exists {
+			volumes = fitting(class.batches[i])
+			batches = slices.Repeat(class.batches[i:i+1], len(volumes))
+		}
+		next.Volumes, next.batches = slices.Replace(next.Volumes, from, to, volumes...), slices.Replace(next.batches, from, to, batches...)
+	}
+	next.Volumes = slices.Clip(next.Volumes)
+	next.Affinities = m.Affinities.updated(changed, func(affinity string) *v1.PersistentVolume {
+		if i, _ := slices.BinarySearchFunc(next.batches, batchKey{affinity: affinity}, compareBatch); i < len(next.batches) && next.batches[i].key.affinity == affinity {
+			return next.Volumes[i]
+		}
+		return nil
+	})
+	return next
 }
 
 func selectorOf(claim *v1.PersistentVolumeClaim) (selector labels.Selector, valid bool) {
@@ -122,39 +117,44 @@ func selectorOf(claim *v1.PersistentVolumeClaim) (selector labels.Selector, vali
 	return selector, err == nil
 }
 
-// appendFitting appends the smallest of the batch's PVs that suit the claim, by the rules of volume.FindMatchingVolume.
-// It passes over those that are taken, if that function is not nil.
-func (b *batch) appendFitting(to []*v1.PersistentVolume, claim *v1.PersistentVolumeClaim, selector labels.Selector, most int, isTaken func(*v1.PersistentVolume) bool) []*v1.PersistentVolume {
-	if example := b.volumes[0].pv; volume.CheckVolumeModeMismatches(&claim.Spec, &example.Spec) || !volume.CheckAccessModes(claim, example) ||
-		ptr.Deref(claim.Spec.VolumeAttributesClassName, "") != ptr.Deref(example.Spec.VolumeAttributesClassName, "") {
-		return to
-	}
-	first, _ := slices.BinarySearchFunc(b.volumes, claim.Spec.Resources.Requests[v1.ResourceStorage], compareSize)
-	for _, s := range b.volumes[first:] {
-		if most == 0 {
-			break
+// fitting yields those of the batch's PVs that suit the claim, from the smallest up, by the rules of volume.FindMatchingVolume.
+func (b *batch) fitting(claim *v1.PersistentVolumeClaim, selector labels.Selector) iter.Seq[*sized] {
+	return func(yield func(*sized) bool) {
+		if volume.CheckVolumeModeMismatches(&claim.Spec, &b.example.Spec) || !volume.CheckAccessModes(claim, b.example) ||
+			ptr.Deref(claim.Spec.VolumeAttributesClassName, "") != ptr.Deref(b.example.Spec.VolumeAttributesClassName, "") {
+			return
 		}
-		if pv := s.pv; selector.Matches(labels.Set(pv.Labels)) && (isTaken == nil || !isTaken(pv)) {
-			to, most = append(to, pv), most-1
+		first, _ := slices.BinarySearchFunc(b.volumes, claim.Spec.Resources.Requests[v1.ResourceStorage], compareSize)
+		for i := first; i < len(b.volumes); i++ {
+			if s := &b.volumes[i]; selector.Matches(labels.Set(s.pv.Labels)) && !yield(s) {
+				return
+			}
 		}
 	}
-	return to
+}
+
+// allows reports whether the batch's PVs can attach to a node with these labels, as volume.CheckNodeAffinity would. The
+// node must have one of their required labels.
+func (b *batch) allows(node labels.Set) bool {
+	if b.nodes == nil {
+		return true
+	}
+	matches, _ := b.nodes.Match(&v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node}}) // A term that does not parse matches no node.
+	return matches
 }
 
 // VolumeFinder finds the PVs without a claimRef that one claim could bind to on a node.
 type VolumeFinder struct {
-	// Keys are the node labels that the node affinities of those PVs read.
-	Keys []string
-
 	index    *freeIndex
 	class    *freeClass
-	version  int
 	claim    *v1.PersistentVolumeClaim
 	selector labels.Selector
+	// keys are the node labels that the node affinities of the class's free PVs read.
+	keys []string
 }
 
-// FindVolumesFor returns a finder for the claim, or nil if there is nothing to find. The finder does not see PVs with a
-// node affinity that is newer than its Keys, so use it for one scheduling cycle only.
+// FindVolumesFor returns a finder for the claim, or nil if there is nothing to find. The finder may miss PVs that become
+// free later, so use it for one scheduling cycle only.
 func (v *View) FindVolumesFor(claim *v1.PersistentVolumeClaim) *VolumeFinder {
 	v.free.mu.Lock()
 	defer v.free.mu.Unlock()
@@ -163,27 +163,34 @@ func (v *View) FindVolumesFor(claim *v1.PersistentVolumeClaim) *VolumeFinder {
 	if len(class.batches) == 0 || !valid {
 		return nil
 	}
-	return &VolumeFinder{Keys: slices.Sorted(maps.Keys(class.keys)), index: &v.free, class: class, version: class.version, claim: claim, selector: selector}
+	return &VolumeFinder{index: &v.free, class: class, claim: claim, selector: selector, keys: slices.Sorted(maps.Keys(class.keys))}
 }
 
-// Near returns the PVs that suit the claim, are not taken, and may allow a node with these labels. The caller must still
-// match each one's node affinity. Of those that differ only in size and labels, it returns the smallest, and no more
-// than most. It may return a PV twice.
-func (f *VolumeFinder) Near(node labels.Set, most int, isTaken func(*v1.PersistentVolume) bool) (found []*v1.PersistentVolume) {
+// Smallest returns the smallest PV that suits the claim, allows a node with these labels and is not taken, or nil.
+func (f *VolumeFinder) Smallest(node labels.Set, isTaken func(*v1.PersistentVolume) bool) *v1.PersistentVolume {
 	f.index.mu.RLock()
 	defer f.index.mu.RUnlock()
+	var best sized
 	search := func(l label) {
 		for _, b := range f.class.byLabel[l] {
-			if b.since <= f.version {
-				found = b.appendFitting(found, f.claim, f.selector, most, isTaken)
+			if !b.allows(node) {
+				continue
+			}
+			for s := range b.fitting(f.claim, f.selector) {
+				if best.pv != nil && compareSize(*s, best.size) >= 0 {
+					break
+				}
+				if !isTaken(s.pv) {
+					best = *s
+				}
 			}
 		}
 	}
 	search(label{})
-	for _, key := range f.Keys {
+	for _, key := range f.keys {
 		if value, ok := node[key]; ok {
 			search(label{key, value})
 		}
 	}
-	return found
+	return best.pv
 }

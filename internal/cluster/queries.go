@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -82,38 +81,6 @@ func AntiAffinityKeysFor(pod *v1.Pod) []string {
 
 // PodsWithAntiAffinity returns the pods that have a required anti-affinity term with the given index key. See AntiAffinityKeyOf.
 func (v *View) PodsWithAntiAffinity(entry string) []*v1.Pod { return v.Pods.by(byAntiAffinity, entry) }
-
-// CapacityFinder finds the CSIStorageCapacity objects of one class that a node could reach.
-type CapacityFinder struct {
-	view  *View
-	Class string
-	// Keys has one label key from the nodeTopology of each of those objects. It has "" if some nodeTopology requires
-	// no particular label.
-	Keys []string
-}
-
-// CapacitiesOf returns a finder for the class. Its Keys are read once, so use it for one scheduling cycle only.
-func (v *View) CapacitiesOf(class string) CapacityFinder {
-	finder := CapacityFinder{view: v, Class: class}
-	for _, entry := range v.Capacities.indexer.ListIndexFuncValues(byTopologyKey) {
-		if key, ok := strings.CutPrefix(entry, Key(class, "")); ok {
-			finder.Keys = append(finder.Keys, key)
-		}
-	}
-	return finder
-}
-
-// Near returns the objects whose nodeTopology may match a node with these labels. The caller must still match each
-// one.
-func (f CapacityFinder) Near(node labels.Labels) []*storagev1.CSIStorageCapacity {
-	var found []*storagev1.CSIStorageCapacity
-	for _, key := range f.Keys {
-		if value, ok := node.Lookup(key); ok || key == "" {
-			found = append(found, f.view.Capacities.by(byTopology, pair(f.Class, key, value))...)
-		}
-	}
-	return found
-}
 
 func matching[T metav1.Object](store Store[T], namespace string, selector labels.Selector) []T {
 	return slices.DeleteFunc(candidates(store, namespace, selector), func(object T) bool {

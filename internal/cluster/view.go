@@ -74,7 +74,8 @@ type View struct {
 	layout        *Layout
 	layoutJournal *Journal
 
-	free freeIndex
+	free       freeIndex
+	capacities capacityIndex
 }
 
 // Assumed returns the node on which the scheduler has assumed a pod, or "". An assumed pod is one whose node has been
@@ -105,6 +106,7 @@ func newView(keys zones.Keys, assumed Assumed, indexerOf func(Kind) cache.Indexe
 	}
 	v.layoutJournal = v.NewJournal(Node)
 	v.free.journal = v.NewJournal(Volume, NodeGroup)
+	v.capacities.journal = v.NewJournal(Capacity)
 	return v, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -25,18 +27,19 @@ import (
 // recorder notes what a binder found on each node. The plugin keeps that to itself.
 type recorder struct {
 	volumebinding.SchedulerVolumeBinder
-	found map[string]*volumebinding.PodVolumes
+	found   map[string]*volumebinding.PodVolumes
+	reasons map[string]volumebinding.ConflictReasons
 }
 
 func (r *recorder) FindPodVolumes(logger klog.Logger, pod *v1.Pod, claims *volumebinding.PodVolumeClaims, node *v1.Node) (*volumebinding.PodVolumes, volumebinding.ConflictReasons, error) {
 	found, reasons, err := r.SchedulerVolumeBinder.FindPodVolumes(logger, pod, claims, node)
-	r.found[node.Name] = found
+	r.found[node.Name], r.reasons[node.Name] = found, reasons
 	return found, reasons, err
 }
 
 func record(profile *stage.Profile) *recorder {
 	plugin := profile.Plugins[names.VolumeBinding].(*volumebinding.VolumeBinding)
-	r := &recorder{plugin.Binder, map[string]*volumebinding.PodVolumes{}}
+	r := &recorder{plugin.Binder, map[string]*volumebinding.PodVolumes{}, map[string]volumebinding.ConflictReasons{}}
 	plugin.Binder = r
 	return r
 }
@@ -62,7 +65,7 @@ func drawCapacity(t *rapid.T, name string) *fx.PoolBuilder {
 	values := drawValues(t, key)
 	pool := fx.Pool(key, values[0], pick(t, "free", "100Gi", "10Gi", "1Gi"))
 	pool.Name, pool.StorageClassName = name, pick(t, "class", fx.DefaultClass, fx.DefaultClass, fx.DefaultClass, "static")
-	switch pick(t, "shape", "one label", "one label", "two labels", "in", "not in", "everywhere", "nowhere", "largest") {
+	switch pick(t, "shape", "one label", "one label", "two labels", "in", "not in", "everywhere", "nowhere", "largest", "no figure", "empty value") {
 	case "two labels":
 		pool.NodeTopology.MatchLabels[ebs] = pick(t, "zone", zoneNames...)
 	case "in":
@@ -73,6 +76,10 @@ func drawCapacity(t *rapid.T, name string) *fx.PoolBuilder {
 		pool.NodeTopology = &metav1.LabelSelector{}
 	case "nowhere":
 		pool.NodeTopology = nil
+	case "no figure":
+		pool.Capacity = nil
+	case "empty value":
+		pool.NodeTopology.MatchLabels = fx.Labels{azure: ""}
 	case "largest":
 		pool.MaximumVolumeSize = new(resource.MustParse(pick(t, "largest", "5Gi", "50Gi")))
 	}
@@ -95,14 +102,21 @@ type binders struct {
 // reservation is a pod whose volumes are assumed.
 type reservation struct {
 	undo func()
-	// static are its claims, if one of them got a PV that existed.
-	static []string
+	// bindings are what its claims got, in the words of that function.
+	bindings []string
 }
 
-// isAmbiguous reports whether two PVs may point at the claim, one of them by assumption. Stock then goes by the order of a map.
+// isAmbiguous reports whether two PVs may point at the claim, in the API or by assumption. Stock then goes by the order of a map.
 func (b *binders) isAmbiguous(claim string) bool {
-	return len(b.stage.View.VolumesPromisedTo(fx.DefaultNamespace, claim)) > 0 &&
-		slices.ContainsFunc(b.reserved, func(r reservation) bool { return slices.Contains(r.static, claim) })
+	pointing := sets.New(nodeNames(b.stage.View.VolumesPromisedTo(fx.DefaultNamespace, claim))...)
+	for _, r := range b.reserved {
+		for _, binding := range r.bindings {
+			if pv, isStatic := strings.CutPrefix(binding, claim+" gets "); isStatic {
+				pointing.Insert(pv)
+			}
+		}
+	}
+	return len(pointing) > 1
 }
 
 var claimNames = []string{"c0", "c1", "c2"}
@@ -130,6 +144,9 @@ func (b *binders) schedule(t *rapid.T) {
 	if len(claims) == 0 {
 		return
 	}
+	if oneIn(t, 8, "a claim twice") {
+		claims = append(claims, claims[0])
+	}
 	b.pods++
 	pod := fx.Pod(fmt.Sprint("p", b.pods), claims...).Stored()
 	cycles := [2]*stage.Cycle{b.profiles[0].Start(pod), b.profiles[1].Start(pod)}
@@ -156,10 +173,7 @@ func (b *binders) schedule(t *rapid.T) {
 	for _, cycle := range cycles {
 		must(t, cycle.RunReservePluginsReserve(t.Context(), cycle.State, pod, node).AsError())
 	}
-	if len(b.recorders[0].found[node].StaticBindings) == 0 {
-		claims = nil
-	}
-	b.reserved = append(b.reserved, reservation{static: claims, undo: func() {
+	b.reserved = append(b.reserved, reservation{bindings: bindings(b.recorders[0].found[node]), undo: func() {
 		for _, cycle := range cycles {
 			cycle.RunReservePluginsUnreserve(t.Context(), cycle.State, pod, node)
 		}
@@ -230,13 +244,13 @@ func TestBinderFiltersNodesInParallel(t *testing.T) {
 
 // The plugin hands the binder a copy of the claims that it got from it, which must not defeat the memo.
 func TestBinderAsksOncePerTopology(t *testing.T) {
-	s := stage.New(fx.Class(fx.DefaultClass).Allowing(fx.ZoneKey, "a"), fx.Claim("data"), fx.BareNode("a1", "a"), fx.BareNode("a2", "a"), fx.BareNode("b1", "b"))
+	s := stage.New(fx.Disk("data", "b"), fx.BareNode("a1", "a"), fx.BareNode("a2", "a"), fx.BareNode("b1", "b"))
 	profile := s.Profile(names.VolumeBinding).WithOurBinder()
 	r := record(profile)
-	if got := stage.Names(profile.Start(fx.Pod("new", "data").Stored()).Feasible()); got != "a1 a2" {
-		t.Errorf("feasible nodes are %q, want a1 a2", got)
+	if got := stage.Names(profile.Start(fx.Pod("new", "data").Stored()).Feasible()); got != "b1" {
+		t.Fatalf("feasible nodes are %q, want b1", got)
 	}
-	if r.found["a1"] != r.found["a2"] {
+	if &r.reasons["a1"][0] != &r.reasons["a2"][0] {
 		t.Error("two nodes of one zone were worked out apart")
 	}
 }

@@ -51,7 +51,11 @@ func drawIndexed(t *rapid.T) fx.Fixture {
 	i := upTo(t, "number", 0, 3)
 	switch host := pick(t, "node", "n0", "n1", ""); pick(t, "kind", "pod", "pod", "node", "claim", "offer", "pool", "attachment", "set") {
 	case "pod":
-		return fx.Pod(fmt.Sprint("p", i)).WithLabels(drawLabels(t)).OnNode(host).InNamespace(pick(t, "team", teams...)).WithAntiAffinityTerms(drawPodTerms(t, fx.ZoneKey)...)
+		pod := fx.Pod(fmt.Sprint("p", i), some(t, "claims", "data", "log")[1:]...)
+		if controller := pick(t, "controller", "", "kv", "backup"); controller != "" {
+			pod.ControlledBy("StatefulSet", controller)
+		}
+		return pod.WithLabels(drawLabels(t)).OnNode(host).InNamespace(pick(t, "team", teams...)).WithAntiAffinityTerms(drawPodTerms(t, fx.ZoneKey)...)
 	case "node":
 		return drawNode(t, fmt.Sprint("n", i))
 	case "claim":
@@ -98,6 +102,11 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	finds(t, "ClaimsMatching", view.ClaimsMatching(team, selector), view.Claims.List(), func(claim *v1.PersistentVolumeClaim) bool { return selects(claim) })
 	finds(t, "PodsOn", view.PodsOn("n0"), pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "n0" })
 	finds(t, "UnboundPods", view.UnboundPods(), pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" })
+	for _, pod := range pods {
+		finds(t, "UnboundWithClaimsOf", view.UnboundWithClaimsOf(team, cluster.ControllerOf(pod)), view.UnboundWithClaims(team, false), func(other *v1.Pod) bool {
+			return cluster.ControllerOf(other) == cluster.ControllerOf(pod)
+		})
+	}
 	makes := func(set *appsv1.StatefulSet) bool {
 		return set.Namespace == team && selector.Matches(labels.Set(set.Spec.Template.Labels))
 	}
@@ -131,7 +140,7 @@ func checkStorage(t *rapid.T, view *cluster.View) {
 		reached := func(pool *storagev1.CSIStorageCapacity) bool {
 			return parse(t, pool.NodeTopology).Matches(labels.Set(node.Labels))
 		}
-		finds(t, "CapacitiesOf", where(view.CapacitiesOf(fx.DefaultClass).Near(labels.Set(node.Labels)), reached), view.Capacities.List(),
+		finds(t, "CapacitiesOf", view.CapacitiesOf(fx.DefaultClass).On(node.Labels), view.Capacities.List(),
 			func(pool *storagev1.CSIStorageCapacity) bool {
 				return pool.StorageClassName == fx.DefaultClass && reached(pool)
 			})

@@ -27,7 +27,11 @@ const stockroomSize = 12
 
 func drawStockroom(t *rapid.T) stockroom {
 	onN0 := func(d *fx.ClaimBuilder) { d.WithTerms(fx.In(fx.HostKey, "n0")) }
-	return stockroom{pick(t, "class", "static", "static", fx.DefaultClass), []fx.ClaimEdit{onN0, drawPlace(t, fx.HostKey), drawPlace(t, volumeKeys...)}}
+	// The stock binder ignores a term's fields, and takes a term that does not parse to match no node.
+	byName, onN1 := []v1.NodeSelectorRequirement{fx.Is(metav1.ObjectNameField, v1.NodeSelectorOpIn, "n0")}, fx.In(fx.HostKey, "n1")
+	term := pick(t, "odd term", fx.In(fx.HostKey, "n1", "no label value"), v1.NodeSelectorTerm{MatchFields: byName}, v1.NodeSelectorTerm{MatchFields: byName, MatchExpressions: onN1.MatchExpressions})
+	odd := func(d *fx.ClaimBuilder) { d.WithTerms(term) }
+	return stockroom{pick(t, "class", "static", "static", fx.DefaultClass), []fx.ClaimEdit{onN0, odd, drawPlace(t, fx.HostKey), drawPlace(t, volumeKeys...)}}
 }
 
 // drawVolume gives the i-th PV. No two are of one size, because stock breaks such a tie by the order of a map.
@@ -69,7 +73,9 @@ func (s stockroom) drawVolumes(t *rapid.T) (all fx.Objects) {
 
 func (s stockroom) drawClaim(t *rapid.T, name string) *fx.ClaimBuilder {
 	claim := fx.Claim(name).WithClass(s.class).WithSize(pick(t, "request", "10Gi", "10Gi", "1Gi", "25Gi"))
-	switch pick(t, "demand", "", "", "", "", "selector", "selector", "block", "shared", "attributes") {
+	switch pick(t, "demand", "", "", "", "", "selector", "selector", "block", "shared", "attributes", "no size") {
+	case "no size":
+		claim.Spec.Resources.Requests = nil
 	case "selector":
 		claim.Spec.Selector = &metav1.LabelSelector{MatchLabels: fx.Labels{"tier": pick(t, "tier", "fast", "slow")}}
 	case "block":
@@ -115,10 +121,12 @@ func TestFreeVolumesAgreeWithAScan(t *testing.T) {
 					reached = reached || len(v.Candidates) > 0
 				}
 			}
-			if objects := fx.Flatten(s.drawChange(t)); oneIn(t, 4, "remove") {
-				view.Remove(objects...)
-			} else {
-				view.Put(objects...)
+			for range pick(t, "changes", 1, 1, 2, 8) {
+				if objects := fx.Flatten(s.drawChange(t)); oneIn(t, 4, "remove") {
+					view.Remove(objects...)
+				} else {
+					view.Put(objects...)
+				}
 			}
 		}
 		return reached
@@ -162,7 +170,8 @@ func checkCandidates(t *rapid.T, view cluster.Static, v *volumes.Volume) {
 		}
 		_, hosts, _ := strings.Cut(v.Pin.String(), "local disk on ")
 		hosts, _, _ = strings.Cut(hosts, ", which is gone")
-		return fmt.Sprintf("zones %s, enforced %s, hosts %q, terms %v", v.Zones, v.Enforced, hosts, slices.Compact(slices.Sorted(slices.Values(terms))))
+		return fmt.Sprintf("zones %s, enforced %s, hosts %q, nodes %v, terms %v",
+			v.Zones, v.Enforced, hosts, slices.Compact(slices.Sorted(slices.Values(v.PinnedTo))), slices.Compact(slices.Sorted(slices.Values(terms))))
 	}
 	if got, want := describe(v), describe(&want); got != want {
 		t.Fatalf("claim %s has\n%s\nand a scan gives\n%s", v.ClaimName, got, want)

@@ -2,6 +2,8 @@ package property
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"pgregory.net/rapid"
 
+	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/fixture/seeded"
@@ -44,7 +47,7 @@ func drawPlace(t *rapid.T, keys ...string) fx.ClaimEdit {
 	}
 	if oneIn(t, 4, "zone label") {
 		labels := fx.Labels{pick(t, "label", fx.ZoneKey, beta): strings.Join(some(t, "zones", zoneNames...), "__")}
-		edits = append(edits, func(d *fx.ClaimBuilder) { d.WithVolumeLabels(labels) })
+		edits = append(edits, func(d *fx.ClaimBuilder) { d.WithVolumeLabels(maps.Clone(labels)) })
 	}
 	if oneIn(t, 4, "in-tree") {
 		edits = append(edits, func(d *fx.ClaimBuilder) { d.InTree() })
@@ -124,6 +127,9 @@ func TestVolumeTopologyNeverRefusesWhatStockAccepts(t *testing.T) {
 			reached = true
 			if status := ours.Filter(node); !status.IsSuccess() {
 				t.Fatalf("stock accepts node %s, we say %v", node.Node().Name, status)
+			}
+			if pinned := volumes.Of(s.View, pod.Stored()).PinnedTo(); pinned != nil && !slices.Contains(pinned, node.Node().Name) {
+				t.Fatalf("stock accepts node %s, and we try only %v first", node.Node().Name, pinned)
 			}
 		}
 		// A nominated node bypasses the shortlist, so Filter must say the same.

@@ -263,10 +263,8 @@ func writtenAt(object metav1.Object) time.Time {
 
 func (l *Ledger) reachedFrom(class string, node labels.Set) []*pool {
 	var reached []*pool
-	for _, object := range l.view.CapacitiesOf(class).Near(node) {
-		if p := newPool(object); p.nodes.Matches(node) {
-			reached = append(reached, p)
-		}
+	for _, object := range l.view.CapacitiesOf(class).On(node) {
+		reached = append(reached, newPool(object))
 	}
 	return reached
 }

@@ -28,17 +28,15 @@ type PoolID struct {
 type pool struct {
 	id     PoolID
 	object *storagev1.CSIStorageCapacity
-	nodes  labels.Selector
 	// free is resources.Unlimited if the driver states only the largest volume.
 	free, largest int64
 }
 
 func newPool(object *storagev1.CSIStorageCapacity) *pool {
-	p := &pool{object: object, nodes: labels.Nothing(), free: resources.Unlimited, largest: resources.Unlimited}
+	p := &pool{id: PoolID{Class: object.StorageClassName}, object: object, free: resources.Unlimited, largest: resources.Unlimited}
 	if nodes, err := metav1.LabelSelectorAsSelector(object.NodeTopology); err == nil {
-		p.nodes = nodes
+		p.id.Topology = nodes.String()
 	}
-	p.id = PoolID{Class: object.StorageClassName, Topology: p.nodes.String()}
 	if object.Capacity != nil {
 		p.free = resources.Value(v1.ResourceStorage, *object.Capacity)
 	}
@@ -109,11 +107,8 @@ func (c *PoolClaims) On(node labels.Set, planned map[PoolID]int64, toCome bool) 
 		}
 		var best *pool
 		bestUsage := LimitUsage{Kind: Pool, Class: claim.class, Needs: claim.bytes}
-		for _, object := range claim.pools.Near(node) {
+		for _, object := range claim.pools.On(node) {
 			p, held := c.ledger.read(object)
-			if !p.nodes.Matches(node) {
-				continue
-			}
 			u := LimitUsage{Kind: Pool, Class: claim.class, Used: resources.Sum(held, planned[p.id]), Needs: claim.bytes, Most: p.free}
 			for _, take := range takes {
 				if take.Pool == p.id {

@@ -101,7 +101,7 @@ func (v *Volume) bindToSource(view *cluster.View, pod *v1.Pod) {
 		if anywhere {
 			return
 		}
-		v.Clone, v.Pin = clone, nil
+		v.Clone, v.Pin, v.PinnedTo = clone, nil, nil
 		v.locate(view, terms)
 		if v.Enforced = clone.stock.Enforced; v.Pin != nil {
 			v.Pin = problem.New("%s, because it is a clone of claim %s", v.Pin.Cause, name)

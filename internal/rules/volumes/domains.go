@@ -1,8 +1,6 @@
 package volumes
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 
 	"zonewise.dev/zonewise/internal/cluster"
@@ -40,8 +38,8 @@ func (v *Volume) Confined(view *cluster.View, key string) zones.Set {
 	if v.SelectedNode() != "" {
 		return valuesInTerms(view, key, v.Terms)
 	}
-	if i := slices.IndexFunc(v.Candidates, func(pv *v1.PersistentVolume) bool { return pv.Spec.ClaimRef != nil }); i >= 0 {
-		return valuesInTerms(view, key, cluster.AffinityOf(v.Candidates[i]))
+	if len(v.Candidates) > 0 && v.Candidates[0].Spec.ClaimRef != nil {
+		return valuesInTerms(view, key, cluster.AffinityOf(v.Candidates[0]))
 	}
 	return zones.Any()
 }

@@ -14,7 +14,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// locate sets Terms, Zones, Enforced and Pin from node selector terms, of which a node must match one.
+// locate sets Terms, Zones, Enforced, Pin and PinnedTo from node selector terms, of which a node must match one.
 func (v *Volume) locate(view *cluster.View, terms []v1.NodeSelectorTerm) {
 	v.settle(view, terms, v.reachOf(view, terms))
 }
@@ -37,7 +37,7 @@ func (v *Volume) reachOf(view *cluster.View, terms []v1.NodeSelectorTerm) cluste
 				reach.Zones = reach.Zones.Union(valuesInTerm(view, v1.LabelTopologyZone, term))
 			}
 			for _, node := range nodes {
-				reach.HostExists = true
+				reach.Nodes = append(reach.Nodes, node.Name)
 				if zone := view.Keys.Of(node); zone == "" {
 					reach.Zones = zones.Any()
 				} else if !reach.Zones.Has(zone) {
@@ -51,17 +51,6 @@ func (v *Volume) reachOf(view *cluster.View, terms []v1.NodeSelectorTerm) cluste
 	return reach
 }
 
-// either returns the reach of two lists of terms together.
-func either(a, b cluster.Reach) cluster.Reach {
-	if len(a.Hosts) > 0 {
-		b.Hosts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Hosts, b.Hosts))))
-	}
-	return cluster.Reach{
-		Zones: a.Zones.Union(b.Zones), Enforced: a.Enforced.Union(b.Enforced),
-		Hosts: b.Hosts, HostExists: a.HostExists || b.HostExists, BeyondHosts: a.BeyondHosts || b.BeyondHosts,
-	}
-}
-
 // settle is locate for terms whose reach is known.
 func (v *Volume) settle(view *cluster.View, terms []v1.NodeSelectorTerm, reach cluster.Reach) {
 	if v.Terms = terms; len(terms) == 0 {
@@ -70,11 +59,13 @@ func (v *Volume) settle(view *cluster.View, terms []v1.NodeSelectorTerm, reach c
 	v.Zones = withoutNonZonal(view, reach.Zones)
 	// The terms may call the zones by other names.
 	v.Enforced = reach.Enforced.Union(v.Zones)
-	switch {
-	case reach.BeyondHosts:
+	if reach.BeyondHosts {
+		return
+	}
+	switch v.PinnedTo = reach.Nodes; {
 	case v.PV == nil:
 		v.Pin = problem.New("claim %s can only get a local disk on %s", v.ClaimName, someNodes(reach.Hosts))
-	case !reach.HostExists:
+	case len(reach.Nodes) == 0:
 		v.Pin = problem.New("claim %s is a local disk on %s, which is gone", v.ClaimName, someNodes(reach.Hosts)).WithCure("bring the node back, as the data is only there")
 	default:
 		v.Pin = problem.New("claim %s is a local disk on %s", v.ClaimName, someNodes(reach.Hosts))

@@ -25,8 +25,8 @@ type Volume struct {
 	Class *storagev1.StorageClass
 	// Ephemeral is set if the claim is deleted with the pod.
 	Ephemeral bool
-	// Candidates are existing PVs that an unbound claim could bind to. Of those that differ only in size and labels, it
-	// has the smallest, and no more than the pod has claims. AllCandidates has them all.
+	// Candidates are existing PVs that an unbound claim could bind to, starting with any whose claimRef names it. Of those
+	// that differ only in size and labels, it has the smallest, and no more than the pod has claims. AllCandidates has them all.
 	Candidates []*v1.PersistentVolume
 	// Clone is set if a source volume restricts where the disk can be made. All fields below but Enforced allow for that.
 	Clone *Clone
@@ -43,6 +43,8 @@ type Volume struct {
 	Problem *problem.Problem
 	// Pin, if set, says why the claim is tied to particular nodes, as a local disk is. A new node would then not help.
 	Pin *problem.Problem
+	// PinnedTo names those of the nodes that are in the cluster, in no order. It may have repeats, and must not be changed.
+	PinnedTo []string
 }
 
 // Provisions reports whether scheduling the pod may create the claim's disk.
@@ -118,6 +120,16 @@ func (l List) Enforced() zones.Set {
 	return set
 }
 
+// PinnedTo returns the shortest Volume.PinnedTo that is not empty, or nil.
+func (l List) PinnedTo() (nodes []string) {
+	for i := range l {
+		if own := l[i].PinnedTo; len(own) > 0 && (nodes == nil || len(own) < len(nodes)) {
+			nodes = own
+		}
+	}
+	return nodes
+}
+
 // CreatesDisk reports whether one of the claims has no PV yet, so that the pod's node decides where that disk will be.
 func (l List) CreatesDisk() bool {
 	return slices.ContainsFunc(l, func(v Volume) bool { return v.PV == nil })
@@ -181,8 +193,8 @@ func (v *Volume) resolveUnbound(view *cluster.View, claims int) {
 		v.Pin = problem.New("claim %s is being provisioned for node %s", v.ClaimName, name)
 		if node := view.Nodes.Get(name); node == nil {
 			v.Pin = problem.New("%s, which is gone", v.Pin.Cause).WithCure("if the provisioner does not notice, remove the claim's annotation %s", volume.AnnSelectedNode)
-		} else if zone := view.Keys.Of(node); zone != "" {
-			v.Zones = zones.Only(zone)
+		} else if v.PinnedTo = []string{name}; view.Keys.Of(node) != "" {
+			v.Zones = zones.Only(view.Keys.Of(node))
 		}
 		return
 	}
@@ -201,7 +213,10 @@ func (v *Volume) resolveUnbound(view *cluster.View, claims int) {
 	}
 	if terms, anywhere := withAffinities(terms, promised); !anywhere && !free.Anywhere {
 		reach := free.Reach(func(terms []v1.NodeSelectorTerm) cluster.Reach { return v.reachOf(view, terms) })
-		v.settle(view, joined(terms, free.Terms), either(v.reachOf(view, terms), reach))
+		if len(terms) > 0 {
+			reach = v.reachOf(view, terms).Join(reach)
+		}
+		v.settle(view, joined(terms, free.Terms), reach)
 	}
 }
 

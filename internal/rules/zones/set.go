@@ -81,6 +81,9 @@ func (s Set) Intersect(other Set) Set {
 
 // Union returns the zones that are in either set.
 func (s Set) Union(other Set) Set {
+	if s.IsAny() || other.finite && !slices.ContainsFunc(other.names, func(zone string) bool { return !s.Has(zone) }) {
+		return s
+	}
 	return s.complement().Intersect(other.complement()).complement()
 }
 

@@ -1,24 +1,23 @@
-// Package binder makes the stock VolumeBinding plugin faster without changing its results. It shows the stock binder
-// only the PVs and CSIStorageCapacity objects that could match a node. It also calls that binder once for all the nodes that
-// have the same topology labels, instead of once per node.
+// Package binder makes the stock VolumeBinding plugin faster without changing its results.
+//
+// For an unbound claim the stock binder walks every PV and CSIStorageCapacity on each node. This one applies the same
+// rules to those that an index has for the node. It leaves bound claims to the stock binder, which it asks once for all
+// the nodes that have the same topology labels. Assuming and binding are stock's too.
 package binder
 
 import (
+	"cmp"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
 
 	"zonewise.dev/zonewise/internal/cluster"
-	"zonewise.dev/zonewise/internal/rules/volumes"
 )
 
 // Binder wraps a stock binder. Like that one, it expects one scheduling cycle at a time.
@@ -33,20 +32,11 @@ type Binder struct {
 // cycle is what is known of the pod that is being filtered.
 type cycle struct {
 	pod *v1.Pod
-	// choices has an entry for each unbound claim that could get an existing PV.
-	choices []choice
-	// pools is not empty if a new claim's driver publishes its capacity.
-	pools []cluster.CapacityFinder
-	// keys are all the node labels that FindPodVolumes' result depends on. answers caches that result by their values,
-	// and is nil if the result depends on more than labels.
-	keys    []string
-	mu      sync.RWMutex
-	answers map[string]answer
-}
-
-type answer struct {
-	volumes *volumebinding.PodVolumes
-	reasons volumebinding.ConflictReasons
+	// bound is nil if the pod has no bound claim.
+	bound   *boundClaims
+	unbound []unboundClaim
+	// err says why an unbound claim cannot be matched on any node.
+	err error
 }
 
 // New returns a Binder over the factory's informers, which must be the view's.
@@ -71,120 +61,47 @@ func New(logger klog.Logger, client kubernetes.Interface, features feature.Featu
 func (b *Binder) GetPodVolumeClaims(logger klog.Logger, pod *v1.Pod) (*volumebinding.PodVolumeClaims, error) {
 	claims, err := b.SchedulerVolumeBinder.GetPodVolumeClaims(logger, pod)
 	if err == nil {
-		b.cycle = b.study(pod, claims)
+		b.cycle = b.study(logger, pod, claims)
 	}
 	return claims, err
 }
 
-// study works out what the claims may get, and which labels of a node that depends on.
-func (b *Binder) study(pod *v1.Pod, claims *volumebinding.PodVolumeClaims) *cycle {
-	c, byLabels := &cycle{pod: pod}, true
-	for _, claim := range *b.private.bound.of(claims) {
-		// How an in-tree PV is matched depends on the CSI migration annotation of the node's CSINode, which is not a label.
-		if pv := b.view.Volumes.Get(claim.Spec.VolumeName); pv != nil && volumes.IsNative(pv) {
-			c.dependOn(cluster.AffinityKeysOf(pv)...)
-		} else {
-			byLabels = false
-		}
-	}
-	for _, claim := range *b.private.unbound.of(claims) {
-		ch := choice{class: volume.GetPersistentVolumeClaimClass(claim), free: b.view.FindVolumesFor(claim), promised: b.assumed.promisedTo(b.view, claim)}
-		if ch.free != nil {
-			c.dependOn(ch.free.Keys...)
-		}
-		for _, pv := range ch.promised {
-			c.dependOn(cluster.AffinityKeysOf(pv)...)
-		}
-		if ch.free != nil || len(ch.promised) > 0 {
-			c.choices = append(c.choices, ch)
-		}
-
-		class := b.view.Classes.Get(ch.class)
-		if _, selected := claim.Annotations[volume.AnnSelectedNode]; class == nil || selected {
-			byLabels = false
-		}
-		if class == nil {
-			continue
-		}
-		for _, term := range class.AllowedTopologies {
-			for _, r := range term.MatchLabelExpressions {
-				c.dependOn(r.Key)
-			}
-		}
-		if volumes.TracksCapacity(b.view, class) && !slices.ContainsFunc(c.pools, func(f cluster.CapacityFinder) bool { return f.Class == class.Name }) {
-			c.pools = append(c.pools, b.view.CapacitiesOf(class.Name))
-		}
-	}
-	// A result is worth caching only if it depends on labels that nodes can share.
-	if byLabels && len(c.pools) == 0 && !slices.ContainsFunc(c.keys, volumes.IsHostKey) {
-		c.answers = map[string]answer{}
+// study does the work that is the same for every node.
+func (b *Binder) study(logger klog.Logger, pod *v1.Pod, claims *volumebinding.PodVolumeClaims) *cycle {
+	c := &cycle{pod: pod}
+	c.unbound, c.err = b.studyUnbound(*b.private.unbound.of(claims))
+	if bound := *b.private.bound.of(claims); len(bound) > 0 {
+		only := &volumebinding.PodVolumeClaims{}
+		*b.private.bound.of(only) = bound
+		c.bound = newBoundClaims(b.view, bound, func(node *v1.Node) (volumebinding.ConflictReasons, error) {
+			_, reasons, err := b.SchedulerVolumeBinder.FindPodVolumes(logger, pod, only, node)
+			return reasons, err
+		})
 	}
 	return c
 }
 
-func (c *cycle) dependOn(keys ...string) {
-	for _, key := range keys {
-		if !slices.Contains(c.keys, key) {
-			c.keys = append(c.keys, key)
-		}
-	}
-}
-
-// topologyOf returns the node's cache key, which is its values for the cycle's keys. An absent label gives another key
-// than an empty one.
-func (c *cycle) topologyOf(node *v1.Node) string {
-	var b strings.Builder
-	for _, key := range c.keys {
-		value, present := node.Labels[key]
-		if !present {
-			value = "?"
-		}
-		if len(c.keys) == 1 {
-			return value
-		}
-		b.WriteString(value + ",")
-	}
-	return b.String()
-}
-
-// FindPodVolumes returns the same PodVolumes for all nodes with the same topology. Sharing it is safe, because it is
-// changed only for the one node that is chosen.
-func (b *Binder) FindPodVolumes(logger klog.Logger, pod *v1.Pod, claims *volumebinding.PodVolumeClaims, node *v1.Node) (*volumebinding.PodVolumes, volumebinding.ConflictReasons, error) {
+// FindPodVolumes may be called for several nodes at once.
+func (b *Binder) FindPodVolumes(logger klog.Logger, pod *v1.Pod, claims *volumebinding.PodVolumeClaims, node *v1.Node) (found *volumebinding.PodVolumes, reasons volumebinding.ConflictReasons, err error) {
 	c := b.cycle
 	if c == nil || c.pod != pod {
-		c = b.study(pod, claims)
+		c = b.study(logger, pod, claims)
 	}
-	if c.answers == nil {
-		return b.askStock(logger, c, claims, node)
+	if c.bound != nil {
+		reasons, err = c.bound.check(node)
 	}
-
-	topology := c.topologyOf(node)
-	c.mu.RLock()
-	known, ok := c.answers[topology]
-	c.mu.RUnlock()
-	if ok {
-		return known.volumes, known.reasons, nil
+	if err = cmp.Or(err, c.err); err != nil {
+		return nil, nil, err
 	}
-	found, reasons, err := b.askStock(logger, c, claims, node)
-	if err == nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.answers[topology] = answer{found, reasons}
+	found, reason := b.findUnbound(c.unbound, node)
+	switch {
+	case reason == "":
+		return found, reasons, nil
+	case slices.Contains(reasons, volumebinding.ErrReasonPVNotExist):
+		return nil, append(volumebinding.ConflictReasons{reason}, reasons...), nil // That is stock's order.
+	default:
+		return nil, append(slices.Clip(reasons), reason), nil
 	}
-	return found, reasons, err
-}
-
-// askStock runs the stock binder on the PVs and capacities that are near the node. It changes only copies, so nodes can
-// be filtered in parallel.
-func (b *Binder) askStock(logger klog.Logger, c *cycle, claims *volumebinding.PodVolumeClaims, node *v1.Node) (*volumebinding.PodVolumes, volumebinding.ConflictReasons, error) {
-	stock := b.SchedulerVolumeBinder
-	if len(c.pools) > 0 {
-		stock = b.private.withCapacities(stock, nearCapacities{node: node, pools: c.pools})
-	}
-	if len(c.choices) > 0 {
-		claims = b.private.withVolumes(claims, b.volumesOn(node, c))
-	}
-	return stock.FindPodVolumes(logger, c.pod, claims, node)
 }
 
 // AssumePodVolumes also records which claims the chosen PVs are for.
@@ -192,7 +109,7 @@ func (b *Binder) AssumePodVolumes(logger klog.Logger, pod *v1.Pod, node string, 
 	allBound, err := b.SchedulerVolumeBinder.AssumePodVolumes(logger, pod, node, found)
 	if err == nil && !allBound {
 		for _, binding := range found.StaticBindings {
-			b.assumed.add(*b.private.chosen.of(binding))
+			b.assumed.add(*b.private.volume.of(binding))
 		}
 	}
 	return allBound, err

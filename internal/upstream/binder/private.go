@@ -6,12 +6,11 @@ import (
 	"reflect"
 
 	v1 "k8s.io/api/core/v1"
-	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
 )
 
-// The stock binder has no way to give it other PVs or capacities for each node. This file reaches the private fields
-// that hold them. Their names and types are checked when the scheduler starts.
+// The types that the stock plugin and its binder pass to each other have only private fields. This file reaches them.
+// Their names and types are checked when the scheduler starts.
 
 // field is a private field of type T in a struct.
 type field[T any] struct{ index int }
@@ -32,36 +31,25 @@ func (f *field[T]) find(owner any, name string) error {
 }
 
 type privateFields struct {
-	// These are fields of the stock binder.
-	pvCache    field[volumebinding.PVAssumeCache]
-	capacities field[storagelisters.CSIStorageCapacityLister]
-	// These are fields of PodVolumeClaims. volumes has the PVs that the unbound claims may get, by class.
+	// pvCache is a field of the stock binder.
+	pvCache field[volumebinding.PVAssumeCache]
+	// These are fields of PodVolumeClaims.
 	bound, unbound field[[]*v1.PersistentVolumeClaim]
-	volumes        field[map[string][]*v1.PersistentVolume]
-	// chosen is a field of BindingInfo.
-	chosen field[*v1.PersistentVolume]
+	// These are fields of BindingInfo.
+	claim  field[*v1.PersistentVolumeClaim]
+	volume field[*v1.PersistentVolume]
 }
 
 func (p *privateFields) find(stock volumebinding.SchedulerVolumeBinder) error {
-	claims := &volumebinding.PodVolumeClaims{}
+	claims, binding := &volumebinding.PodVolumeClaims{}, &volumebinding.BindingInfo{}
 	return errors.Join(
-		p.pvCache.find(stock, "pvCache"), p.capacities.find(stock, "csiStorageCapacityLister"),
-		p.bound.find(claims, "boundClaims"), p.unbound.find(claims, "unboundClaimsDelayBinding"), p.volumes.find(claims, "unboundVolumesDelayBinding"),
-		p.chosen.find(&volumebinding.BindingInfo{}, "pv"))
+		p.pvCache.find(stock, "pvCache"),
+		p.bound.find(claims, "boundClaims"), p.unbound.find(claims, "unboundClaimsDelayBinding"),
+		p.claim.find(binding, "pvc"), p.volume.find(binding, "pv"))
 }
 
-// withCapacities returns a copy of the stock binder that has another lister. The copy shares the binder's caches.
-func (p *privateFields) withCapacities(stock volumebinding.SchedulerVolumeBinder, lister storagelisters.CSIStorageCapacityLister) volumebinding.SchedulerVolumeBinder {
-	original := reflect.ValueOf(stock).Elem()
-	clone := reflect.New(original.Type())
-	clone.Elem().Set(original)
-	*p.capacities.of(clone.Interface()) = lister
-	return clone.Interface().(volumebinding.SchedulerVolumeBinder)
-}
-
-// withVolumes returns a copy of the claims that has other PVs to choose from.
-func (p *privateFields) withVolumes(claims *volumebinding.PodVolumeClaims, byClass map[string][]*v1.PersistentVolume) *volumebinding.PodVolumeClaims {
-	clone := *claims
-	*p.volumes.of(&clone) = byClass
-	return &clone
+func (p *privateFields) newBinding(claim *v1.PersistentVolumeClaim, pv *v1.PersistentVolume) *volumebinding.BindingInfo {
+	binding := &volumebinding.BindingInfo{}
+	*p.claim.of(binding), *p.volume.of(binding) = claim, pv
+	return binding
 }

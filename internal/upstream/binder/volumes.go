@@ -84,26 +84,3 @@ func (a *assumedVolumes) promisedTo(view *cluster.View, claim *v1.PersistentVolu
 	}
 	return promised
 }
-
-// choice is the PVs that one unbound claim may get.
-type choice struct {
-	class    string
-	promised []*v1.PersistentVolume
-	// free is nil if the class has no free PV.
-	free *cluster.VolumeFinder
-}
-
-// volumesOn returns, by class, the only PVs that the stock binder could choose for the claims on the node.
-//
-// It gives each claim the smallest PV that fits and that the pod's other claims have not taken. So of PVs that are alike
-// in all else, it never looks past as many as the pod has claims.
-func (b *Binder) volumesOn(node *v1.Node, c *cycle) map[string][]*v1.PersistentVolume {
-	byClass := map[string][]*v1.PersistentVolume{}
-	for _, ch := range c.choices {
-		byClass[ch.class] = append(byClass[ch.class], ch.promised...)
-		if ch.free != nil {
-			byClass[ch.class] = append(byClass[ch.class], ch.free.Near(node.Labels, len(c.choices), b.assumed.isTaken)...)
-		}
-	}
-	return byClass
-}

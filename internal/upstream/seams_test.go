@@ -61,12 +61,21 @@ var seams = map[string][]string{
 		queueFile + " PriorityQueue.MoveAllToActiveOrBackoffQueue", queueFile + " PriorityQueue.moveAllToActiveOrBackoffQueue",
 		queueFile + " PriorityQueue.isPodWorthRequeuing", queueFile + " PriorityQueue.Activate", coreDir + "eventhandlers.go addAllEventHandlers",
 	},
-	// binder caches the stock binder's answers by what those read, and gives it other PVs and capacities for each node.
+	// search.go gives the search PreFilter's results, also for a second time. sample.go copies the number of nodes to score.
+	"SearchShortlists": {
+		coreDir + "schedule_one.go Scheduler.schedulePod", coreDir + "schedule_one.go Scheduler.findNodesThatFitPod",
+		coreDir + "schedule_one.go Scheduler.findNodesThatPassFilters", coreDir + "schedule_one.go Scheduler.numFeasibleNodesToFind",
+		coreDir + "framework/runtime/framework.go frameworkImpl.RunPreFilterPlugins",
+	},
+	// binder copies the stock binder's rules for unbound claims, and caches its answers for bound ones by what those read.
 	"ReplaceVolumeBinder": {
 		bindingDir + "volume_binding.go New", bindingDir + "binder.go SchedulerVolumeBinder", bindingDir + "binder.go NewVolumeBinder",
 		bindingDir + "binder.go volumeBinder.GetPodVolumeClaims", bindingDir + "binder.go volumeBinder.FindPodVolumes",
 		bindingDir + "binder.go volumeBinder.checkBoundClaims", bindingDir + "binder.go volumeBinder.findMatchingVolumes",
 		bindingDir + "binder.go volumeBinder.checkVolumeProvisions", bindingDir + "binder.go volumeBinder.hasEnoughCapacity",
+		bindingDir + "binder.go capacitySufficient", bindingDir + "binder.go volumeLimit", bindingDir + "binder.go volumeBinder.nodeHasAccess",
+		bindingDir + "binder.go byPVCSize.Less", bindingDir + "binder.go BindingInfo",
+		"k8s.io/kubernetes:pkg/apis/core/v1/helper/helpers.go MatchTopologySelectorTerms",
 		bindingDir + "assume_cache.go NewPVAssumeCache", bindingDir + "assume_cache.go PVAssumeCache.ListPVs",
 		bindingDir + "binder.go volumeBinder", bindingDir + "binder.go PodVolumeClaims", bindingDir + "binder.go volumeBinder.AssumePodVolumes",
 		"k8s.io/component-helpers:storage/volume/pv_helpers.go FindMatchingVolume", "k8s.io/component-helpers:storage/volume/helpers.go CheckNodeAffinity",

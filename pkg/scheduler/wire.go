@@ -56,6 +56,7 @@ func (w wiring) connect(ctx context.Context) error {
 			return err
 		}
 	}
+	upstream.SearchShortlists(w.sched, w.app.ComponentConfig.PercentageOfNodesToScore, w.shared.Keys)
 	if err := upstream.FilterQueue(ctx, w.sched); err != nil {
 		return err
 	}

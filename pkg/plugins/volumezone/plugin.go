@@ -16,6 +16,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/volumes"
 	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/shared"
+	"zonewise.dev/zonewise/internal/shortlist"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
 
@@ -54,13 +55,15 @@ func (*plugin) Name() string { return Name }
 type state struct {
 	allowed zones.Set
 	inUse   volumes.Uses
+	// pinnedTo are the nodes of a local disk. The stock VolumeBinding plugin refuses the others.
+	pinnedTo []string
 	// clones are the volumes that a source restricts.
 	clones volumes.List
 }
 
 func (pl *plugin) stateOf(pod *v1.Pod) *state {
 	list := volumes.Of(pl.shared.View, pod)
-	s := &state{allowed: list.Enforced()}
+	s := &state{allowed: list.Enforced(), pinnedTo: list.PinnedTo()}
 	if len(list) > 0 {
 		s.inUse = volumes.NewUsers(pl.shared.View).Of(pod, list)
 		s.clones = slices.DeleteFunc(list, func(v volumes.Volume) bool { return v.Clone == nil })
@@ -70,11 +73,12 @@ func (pl *plugin) stateOf(pod *v1.Pod) *state {
 
 func (s *state) Clone() fwk.StateData { return s }
 
-func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
 	s := pl.stateOf(pod)
+	shortlist.Suggest(ctx, s.pinnedTo)
 	cycle.Write(stateKey, s)
 	for i := range s.clones {
 		if problem := s.clones[i].Problem; problem != nil {
@@ -94,7 +98,7 @@ func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod
 	names := pl.shared.View.Layout().NamesWithin(allowed)
 	switch {
 	case len(names) > 0:
-		return &fwk.PreFilterResult{NodeNames: names}, nil
+		return shortlist.Only(ctx, Name, names), nil
 	case allowed.IsEmpty():
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod's volumes have no zone in common")
 	default:

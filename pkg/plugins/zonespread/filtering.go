@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -19,6 +20,7 @@ import (
 	"zonewise.dev/zonewise/internal/rules/replicas"
 	"zonewise.dev/zonewise/internal/rules/spread"
 	"zonewise.dev/zonewise/internal/rules/volumes"
+	"zonewise.dev/zonewise/internal/shortlist"
 	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -64,7 +66,7 @@ func readFilterState(cycle fwk.CycleState) (*filterState, *fwk.Status) {
 	return data.(*filterState), nil
 }
 
-func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
@@ -90,7 +92,10 @@ func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	cycle.Write(filterKey, s)
-	return pl.shortlist(s, pod), nil
+	if names := pl.shortlist(s, pod); names != nil {
+		return shortlist.Only(ctx, Name, names), nil
+	}
+	return nil, nil
 }
 
 // leastShortlist is the fewest nodes that shortlist narrows the search to. The scheduler looks for this many feasible
@@ -98,13 +103,13 @@ func (pl *plugin) PreFilter(_ context.Context, cycle fwk.CycleState, pod *v1.Pod
 // other nodes failed.
 const leastShortlist = 100
 
-// shortlist narrows the search to the nodes of the zones that disk spread or one constraint allows, or returns nil. Preemption is
+// shortlist returns the nodes of the zones that disk spread or one constraint allows, or nil for all nodes. Preemption is
 // limited to the same nodes, so it uses only a constraint whose counts the pod cannot lower by evicting others.
-func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
+func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) sets.Set[string] {
 	layout := pl.shared.View.Layout()
 	if disks := s.newDisk.Spread; disks != nil {
 		if needed := certainZones(disks); !needed.IsAny() && len(layout.NamesWithin(needed)) >= leastShortlist {
-			return &fwk.PreFilterResult{NodeNames: layout.NamesWithin(needed)}
+			return layout.NamesWithin(needed)
 		}
 	}
 	for i, c := range s.spread.Constraints {
@@ -117,7 +122,7 @@ func (pl *plugin) shortlist(s *filterState, pod *v1.Pod) *fwk.PreFilterResult {
 			continue
 		}
 		if names := layout.NamesLabelled(c.Key, allowed); len(names) >= leastShortlist {
-			return &fwk.PreFilterResult{NodeNames: names}
+			return names
 		}
 	}
 	return nil

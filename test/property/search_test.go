@@ -1,0 +1,210 @@
+package property
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	kube "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"pgregory.net/rapid"
+
+	"zonewise.dev/zonewise/internal/rules/zones"
+	"zonewise.dev/zonewise/internal/shortlist"
+	"zonewise.dev/zonewise/internal/upstream"
+	fx "zonewise.dev/zonewise/test/fixture"
+	"zonewise.dev/zonewise/test/fixture/seeded"
+)
+
+// namer is a plugin that names nodes in PreFilter, and passes some in Filter.
+type namer struct {
+	name    string
+	allowed sets.Set[string]
+	likely  []string
+	// passing is nil if all the allowed nodes pass.
+	passing sets.Set[string]
+	// With isSilent it names none, and leaves all to Filter, as stock's plugins do.
+	isSilent   bool
+	preFilters int
+}
+
+func (n *namer) Name() string                               { return n.name }
+func (*namer) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
+
+func (n *namer) PreFilter(ctx context.Context, _ fwk.CycleState, _ *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	if n.preFilters++; n.isSilent {
+		return nil, nil
+	}
+	if n.likely != nil {
+		shortlist.Suggest(ctx, n.likely)
+	}
+	if n.allowed == nil {
+		return nil, nil
+	}
+	return shortlist.Only(ctx, n.name, n.allowed), nil
+}
+
+func (n *namer) takes(node string) bool {
+	return (n.allowed == nil || n.allowed.Has(node)) && (n.passing == nil || n.passing.Has(node))
+}
+
+func (n *namer) Filter(_ context.Context, _ fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
+	if !n.takes(info.Node().Name) {
+		return fwk.NewStatus(fwk.Unschedulable, "node(s) were refused by "+n.name)
+	}
+	return nil
+}
+
+// searchers are a real scheduler's search for a node, with and without SearchShortlists.
+type searchers struct {
+	nodes   []string
+	plugins [2]*namer
+	profile framework.Framework
+	stock   kube.Scheduler
+	ours    *kube.Scheduler
+}
+
+func newSearchers(t *testing.T, nodes int, percentage int32) *searchers {
+	s := &searchers{plugins: [2]*namer{{name: "First"}, {name: "Second"}}}
+	registry, enabled := frameworkruntime.Registry{}, []config.Plugin{{Name: names.PrioritySort}, {Name: names.DefaultBinder}, {Name: names.ImageLocality, Weight: 1}}
+	for _, plugin := range s.plugins {
+		registry[plugin.name] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return plugin, nil }
+		enabled = append(enabled, config.Plugin{Name: plugin.name})
+	}
+	client, logger := fake.NewClientset(), klog.FromContext(t.Context())
+	sched, err := kube.New(t.Context(), client, informers.NewSharedInformerFactory(client, 0), nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
+		kube.WithFrameworkOutOfTreeRegistry(registry), kube.WithPercentageOfNodesToScore(&percentage),
+		kube.WithProfiles(config.KubeSchedulerProfile{SchedulerName: "only", Plugins: &config.Plugins{MultiPoint: config.PluginSet{Enabled: enabled}}}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range nodes {
+		s.nodes = append(s.nodes, fmt.Sprint("n", i))
+		sched.Cache.AddNode(logger, fx.BareNode(s.nodes[i], "a").Node)
+	}
+	s.profile, s.stock.SchedulePod, s.ours = sched.Profiles["only"], sched.SchedulePod, sched
+	if err := sched.Cache.UpdateSnapshot(logger, s.profile.SnapshotSharedLister().(*cache.Snapshot)); err != nil {
+		t.Fatal(err)
+	}
+	upstream.SearchShortlists(sched, &percentage, zones.DefaultKeys())
+	return s
+}
+
+// search returns a node, or else why there is none.
+func (s *searchers) search(t *rapid.T, by *kube.Scheduler, pod *v1.Pod, isSilent bool) (kube.ScheduleResult, *framework.FitError) {
+	for _, plugin := range s.plugins {
+		plugin.isSilent, plugin.preFilters = isSilent, 0
+	}
+	result, err := by.SchedulePod(t.Context(), s.profile, framework.NewCycleState(), &framework.QueuedPodInfo{PodInfo: &framework.PodInfo{Pod: pod}})
+	rejection, rejected := errors.AsType[*framework.FitError](err)
+	if !rejected {
+		must(t, err)
+	}
+	return result, rejection
+}
+
+func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
+	const leastScored = 100
+	type setting struct {
+		nodes      int
+		percentage int32
+	}
+	built := map[setting]*searchers{}
+	searchersFor := func(in setting) *searchers {
+		if built[in] == nil {
+			built[in] = newSearchers(t, in.nodes, in.percentage)
+		}
+		return built[in]
+	}
+	seeded.Check(t, func(t *rapid.T) bool {
+		in := setting{pick(t, "nodes", 500, 6, 250, 1500, 6000), pick[int32](t, "percentageOfNodesToScore", 0, 0, 7, 100)}
+		s, random := searchersFor(in), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		// A share of 1 stands for no list.
+		drawNames := func(what string, shares ...float64) sets.Set[string] {
+			if share := pick(t, what, shares...); share < 1 {
+				return sets.New(where(s.nodes, func(string) bool { return random.Float64() < share })...)
+			}
+			return nil
+		}
+		first, second := s.plugins[0], s.plugins[1]
+		first.allowed, second.allowed = drawNames("first allows", 0.33, 0.67, 0.02, 1), drawNames("second allows", 1, 1, 0.67, 0.02)
+		second.passing, first.likely = drawNames("passing", 1, 1, 0.3, 0.002, 0), nil
+		if likely := drawNames("likely", 1, 1, 1, 0.9, 0.3, 0.002); likely != nil {
+			first.likely = append(sets.List(likely), "gone")
+		}
+		pod, hasPreference := fx.Pod("new"), oneIn(t, 2, "has a preference")
+		if hasPreference {
+			pod.Preferring(fx.In(rack, "r1"))
+		}
+
+		got, rejection := s.search(t, s.ours, pod.Pod, false)
+		if first.preFilters != 1 {
+			t.Fatalf("PreFilter ran %d times", first.preFilters)
+		}
+		_, want := s.search(t, &s.stock, pod.Pod, false)
+		if (rejection == nil) != (want == nil) {
+			t.Fatalf("the pod is rejected with %v, and with PreFilterResults with %v", rejection, want)
+		}
+		if rejection != nil {
+			// If the lists have no node in common, the framework words that differently, and stops early.
+			if want.Diagnosis.PreFilterMsg == "" && (rejection.Error() != want.Error() || !rejection.Diagnosis.UnschedulablePlugins.Equal(want.Diagnosis.UnschedulablePlugins)) {
+				t.Fatalf("got %q by %v, want %q by %v", rejection, rejection.Diagnosis.UnschedulablePlugins, want, want.Diagnosis.UnschedulablePlugins)
+			}
+			return true
+		}
+		if !first.takes(got.SuggestedHost) || !second.takes(got.SuggestedHost) {
+			t.Fatalf("node %s was chosen, and does not pass", got.SuggestedHost)
+		}
+		if first.likely != nil {
+			return true
+		}
+		stock, _ := s.search(t, &s.stock, pod.Pod, true)
+		least := stock.FeasibleNodes
+		if !hasPreference && in.percentage == 0 {
+			least = min(least, leastScored)
+		}
+		// A percentage is a whole number.
+		if most := stock.FeasibleNodes + in.nodes/100; got.FeasibleNodes < least || got.FeasibleNodes > most {
+			t.Fatalf("%d nodes were scored, want %d to %d", got.FeasibleNodes, least, most)
+		}
+		return true
+	})
+}
+
+func TestAZoneIsSampledAsDenselyAsTheCluster(t *testing.T) {
+	s := newSearchers(t, 5000, 0)
+	rapid.Check(t, func(t *rapid.T) {
+		inZone := upTo(t, "nodes in the zone", 100, 500) * 10
+		s.plugins[0].allowed = sets.New(s.nodes[:inZone]...)
+		got, _ := s.search(t, s.ours, fx.Pod("new").Pod, false)
+		s.plugins[0].allowed = nil
+		if stock, _ := s.search(t, &s.stock, fx.Pod("new").Pod, true); got.FeasibleNodes*len(s.nodes) != stock.FeasibleNodes*inZone {
+			t.Fatalf("%d of the zone's %d nodes were scored, and stock scores %d of %d", got.FeasibleNodes, inZone, stock.FeasibleNodes, len(s.nodes))
+		}
+	})
+}
+
+func TestLikelyNodesSpareTheOthers(t *testing.T) {
+	s := newSearchers(t, 500, 0)
+	rapid.Check(t, func(t *rapid.T) {
+		likely := some(t, "likely", s.nodes...)
+		s.plugins[0].likely, s.plugins[1].passing = likely, sets.New(likely[0])
+		if got, _ := s.search(t, s.ours, fx.Pod("new").Pod, false); got.SuggestedHost != likely[0] || got.EvaluatedNodes != len(likely) {
+			t.Fatalf("node %q was chosen of %d, want %s of %d", got.SuggestedHost, got.EvaluatedNodes, likely[0], len(likely))
+		}
+	})
+}

@@ -82,6 +82,11 @@ linters:
             - *upwards
             - *framework
             - *framework-types
+        shortlist:
+          list-mode: lax
+          files: ['**/internal/shortlist/*', '!$test']
+          deny:
+            - *upwards
         plugins:
           list-mode: lax
           files: ['**/pkg/plugins/*/**', '!$test']
@@ -92,6 +97,7 @@ linters:
             - zonewise.dev/zonewise/internal/simulator
             - zonewise.dev/zonewise/internal/shared
             - zonewise.dev/zonewise/internal/metrics
+            - zonewise.dev/zonewise/internal/shortlist
             - zonewise.dev/zonewise/pkg/plugins/internal
           deny:
             - *upwards
@@ -103,6 +109,7 @@ linters:
             - zonewise.dev/zonewise/internal/cluster
             - zonewise.dev/zonewise/internal/rules
             - zonewise.dev/zonewise/internal/pending
+            - zonewise.dev/zonewise/internal/shortlist
             - zonewise.dev/zonewise/internal/install
             - zonewise.dev/zonewise/internal/upstream
           deny:

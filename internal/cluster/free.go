@@ -195,7 +195,8 @@ func batchKeyOf(pv *v1.PersistentVolume) batchKey {
 	}
 }
 
-// AffinityOf returns the terms of the PV's node affinity. There are none if it allows every node.
+// AffinityOf returns the terms of the PV's node affinity. There are none if it allows every node, since the API
+// refuses an affinity with no term.
 func AffinityOf(pv *v1.PersistentVolume) []v1.NodeSelectorTerm {
 	if a := pv.Spec.NodeAffinity; a != nil && a.Required != nil {
 		return a.Required.NodeSelectorTerms

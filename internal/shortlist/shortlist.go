@@ -28,7 +28,8 @@ func Collect(ctx context.Context) (context.Context, *Lists) {
 	return context.WithValue(ctx, contextKey{}, lists), lists
 }
 
-// Only limits the search to the nodes, and returns the result for the plugin's PreFilter to return.
+// Only limits the search to the nodes, and returns the result for the plugin's PreFilter to return. The set
+// must not be nil.
 func Only(ctx context.Context, plugin string, nodes sets.Set[string]) *fwk.PreFilterResult {
 	lists, collected := ctx.Value(contextKey{}).(*Lists)
 	if !collected {
@@ -39,7 +40,8 @@ func Only(ctx context.Context, plugin string, nodes sets.Set[string]) *fwk.PreFi
 }
 
 // Suggest names nodes outside which the pod is not expected to fit. If none of them passes, the other nodes are still
-// filtered, so the pod is rejected for the same reasons as without the suggestion.
+// filtered, so the pod is rejected for the same reasons as without the suggestion. As many nodes are scored too. Only
+// the last suggestion counts.
 func Suggest(ctx context.Context, nodes []string) {
 	if lists, collected := ctx.Value(contextKey{}).(*Lists); collected {
 		lists.Likely = nodes

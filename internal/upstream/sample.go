@@ -4,20 +4,22 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/rules/zones"
 )
 
-// A sample says how many feasible nodes the scheduler finds and scores, once PreFilter has named a shortlist.
+// Sampling says how many feasible nodes the scheduler finds and scores, once PreFilter has named a shortlist.
 //
 // The framework would take the shortlist for the whole cluster. In a cluster of 500 nodes it would score 100 of a zone's
 // 167, where stock, which has no shortlist, scores them all. At 5,000 nodes it would score 617, and stock 500.
-type sample struct {
-	// cluster counts all the nodes.
-	cluster int
-	// configured is percentageOfNodesToScore, or 0 for the default.
-	configured    int32
-	hasPreference bool
+type Sampling struct {
+	// Percentage is the configuration's percentageOfNodesToScore. A profile's own takes precedence.
+	Percentage *int32
+	Keys       zones.Keys
+	// ConstraintsOf returns a pod's spread constraints, which may be its profile's defaults.
+	ConstraintsOf func(*v1.Pod) []v1.TopologySpreadConstraint
 }
 
 // These are kube-scheduler's, which does not export them.
@@ -26,33 +28,30 @@ const (
 	leastDefaultPercentage = 5
 )
 
-// percentageOf returns the percentageOfNodesToScore for a shortlist of that many nodes.
+// nodesToScore returns the number for a pod that PreFilter allows on so many of the cluster's nodes.
 //
-// If the user has asked for a percentage, or the pod for certain nodes, as many nodes are scored as in stock. Otherwise
-// the cluster's default percentage applies to the shortlist. So as many of a zone's nodes are compared as for a pod that
-// may go to any zone.
-func (s sample) percentageOf(shortlist int) int32 {
-	percentage := int(s.configured)
+// It is stock's number if the user has set a percentage or an extender, or if the pod prefers certain nodes. Otherwise
+// the cluster's default percentage applies to the allowed nodes. So as many of a zone's nodes are compared as for a pod
+// that may go to any zone.
+func (s Sampling) nodesToScore(profile framework.Framework, pod *v1.Pod, allowed, cluster int) int {
+	percentage, of := int(ptr.Deref(profile.PercentageOfNodesToScore(), ptr.Deref(s.Percentage, 0))), cluster
 	if percentage == 0 {
-		if percentage = max(50-s.cluster/125, leastDefaultPercentage); !s.hasPreference {
-			return int32(percentage)
+		percentage = max(50-cluster/125, leastDefaultPercentage)
+		if len(profile.Extenders()) == 0 && !s.hasPreference(pod) {
+			of = allowed
 		}
 	}
-	wanted := max(s.cluster*percentage/100, leastNodesToScore)
-	if wanted >= shortlist {
-		return 100
-	}
-	return int32((100*wanted + shortlist - 1) / shortlist)
+	return max(of*percentage/100, leastNodesToScore)
 }
 
 // hasPreference reports whether the pod asks for something that only scores, and that few of a zone's nodes may have.
-func hasPreference(pod *v1.Pod, keys zones.Keys) bool {
+func (s Sampling) hasPreference(pod *v1.Pod) bool {
 	if a := pod.Spec.Affinity; a != nil && (a.NodeAffinity != nil && len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
 		a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
 		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0) {
 		return true
 	}
-	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
-		return c.WhenUnsatisfiable == v1.ScheduleAnyway && !keys.Has(c.TopologyKey)
+	return slices.ContainsFunc(s.ConstraintsOf(pod), func(c v1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == v1.ScheduleAnyway && !s.Keys.Has(c.TopologyKey)
 	})
 }

@@ -30,7 +30,11 @@ func TestWhichPodsHaveAPreference(t *testing.T) {
 		"preferred affinity":      {pod: with(v1.Affinity{PodAffinity: &v1.PodAffinity{PreferredDuringSchedulingIgnoredDuringExecution: terms}}), want: true},
 		"preferred anti-affinity": {pod: with(v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: terms}}), want: true},
 	} {
-		if got := hasPreference(tc.pod.Pod, zones.DefaultKeys()); got != tc.want {
+		// The pod's own are cleared, as if they were its profile's defaults.
+		constraints := tc.pod.Spec.TopologySpreadConstraints
+		tc.pod.Spec.TopologySpreadConstraints = nil
+		s := Sampling{Keys: zones.DefaultKeys(), ConstraintsOf: func(*v1.Pod) []v1.TopologySpreadConstraint { return constraints }}
+		if got := s.hasPreference(tc.pod.Pod); got != tc.want {
 			t.Errorf("%s: got %t, want %t", name, got, tc.want)
 		}
 	}

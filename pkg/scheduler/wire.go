@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,11 +57,16 @@ func (w wiring) connect(ctx context.Context) error {
 			return err
 		}
 	}
-	upstream.SearchShortlists(w.sched, w.app.ComponentConfig.PercentageOfNodesToScore, w.shared.Keys)
+	upstream.SearchShortlists(w.sched, upstream.Sampling{Percentage: w.app.ComponentConfig.PercentageOfNodesToScore, Keys: w.shared.Keys, ConstraintsOf: w.constraintsOf})
 	if err := upstream.FilterQueue(ctx, w.sched); err != nil {
 		return err
 	}
 	return w.addControllers(ctx, live)
+}
+
+// constraintsOf returns the pod's spread constraints, or else those that its profile gives it by default.
+func (w wiring) constraintsOf(pod *v1.Pod) []v1.TopologySpreadConstraint {
+	return cmp.Or(w.shared.Profiles[pod.Spec.SchedulerName], &simulator.Profile{}).ConstraintsOf(pod)
 }
 
 // addControllers creates the controllers, which start when the replica becomes the leader. Informers run on a standby

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	kube "k8s.io/kubernetes/pkg/scheduler"
@@ -25,9 +27,12 @@ import (
 
 	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/shortlist"
+	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/internal/upstream"
+	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/fixture/seeded"
+	"zonewise.dev/zonewise/test/fixture/stage"
 )
 
 // namer is a plugin that names nodes in PreFilter, and passes some in Filter.
@@ -37,6 +42,8 @@ type namer struct {
 	likely  []string
 	// passing is nil if all the allowed nodes pass.
 	passing sets.Set[string]
+	// With isForeign it returns a PreFilterResult, and its Filter refuses nothing.
+	isForeign bool
 	// With isSilent it names none, and leaves all to Filter, as stock's plugins do.
 	isSilent   bool
 	preFilters int
@@ -55,6 +62,9 @@ func (n *namer) PreFilter(ctx context.Context, _ fwk.CycleState, _ *v1.Pod, _ []
 	if n.allowed == nil {
 		return nil, nil
 	}
+	if n.isForeign {
+		return &fwk.PreFilterResult{NodeNames: n.allowed}, nil
+	}
 	return shortlist.Only(ctx, n.name, n.allowed), nil
 }
 
@@ -63,6 +73,9 @@ func (n *namer) takes(node string) bool {
 }
 
 func (n *namer) Filter(_ context.Context, _ fwk.CycleState, _ *v1.Pod, info fwk.NodeInfo) *fwk.Status {
+	if n.isForeign && !n.isSilent {
+		return nil
+	}
 	if !n.takes(info.Node().Name) {
 		return fwk.NewStatus(fwk.Unschedulable, "node(s) were refused by "+n.name)
 	}
@@ -78,21 +91,36 @@ type searchers struct {
 	ours    *kube.Scheduler
 }
 
-func newSearchers(t *testing.T, nodes int, percentage int32) *searchers {
+// A searchSetting is a scheduler's configuration, and the size of its cluster.
+type searchSetting struct {
+	nodes int
+	// percentage is percentageOfNodesToScore. It is the profile's if inProfile is set.
+	percentage             int32
+	inProfile, hasExtender bool
+}
+
+func newSearchers(t *testing.T, in searchSetting) *searchers {
 	s := &searchers{plugins: [2]*namer{{name: "First"}, {name: "Second"}}}
 	registry, enabled := frameworkruntime.Registry{}, []config.Plugin{{Name: names.PrioritySort}, {Name: names.DefaultBinder}, {Name: names.ImageLocality, Weight: 1}}
 	for _, plugin := range s.plugins {
 		registry[plugin.name] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return plugin, nil }
 		enabled = append(enabled, config.Plugin{Name: plugin.name})
 	}
+	global, profile := &in.percentage, config.KubeSchedulerProfile{SchedulerName: "only", Plugins: &config.Plugins{MultiPoint: config.PluginSet{Enabled: enabled}}}
+	if in.inProfile {
+		global, profile.PercentageOfNodesToScore = new(int32(1)), &in.percentage
+	}
+	var extenders []config.Extender
+	if in.hasExtender {
+		extenders = append(extenders, config.Extender{}) // It has no verb, so it is never called.
+	}
 	client, logger := fake.NewClientset(), klog.FromContext(t.Context())
 	sched, err := kube.New(t.Context(), client, informers.NewSharedInformerFactory(client, 0), nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		kube.WithFrameworkOutOfTreeRegistry(registry), kube.WithPercentageOfNodesToScore(&percentage),
-		kube.WithProfiles(config.KubeSchedulerProfile{SchedulerName: "only", Plugins: &config.Plugins{MultiPoint: config.PluginSet{Enabled: enabled}}}))
+		kube.WithFrameworkOutOfTreeRegistry(registry), kube.WithPercentageOfNodesToScore(global), kube.WithProfiles(profile), kube.WithExtenders(extenders...))
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i := range nodes {
+	for i := range in.nodes {
 		s.nodes = append(s.nodes, fmt.Sprint("n", i))
 		sched.Cache.AddNode(logger, fx.BareNode(s.nodes[i], "a").Node)
 	}
@@ -100,7 +128,7 @@ func newSearchers(t *testing.T, nodes int, percentage int32) *searchers {
 	if err := sched.Cache.UpdateSnapshot(logger, s.profile.SnapshotSharedLister().(*cache.Snapshot)); err != nil {
 		t.Fatal(err)
 	}
-	upstream.SearchShortlists(sched, &percentage, zones.DefaultKeys())
+	upstream.SearchShortlists(sched, upstream.Sampling{Percentage: global, Keys: zones.DefaultKeys(), ConstraintsOf: (&simulator.Profile{}).ConstraintsOf})
 	return s
 }
 
@@ -119,19 +147,16 @@ func (s *searchers) search(t *rapid.T, by *kube.Scheduler, pod *v1.Pod, isSilent
 
 func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 	const leastScored = 100
-	type setting struct {
-		nodes      int
-		percentage int32
-	}
-	built := map[setting]*searchers{}
-	searchersFor := func(in setting) *searchers {
+	built := map[searchSetting]*searchers{}
+	searchersFor := func(in searchSetting) *searchers {
 		if built[in] == nil {
-			built[in] = newSearchers(t, in.nodes, in.percentage)
+			built[in] = newSearchers(t, in)
 		}
 		return built[in]
 	}
 	seeded.Check(t, func(t *rapid.T) bool {
-		in := setting{pick(t, "nodes", 500, 6, 250, 1500, 6000), pick[int32](t, "percentageOfNodesToScore", 0, 0, 7, 100)}
+		in := pick(t, "setting", searchSetting{}, searchSetting{}, searchSetting{hasExtender: true}, searchSetting{percentage: 30}, searchSetting{inProfile: true}, searchSetting{percentage: 100, inProfile: true})
+		in.nodes = pick(t, "nodes", 500, 6, 250, 1500, 6000)
 		s, random := searchersFor(in), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		// A share of 1 stands for no list.
 		drawNames := func(what string, shares ...float64) sets.Set[string] {
@@ -142,9 +167,14 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 		}
 		first, second := s.plugins[0], s.plugins[1]
 		first.allowed, second.allowed = drawNames("first allows", 0.33, 0.67, 0.02, 1), drawNames("second allows", 1, 1, 0.67, 0.02)
+		first.isForeign = oneIn(t, 3, "foreign")
 		second.passing, first.likely = drawNames("passing", 1, 1, 0.3, 0.002, 0), nil
+		isRight := true
 		if likely := drawNames("likely", 1, 1, 1, 0.9, 0.3, 0.002); likely != nil {
 			first.likely = append(sets.List(likely), "gone")
+			if isRight = !oneIn(t, 3, "likely is wrong"); isRight {
+				second.passing = sets.New(where(first.likely, func(node string) bool { return second.passing == nil || second.passing.Has(node) })...)
+			}
 		}
 		pod, hasPreference := fx.Pod("new"), oneIn(t, 2, "has a preference")
 		if hasPreference {
@@ -169,13 +199,15 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 		if !first.takes(got.SuggestedHost) || !second.takes(got.SuggestedHost) {
 			t.Fatalf("node %s was chosen, and does not pass", got.SuggestedHost)
 		}
-		if first.likely != nil {
+		if !isRight {
 			return true
 		}
 		stock, _ := s.search(t, &s.stock, pod.Pod, true)
 		least := stock.FeasibleNodes
-		if !hasPreference && in.percentage == 0 {
-			least = min(least, leastScored)
+		if !hasPreference && in.percentage == 0 && !in.hasExtender {
+			first.likely = nil
+			unsuggested, _ := s.search(t, s.ours, pod.Pod, false)
+			least = max(min(least, leastScored), unsuggested.FeasibleNodes-in.nodes/100)
 		}
 		// A percentage is a whole number.
 		if most := stock.FeasibleNodes + in.nodes/100; got.FeasibleNodes < least || got.FeasibleNodes > most {
@@ -186,7 +218,7 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 }
 
 func TestAZoneIsSampledAsDenselyAsTheCluster(t *testing.T) {
-	s := newSearchers(t, 5000, 0)
+	s := newSearchers(t, searchSetting{nodes: 5000})
 	rapid.Check(t, func(t *rapid.T) {
 		inZone := upTo(t, "nodes in the zone", 100, 500) * 10
 		s.plugins[0].allowed = sets.New(s.nodes[:inZone]...)
@@ -199,7 +231,7 @@ func TestAZoneIsSampledAsDenselyAsTheCluster(t *testing.T) {
 }
 
 func TestLikelyNodesSpareTheOthers(t *testing.T) {
-	s := newSearchers(t, 500, 0)
+	s := newSearchers(t, searchSetting{nodes: 500})
 	rapid.Check(t, func(t *rapid.T) {
 		likely := some(t, "likely", s.nodes...)
 		s.plugins[0].likely, s.plugins[1].passing = likely, sets.New(likely[0])
@@ -207,4 +239,18 @@ func TestLikelyNodesSpareTheOthers(t *testing.T) {
 			t.Fatalf("node %q was chosen of %d, want %s of %d", got.SuggestedHost, got.EvaluatedNodes, likely[0], len(likely))
 		}
 	})
+}
+
+func TestALocalDisksNodesAreLikely(t *testing.T) {
+	s := stage.New(fx.BareNode("a1", "a"), fx.BareNode("a2", "a"), fx.BareNode("b1", "b"),
+		fx.Class("static").WithDriver(volume.NotSupportedProvisioner), fx.Claim("unbound").WithClass("static"),
+		fx.Disk("free").WithClass("static").WithTerms(fx.In(fx.HostKey, "a2", "b1", "gone")).AvailableVolume(),
+		fx.Disk("local").WithTerms(fx.In(fx.HostKey, "a2")), fx.Disk("zonal", "a"))
+	for claims, want := range map[string]string{"zonal": "", "local": "a2", "unbound": "a2 b1", "unbound local zonal": "a2"} {
+		ctx, lists := shortlist.Collect(t.Context())
+		s.Profile(v1alpha1.PluginVolumeTopology).RunPreFilterPlugins(ctx, framework.NewCycleState(), fx.Pod("new", strings.Fields(claims)...).Stored())
+		if got := strings.Join(lists.Likely, " "); got != want {
+			t.Errorf("claims %s: the likely nodes are %q, want %q", claims, got, want)
+		}
+	}
 }

@@ -62,7 +62,8 @@ func (v *Volume) settle(view *cluster.View, terms []v1.NodeSelectorTerm, reach c
 	if reach.BeyondHosts {
 		return
 	}
-	switch v.PinnedTo = reach.Nodes; {
+	v.PinnedTo = reach.Nodes
+	switch {
 	case v.PV == nil:
 		v.Pin = problem.New("claim %s can only get a local disk on %s", v.ClaimName, someNodes(reach.Hosts))
 	case len(reach.Nodes) == 0:

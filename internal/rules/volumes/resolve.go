@@ -191,10 +191,14 @@ func (v *Volume) resolveUnbound(view *cluster.View, claims int) {
 	if name := v.SelectedNode(); name != "" {
 		v.Terms = []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{zones.In(metav1.ObjectNameField, name)}}}
 		v.Pin = problem.New("claim %s is being provisioned for node %s", v.ClaimName, name)
-		if node := view.Nodes.Get(name); node == nil {
+		node := view.Nodes.Get(name)
+		if node == nil {
 			v.Pin = problem.New("%s, which is gone", v.Pin.Cause).WithCure("if the provisioner does not notice, remove the claim's annotation %s", volume.AnnSelectedNode)
-		} else if v.PinnedTo = []string{name}; view.Keys.Of(node) != "" {
-			v.Zones = zones.Only(view.Keys.Of(node))
+			return
+		}
+		v.PinnedTo = []string{name}
+		if zone := view.Keys.Of(node); zone != "" {
+			v.Zones = zones.Only(zone)
 		}
 		return
 	}

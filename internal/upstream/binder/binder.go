@@ -6,7 +6,6 @@
 package binder
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding/metrics"
 
 	"zonewise.dev/zonewise/internal/cluster"
 )
@@ -90,7 +90,11 @@ func (b *Binder) FindPodVolumes(logger klog.Logger, pod *v1.Pod, claims *volumeb
 	if c.bound != nil {
 		reasons, err = c.bound.check(node)
 	}
-	if err = cmp.Or(err, c.err); err != nil {
+	if err == nil && c.err != nil {
+		err = c.err
+		metrics.VolumeSchedulingStageFailed.WithLabelValues("predicate").Inc()
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	found, reason := b.findUnbound(c.unbound, node)

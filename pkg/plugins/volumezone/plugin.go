@@ -55,7 +55,7 @@ func (*plugin) Name() string { return Name }
 type state struct {
 	allowed zones.Set
 	inUse   volumes.Uses
-	// pinnedTo are the nodes of a local disk. The stock VolumeBinding plugin refuses the others.
+	// pinnedTo are the nodes of a local disk. They are only tried first: it is for VolumeBinding to refuse the others.
 	pinnedTo []string
 	// clones are the volumes that a source restricts.
 	clones volumes.List

@@ -121,12 +121,20 @@ func (c *Constraint) lowest(domains []string, known int) int {
 	return least
 }
 
-// lowestWithNodes is lowest, of the domains that have a node. There may be thousands, and most often one is empty.
+// lowestWithNodes is lowest, of the domains that have a node. There may be thousands, so it visits none.
 func (c *Constraint) lowestWithNodes() int {
-	if domains := c.tally.withNodes; len(c.tally.counts) >= len(domains) {
-		return c.lowest(domains.UnsortedList(), len(domains))
+	t, least, occupied := c.tally, math.MaxInt32, 0
+	for count, domains := range t.levels {
+		least, occupied = min(least, count), occupied+domains
 	}
-	return 0
+	if occupied < len(t.withNodes) || len(t.withNodes) < c.MinDomains {
+		return 0
+	}
+	// The levels count the pod itself.
+	if own := t.get(c.self); own.counted && t.withNodes.Has(own.domain) {
+		least = min(least, c.Count(own.domain))
+	}
+	return least
 }
 
 // Allows reports whether the pod may enter the domain.

@@ -37,8 +37,11 @@ type tally struct {
 	// withNodes are the domains that have an included node. Clones share it while sharesDomains is set.
 	withNodes     sets.Set[string]
 	sharesDomains bool
-	// counts has no entry for an empty domain.
-	counts map[string]int
+	// counts has no entry for an empty domain. Clones share it while sharesCounts is set.
+	counts       map[string]int
+	sharesCounts bool
+	// levels says, for each count above zero, how many of withNodes have it.
+	levels map[int]int
 	// revisions are the same counts, by revision. They are kept only for zones.
 	revisions map[revisionIn]int
 	// unplaced are the pods with volumes and no node, by name. Clones share it.
@@ -90,7 +93,8 @@ func (c *Counter) count(s *scope, id string) *tally {
 func (c *Counter) countOnNodes(s *scope, assumed func(*v1.Pod, *v1.Node)) *tally {
 	t := &tally{
 		scope: s, withNodes: sets.New[string](), askers: sets.New[string](), lowest: math.MaxInt32,
-		counts: map[string]int{}, revisions: map[revisionIn]int{}, replicas: map[replicaID]replica{}, unplaced: map[string]*v1.Pod{},
+		counts: map[string]int{}, levels: map[int]int{}, revisions: map[revisionIn]int{},
+		replicas: map[replicaID]replica{}, unplaced: map[string]*v1.Pod{},
 	}
 	if !s.scoresNodes {
 		for domain, nodes := range c.layout.Domains(s.key) {
@@ -141,7 +145,21 @@ func (t *tally) addDomain(node *v1.Node) {
 	if t.sharesDomains {
 		t.withNodes, t.sharesDomains = maps.Clone(t.withNodes), false
 	}
-	t.withNodes.Insert(node.Labels[t.key])
+	if domain := node.Labels[t.key]; !t.withNodes.Has(domain) {
+		t.withNodes.Insert(domain)
+		t.addLevel(domain, +1)
+	}
+}
+
+// addLevel enters the domain in levels at its present count, or takes it out if n is -1.
+func (t *tally) addLevel(domain string, n int) {
+	count := t.counts[domain]
+	if count == 0 || !t.withNodes.Has(domain) {
+		return
+	}
+	if t.levels[count] += n; t.levels[count] == 0 {
+		delete(t.levels, count)
+	}
 }
 
 // move counts the pod on the node. If node is nil, the pod counts in the zone of its disks, or nowhere if they fix no
@@ -193,9 +211,14 @@ func (t *tally) add(r replica, n int) {
 	if !r.counted {
 		return
 	}
+	if t.sharesCounts {
+		t.counts, t.sharesCounts = maps.Clone(t.counts), false
+	}
+	t.addLevel(r.domain, -1)
 	if t.counts[r.domain] += n; t.counts[r.domain] == 0 {
 		delete(t.counts, r.domain)
 	}
+	t.addLevel(r.domain, +1)
 	if in := (revisionIn{revisionOf(r.labels), r.domain}); t.zonal && in.revision != "" {
 		if t.revisions[in] += n; t.revisions[in] == 0 {
 			delete(t.revisions, in)
@@ -239,11 +262,11 @@ func (t *tally) track(w *workload) {
 	t.shares[w.uid] = s
 }
 
-// clone does not copy the replicas or the domains, so the original must not change after it.
+// clone does not copy the replicas, the domains or their counts, so the original must not change after it.
 func (t *tally) clone() *tally {
 	c := *t
-	c.sharesDomains, c.askers, c.revisions = true, sets.New[string](), maps.Clone(t.revisions)
-	c.counts, c.shares = maps.Clone(t.counts), map[types.UID]*share{}
+	c.sharesDomains, c.sharesCounts, c.askers, c.revisions = true, true, sets.New[string](), maps.Clone(t.revisions)
+	c.levels, c.shares = maps.Clone(t.levels), map[types.UID]*share{}
 	for uid, s := range t.shares {
 		c.shares[uid] = new(*s)
 	}

@@ -50,7 +50,7 @@ func (s *filterState) Clone() fwk.StateData {
 	return &clone
 }
 
-// judge reads the counts again. Under a spread over nodes that visits every node, so it must not run for each victim.
+// judge reads the counts again.
 func (s *filterState) judge() {
 	s.skews = make([]*spread.Skew, len(s.spread.Constraints))
 	for i, c := range s.spread.Constraints {

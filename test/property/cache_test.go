@@ -124,3 +124,12 @@ func TestAClaimThatChangesAPodsCountsWakesIt(t *testing.T) {
 		return changed
 	})
 }
+
+func TestASiblingsDiskWakesAReplicaWhoseClaimIsNamedOtherwise(t *testing.T) {
+	set, disk := fx.StatefulSet(fx.Pod("web"), 2), fx.Disk("data-web-1", "a")
+	s := stage.New(fx.Class(fx.DefaultClass), fx.BareNode("n0", "a"), set, fx.Claim("restored"), disk)
+	pod := fx.Pod("web-0", "restored").ControlledBy("StatefulSet", "web").WithSpread(fx.HardSpread("db")).Stored()
+	if !s.Profile(v1alpha1.PluginZoneSpread).WakesAtAddition(v1alpha1.PluginZoneSpread, pod, disk.Stored()) {
+		t.Error("the pod is not woken")
+	}
+}

@@ -48,7 +48,10 @@ func UseOf(view *cluster.View, namespace, name string, versions ...*v1.Persisten
 		}
 		if set := view.StatefulSets.Get(cluster.Key(namespace, stem[min(i+1, len(stem)):])); set != nil {
 			ordinal, _ := ordinalOf(set, name, stem)
-			u.Users = append(u.Users, &v1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(set, Replica{Name: name[i+1:], Index: ordinal - firstOrdinal(set)})}})
+			u.Users = append(u.Users, &v1.Pod{ObjectMeta: metav1.ObjectMeta{
+				Labels:          labelsOf(set, Replica{Name: name[i+1:], Index: ordinal - firstOrdinal(set)}),
+				OwnerReferences: []metav1.OwnerReference{{UID: set.UID, Controller: new(true)}},
+			}})
 		}
 	}
 	return u

@@ -14,11 +14,14 @@ func (c *Constraint) Includes(node *v1.Node) bool { return c.tally.includes(node
 // it would then forget that zone. It would not if all the replicas may share one zone anyway, or if minDomains makes
 // up for the missing zone.
 func (c *Constraint) NeedsEveryZone() bool {
+	if !c.tally.zonal {
+		return false
+	}
 	domains, replicas := c.KnownDomains(), c.weight
 	for _, zone := range domains {
 		replicas += c.Count(zone)
 	}
-	return c.tally.zonal && replicas > c.MaxSkew && len(domains) > c.MinDomains
+	return replicas > c.MaxSkew && len(domains) > c.MinDomains
 }
 
 // StockAllowsMore reports whether the constraint refuses a zone with nodes that stock PodTopologySpread would allow.

@@ -90,6 +90,11 @@ func TestNeededNodes(t *testing.T) {
 	elsewhere := func(pod *fx.PodBuilder) { pod.ScheduledBy("other") }
 	// A node attaches 30Gi, so that a1 and a2 are full.
 	full := fx.All(byteCap(30), members("a1", "a2"), withDisk("p", "a1", 30), withDisk("q", "a2", 30))
+	// The pod on a1 is replaced by one that may order. No other may.
+	gold := fx.All(group(ab, exclusive), fx.Namespace("gold", fx.Labels{"tier": "gold"}), running("p", "gone"),
+		fx.Disk("rich", "a").WithSize("30Gi").InNamespace("gold"), running("p", "a1").InNamespace("gold").WithClaims("rich"))
+	urgent := func(pod *fx.PodBuilder) { pod.WithPriorityValue(1000) }
+	patient := func(pod *fx.PodBuilder) { pod.Spec.PreemptionPolicy = new(v1.PreemptNever) }
 	spread := fx.All(members("a1", "b1"), web("w0", "a1"), web("w1", "b1"))
 	costly := fx.Class(fx.DefaultClass).WithNodeResources("[{name: memory, quantity: 20Gi}]")
 	lacking := fx.All(fx.Driver(fx.EBS), members("a1", "a2"), fx.Slots("a1", 9), withDisk("p", "a1", 1))
@@ -122,6 +127,9 @@ func TestNeededNodes(t *testing.T) {
 		"and earns no mark":                         {fx.Objects{full, withDisk("q", "a2", 30, func(p *fx.PodBuilder) { p.WithPriorityValue(-11) })}, ""},
 		"nor does another scheduler's":              {fx.Objects{full, withDisk("q", "a2", 30, elsewhere)}, "a1"},
 		"the namespace may not order":               {fx.Objects{full, spread, group(ab, exclusive)}, ""},
+		"it would preempt a pod that may":           {fx.Objects{full, gold, withDisk("q", "a2", 30, urgent)}, "a1 a2"},
+		"it preempts nobody":                        {fx.Objects{full, gold, withDisk("q", "a2", 30, urgent, patient)}, "a1"},
+		"it has no higher priority":                 {fx.Objects{full, gold}, "a1"},
 		"the zone is disabled":                      {fx.Objects{full, group(ab).WithDisabledZones("a")}, ""},
 
 		"costs that bind":              {fx.Objects{costly, members("a1", "a2"), withDisk("p", "a1", 1), withDisk("q", "a2", 1)}, "a1 a2"},

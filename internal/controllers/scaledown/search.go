@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
+
 	"zonewise.dev/zonewise/internal/rules/limits"
 	"zonewise.dev/zonewise/internal/rules/zones"
 	"zonewise.dev/zonewise/internal/simulator"
@@ -115,8 +119,17 @@ func (s *simulation) findHome(p *simulator.Pod, from *node) (home *node) {
 			}
 		}
 	}
-	if limited.node != nil && s.limited[p.UID] == "" && mayOrder(p) {
+	if limited.node != nil && s.limited[p.UID] == "" && (mayOrder(p) || s.mayPreemptOneThatOrders(p, limited.node)) {
 		s.limited[p.UID] = fmt.Sprintf("stock would move it to node %s, where it %s", limited.Name, limited.limit.Sentence("that node"))
 	}
 	return home
+}
+
+// mayPreemptOneThatOrders reports whether the pod, to get under the node's limit, could evict another for which a node
+// would then be ordered.
+func (s *simulation) mayPreemptOneThatOrders(p *simulator.Pod, n *node) bool {
+	return p.Profile.AttachLimit && ptr.Deref(p.Spec.PreemptionPolicy, v1.PreemptLowerPriority) != v1.PreemptNever &&
+		slices.ContainsFunc(n.load, func(other *v1.Pod) bool {
+			return corev1.PodPriority(other) < corev1.PodPriority(p.Pod) && mayOrder(s.resolve(other))
+		})
 }

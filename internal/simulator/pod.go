@@ -101,6 +101,11 @@ func (m *Model) Pod(pod *v1.Pod, profile Profile) *Pod {
 	return p
 }
 
+// MayPreempt reports whether the pod's preemptionPolicy lets it evict others.
+func (p *Pod) MayPreempt() bool {
+	return p.Spec.PreemptionPolicy == nil || *p.Spec.PreemptionPolicy != v1.PreemptNever
+}
+
 // WithStockSpread returns the pod without the rules that ZoneSpread adds to stock, and so as an autoscaler sees it.
 func (m *Model) WithStockSpread(p *Pod) *Pod {
 	stock, err := m.counter.Evaluate(spread.Question{Pod: p.Pod, Constraints: p.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, Stock: true})

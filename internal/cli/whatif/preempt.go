@@ -7,7 +7,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/cli/diagnose"
 	"zonewise.dev/zonewise/internal/cluster"
@@ -40,7 +39,7 @@ func (sim *simulation) preempt(moves []*move) bool {
 			break
 		}
 		p := d.AsItsSchedulerSees(m.next)
-		if p.Problem != nil || ptr.Deref(p.Spec.PreemptionPolicy, "") == v1.PreemptNever {
+		if p.Problem != nil || !p.MayPreempt() {
 			continue
 		}
 		if candidates[p.Shape] == nil {

@@ -128,6 +128,8 @@ func TestNeededNodes(t *testing.T) {
 		"nor does another scheduler's":              {fx.Objects{full, withDisk("q", "a2", 30, elsewhere)}, "a1"},
 		"the namespace may not order":               {fx.Objects{full, spread, group(ab, exclusive)}, ""},
 		"it would preempt a pod that may":           {fx.Objects{full, gold, withDisk("q", "a2", 30, urgent)}, "a1 a2"},
+		"which is not on the first full node":       {fx.Objects{full, gold, members("a0"), withDisk("r", "a0", 30, urgent, elsewhere), withDisk("q", "a2", 30, urgent)}, "a1 a2"},
+		"nor on the last":                           {fx.Objects{full, gold, members("a3"), withDisk("r", "a3", 30, urgent, elsewhere), withDisk("q", "a2", 30, urgent)}, "a1 a2"},
 		"it preempts nobody":                        {fx.Objects{full, gold, withDisk("q", "a2", 30, urgent, patient)}, "a1"},
 		"it has no higher priority":                 {fx.Objects{full, gold}, "a1"},
 		"the zone is disabled":                      {fx.Objects{full, group(ab).WithDisabledZones("a")}, ""},

@@ -49,7 +49,7 @@ func newNode(m *simulator.Model, n *simulator.Node, isKeeper bool) *node {
 	if isExpendable := func(pod *v1.Pod) bool { return !m.Catalog.Admits(pod) }; slices.ContainsFunc(n.Pods, isExpendable) {
 		n = m.Without(n, isExpendable)
 	}
-	load := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *v1.Pod) bool { return pod.DeletionTimestamp != nil || simulator.IsDaemon(pod) })
+	load := slices.DeleteFunc(slices.Clone(n.Pods), func(pod *v1.Pod) bool { return !mustMove(pod) })
 	tenure := removable
 	switch {
 	case n.Phase != groups.Usable:
@@ -63,6 +63,9 @@ func newNode(m *simulator.Model, n *simulator.Node, isKeeper bool) *node {
 	}
 	return &node{Node: n, tenure: tenure, load: load}
 }
+
+// mustMove reports whether the pod needs another node if its own is removed.
+func mustMove(pod *v1.Pod) bool { return pod.DeletionTimestamp == nil && !simulator.IsDaemon(pod) }
 
 func isMarkedByAnother(n *simulator.Node) bool {
 	has := func(key string) bool {

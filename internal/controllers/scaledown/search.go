@@ -2,11 +2,10 @@ package scaledown
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/utils/ptr"
 
 	"zonewise.dev/zonewise/internal/rules/limits"
 	"zonewise.dev/zonewise/internal/rules/zones"
@@ -119,17 +118,27 @@ func (s *simulation) findHome(p *simulator.Pod, from *node) (home *node) {
 			}
 		}
 	}
-	if limited.node != nil && s.limited[p.UID] == "" && (mayOrder(p) || s.mayPreemptOneThatOrders(p, limited.node)) {
+	if limited.node != nil && s.limited[p.UID] == "" && (mayOrder(p) || s.mayPreemptOneThatOrders(p)) {
 		s.limited[p.UID] = fmt.Sprintf("stock would move it to node %s, where it %s", limited.Name, limited.limit.Sentence("that node"))
 	}
 	return home
 }
 
-// mayPreemptOneThatOrders reports whether the pod, to get under the node's limit, could evict another for which a node
-// would then be ordered.
-func (s *simulation) mayPreemptOneThatOrders(p *simulator.Pod, n *node) bool {
-	return p.Profile.AttachLimit && ptr.Deref(p.Spec.PreemptionPolicy, v1.PreemptLowerPriority) != v1.PreemptNever &&
-		slices.ContainsFunc(n.load, func(other *v1.Pod) bool {
-			return corev1.PodPriority(other) < corev1.PodPriority(p.Pod) && mayOrder(s.resolve(other))
-		})
+// mayPreemptOneThatOrders reports whether the pod, to get under a limit, could evict another for which a node would
+// then be ordered. That one may be on any node by then, or be the victim of a victim.
+func (s *simulation) mayPreemptOneThatOrders(p *simulator.Pod) bool {
+	return p.Profile.AttachLimit && p.MayPreempt() && s.lowestThatOrders() < corev1.PodPriority(p.Pod)
+}
+
+// findLowestThatOrders returns the lowest priority of a running pod that, once evicted, could get a node ordered.
+func (s *simulation) findLowestThatOrders() int32 {
+	lowest := int32(math.MaxInt32)
+	for _, n := range s.nodes {
+		for _, pod := range n.Pods {
+			if priority := corev1.PodPriority(pod); priority < lowest && mustMove(pod) && mayOrder(s.resolve(pod)) {
+				lowest = priority
+			}
+		}
+	}
+	return lowest
 }

@@ -3,6 +3,7 @@ package scaledown
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,6 +25,8 @@ type simulation struct {
 	searches map[searchKey]*search
 	// limited has the pods that some node refuses by a hidden limit (see mayHideLimit), with the reason.
 	limited map[types.UID]string
+	// lowestThatOrders is findLowestThatOrders, worked out once.
+	lowestThatOrders func() int32
 }
 
 func newSimulation(m *simulator.Model, profileOf ProfileOf, keepers reasons) *simulation {
@@ -31,6 +34,7 @@ func newSimulation(m *simulator.Model, profileOf ProfileOf, keepers reasons) *si
 		Model: m.Fresh(), profileOf: profileOf, inZone: map[string][]*node{}, staying: map[string][]*v1.Node{},
 		searches: map[searchKey]*search{}, limited: map[types.UID]string{},
 	}
+	s.lowestThatOrders = sync.OnceValue(s.findLowestThatOrders)
 	for _, listed := range s.Layout.Nodes {
 		if n := s.Node(listed.Name); n != nil {
 			s.nodes = append(s.nodes, newNode(s.Model, n, keepers[n.Name] != ""))

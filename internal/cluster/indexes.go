@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func indexesOf(kind Kind, keys zones.Keys) cache.Indexers {
 	case StatefulSet:
 		return cache.Indexers{
 			byLabel:        index(func(set *appsv1.StatefulSet) []string { return labelEntries(set.Namespace, set.Spec.Template.Labels) }),
-			byAntiAffinity: index(repellingSet),
+			byAntiAffinity: index(templateRepulsions),
 		}
 	case CSINode:
 		return cache.Indexers{byTopology: index(driverEntries)}
@@ -79,21 +80,15 @@ func labelEntries(namespace string, labels map[string]string) []string {
 	return entries
 }
 
-// anchor returns one label that every object which the selector matches must have, for use as an index key. It avoids
-// zone and region labels, which many objects share. It returns "" if the selector requires no particular label.
+// anchor returns one label that every object which the selector matches must have, for use as an index key. It takes
+// the one that the fewest objects are likely to share. It returns "" if the selector requires no particular label.
 func anchor(selector *metav1.LabelSelector) (key, value string) {
 	if selector == nil {
 		return "", ""
 	}
 	if len(selector.MatchLabels) > 0 {
 		key = slices.MinFunc(slices.Collect(maps.Keys(selector.MatchLabels)), func(a, b string) int {
-			if broadA, broadB := strings.HasPrefix(a, "topology.kubernetes.io/"), strings.HasPrefix(b, "topology.kubernetes.io/"); broadA != broadB {
-				if broadA {
-					return 1
-				}
-				return -1
-			}
-			return strings.Compare(a, b)
+			return cmp.Or(cmp.Compare(breadth(a), breadth(b)), strings.Compare(a, b))
 		})
 		return key, selector.MatchLabels[key]
 	}
@@ -103,6 +98,19 @@ func anchor(selector *metav1.LabelSelector) (key, value string) {
 		}
 	}
 	return "", ""
+}
+
+// breadth ranks label keys by how many objects usually share one value. A chart's releases differ in their instance
+// label alone, and a zone or a region has many objects.
+func breadth(key string) int {
+	switch {
+	case key == "app.kubernetes.io/instance":
+		return 0
+	case strings.HasPrefix(key, "topology.kubernetes.io/"):
+		return 2
+	default:
+		return 1
+	}
 }
 
 // stem indexes a claim by its name up to the last dash, so data-kv-7 is found under data-kv.
@@ -149,8 +157,10 @@ func AntiAffinityKeyOf(pod *v1.Pod, term *v1.PodAffinityTerm) string {
 }
 
 // AntiAffinityOf returns the pod's required anti-affinity terms.
-func AntiAffinityOf(pod *v1.Pod) []v1.PodAffinityTerm {
-	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+func AntiAffinityOf(pod *v1.Pod) []v1.PodAffinityTerm { return antiAffinityIn(&pod.Spec) }
+
+func antiAffinityIn(spec *v1.PodSpec) []v1.PodAffinityTerm {
+	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil {
 		return a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
 	return nil

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -76,17 +77,27 @@ func (v *View) TerminatingWithClaims(namespace string) []*v1.Pod {
 	return v.Pods.by(byReplica, Key(namespace, terminating))
 }
 
-// repellingSet indexes by its namespace a StatefulSet whose pods have required anti-affinity.
-func repellingSet(set *appsv1.StatefulSet) []string {
-	if a := set.Spec.Template.Spec.Affinity; a == nil || a.PodAntiAffinity == nil || len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) == 0 {
-		return nil
+// templateRepulsions indexes a StatefulSet by its namespace, and the anchor of each of its pods' anti-affinity terms.
+func templateRepulsions(set *appsv1.StatefulSet) (entries []string) {
+	for _, term := range antiAffinityIn(&set.Spec.Template.Spec) {
+		key, value := anchor(term.LabelSelector)
+		entries = append(entries, pair(set.Namespace, key, value))
 	}
-	return []string{set.Namespace}
+	return entries
 }
 
-// StatefulSetsWithAntiAffinity returns the namespace's StatefulSets whose pods have required anti-affinity.
-func (v *View) StatefulSetsWithAntiAffinity(namespace string) []*appsv1.StatefulSet {
-	return v.StatefulSets.by(byAntiAffinity, namespace)
+// StatefulSetsRepelling returns the StatefulSets of the pod's namespace whose pods have required anti-affinity that
+// MayMatch it, sorted by name.
+func (v *View) StatefulSetsRepelling(pod *v1.Pod) (sets []*appsv1.StatefulSet) {
+	for _, entry := range labelEntries(pod.Namespace, pod.Labels) {
+		for _, set := range v.StatefulSets.by(byAntiAffinity, entry) {
+			if slices.ContainsFunc(antiAffinityIn(&set.Spec.Template.Spec), func(term v1.PodAffinityTerm) bool { return MayMatch(term.LabelSelector, pod.Labels) }) {
+				sets = append(sets, set)
+			}
+		}
+	}
+	slices.SortFunc(sets, func(a, b *appsv1.StatefulSet) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(sets, func(a, b *appsv1.StatefulSet) bool { return a.Name == b.Name })
 }
 
 // The suffixes by which byTopology indexes a CSINode under each of its drivers.

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
@@ -100,12 +98,7 @@ func (c *Census) awayMatching(pod *v1.Pod, key string, terms ...v1.PodAffinityTe
 
 // awayRepelling returns the replicas that are away and have anti-affinity which may match the pod.
 func (c *Census) awayRepelling(pod *v1.Pod) []*v1.Pod {
-	id, sets := pod.Namespace, c.view.StatefulSetsWithAntiAffinity(pod.Namespace)
-	sets = slices.DeleteFunc(sets, func(set *appsv1.StatefulSet) bool {
-		terms := set.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-		return !slices.ContainsFunc(terms, func(term v1.PodAffinityTerm) bool { return cluster.MayMatch(term.LabelSelector, pod.Labels) })
-	})
-	slices.SortFunc(sets, func(a, b *appsv1.StatefulSet) int { return strings.Compare(a.Name, b.Name) })
+	id, sets := pod.Namespace, c.view.StatefulSetsRepelling(pod)
 	for _, set := range sets {
 		id += "/" + set.Name
 	}

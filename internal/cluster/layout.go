@@ -130,7 +130,7 @@ func (l *Layout) NamesWithin(allowed zones.Set) sets.Set[string] {
 			}
 		}
 	}
-	return l.remember(choice{zones: allowed.String()}, func(names sets.Set[string]) {
+	return l.remember(choice{values: allowed.String()}, func(names sets.Set[string]) {
 		names.Insert(l.uncertain...)
 		for zone, members := range l.certain {
 			if allowed.Has(zone) {
@@ -145,7 +145,7 @@ func (l *Layout) NamesLabelled(key string, values []string) sets.Set[string] {
 	domains := l.Domains(key)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.remember(choice{key, fmt.Sprintf("%q", values)}, func(names sets.Set[string]) {
+	return l.remember(choice{key: key, values: fmt.Sprintf("%q", values)}, func(names sets.Set[string]) {
 		for _, value := range values {
 			for _, node := range domains[value] {
 				names.Insert(node.Name)
@@ -154,8 +154,23 @@ func (l *Layout) NamesLabelled(key string, values []string) sets.Set[string] {
 	})
 }
 
-// A choice is the cache key for a set of node names. Its key is the label for NamesLabelled, and "" for NamesWithin.
-type choice struct{ key, zones string }
+// DomainsWith returns the label's values on the nodes that pass the test. Tests with the same id must be equal, and may read
+// only a node's name, labels and taints. The caller must not change the result.
+func (l *Layout) DomainsWith(key, id string, passes func(*v1.Node) bool) sets.Set[string] {
+	domains := l.Domains(key)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.remember(choice{key: key, test: id}, func(values sets.Set[string]) {
+		for value, nodes := range domains {
+			if slices.ContainsFunc(nodes, passes) {
+				values.Insert(value)
+			}
+		}
+	})
+}
+
+// A choice is the cache key for a set of names. NamesWithin sets no key, and DomainsWith no values.
+type choice struct{ key, values, test string }
 
 func (l *Layout) remember(c choice, fill func(sets.Set[string])) sets.Set[string] {
 	if l.names[c] == nil {

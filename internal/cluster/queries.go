@@ -8,7 +8,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 )
@@ -101,7 +100,7 @@ func candidates[T any](store Store[T], namespace string, selector labels.Selecto
 	var best []T
 	narrowed := false
 	for _, r := range requirements {
-		if op := r.Operator(); op != selection.In && op != selection.Equals && op != selection.DoubleEquals || slices.Contains(unindexed, r.Key()) {
+		if !namesValues(r) || slices.Contains(unindexed, r.Key()) {
 			continue
 		}
 		var found []T

@@ -65,6 +65,52 @@ func countsOf(t *rapid.T, view *cluster.View, counter *spread.Counter, pod *v1.P
 	return text
 }
 
+// A Move must reach every tally in which the pod counts. A tally that is made after the moves reads them all.
+func TestCountsThatFollowMovesEqualThoseMadeAfterThem(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
+		s := stage.New(fx.Class(fx.DefaultClass), fx.BareNode("n0", "a"), fx.BareNode("n1", "b"), fx.BareNode("n2", "c"), fx.StatefulSet(fx.Pod("web"), 4))
+		for i := range 4 {
+			s.Put(fx.Claim(fmt.Sprint("data-web-", i)).WithLabels(fx.Labels{"cluster": "db"}))
+		}
+		// No two share a claim, since the last of them to be counted would decide where it is.
+		var pods, askers []*v1.Pod
+		for i := range 4 {
+			pod := fx.Pod(fmt.Sprint("web-", i)).WithLabels(drawLabels(t)).OnNode(pick(t, "node", "n0", "n1", "n2"))
+			if oneIn(t, 2, "has a claim") {
+				pod.WithClaims(fmt.Sprint("data-web-", i))
+			}
+			s.Put(pod)
+			pods = append(pods, pod.Stored())
+		}
+		for range upTo(t, "askers", 1, 4) {
+			asker := fx.StatefulSet(fx.Pod("web"), 4).Replica(0)
+			asker.Spec.TopologySpreadConstraints = drawConstraints(t, v1.DoNotSchedule, fx.ZoneKey, fx.HostKey)
+			if oneIn(t, 3, "counts claims") {
+				asker.WithAnnotation(v1alpha1.AnnotationReplicaClaims, "cluster=db")
+			}
+			askers = append(askers, asker.Stored())
+		}
+		describe := func(counter *spread.Counter) (all []string) {
+			for _, asker := range askers {
+				all = append(all, countsOf(t, s.View, counter, asker))
+			}
+			return all
+		}
+		early, late := spread.NewCounter(s.View), spread.NewCounter(s.View)
+		before := describe(early)
+		for range upTo(t, "moves", 1, 6) {
+			pod, node := pick(t, "moved", pods...), s.View.Nodes.Get(pick(t, "to", "n0", "n1", "n2"))
+			early.Move(pod, node)
+			late.Move(pod, node)
+		}
+		want := describe(late)
+		if diff := cmp.Diff(want, describe(early)); diff != "" {
+			t.Fatalf("the counts differ (-made after the moves +made before):\n%s", diff)
+		}
+		return !slices.Equal(before, want)
+	})
+}
+
 func TestCachedCountsEqualFreshOnes(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) bool {
 		s := stage.New(fx.Class(fx.DefaultClass), fx.BareNode("n0", "a"), fx.BareNode("n1", "b"), fx.StatefulSet(fx.Pod("web"), 3))

@@ -12,6 +12,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1 "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"pgregory.net/rapid"
@@ -68,7 +69,8 @@ func drawIndexed(t *rapid.T) fx.Fixture {
 	case "attachment":
 		return fx.Attachment(fmt.Sprint("d", i), host).NamedAfterNode()
 	default:
-		return fx.StatefulSet(fx.Pod(fmt.Sprint("s", i)), 1).With(func(set *appsv1.StatefulSet) { set.Spec.Template.Labels = drawLabels(t) })
+		template := fx.Pod(fmt.Sprint("s", i)).WithAntiAffinityTerms(drawPodTerms(t, fx.ZoneKey)...)
+		return fx.StatefulSet(template, 1).With(func(set *appsv1.StatefulSet) { set.Spec.Template.Labels = drawLabels(t) })
 	}
 }
 
@@ -122,6 +124,12 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	finds(t, "PodsWithAntiAffinity", where(pods, func(pod *v1.Pod) bool {
 		return repels(pod) && slices.ContainsFunc(cluster.AntiAffinityKeysFor(target.Stored()), func(entry string) bool { return slices.Contains(view.PodsWithAntiAffinity(entry), pod) })
 	}), pods, repels)
+	setRepels := func(set *appsv1.StatefulSet) bool {
+		return set.Namespace == team && slices.ContainsFunc(cluster.AntiAffinityOf(&v1.Pod{Spec: set.Spec.Template.Spec}), func(term v1.PodAffinityTerm) bool {
+			return cluster.MayMatch(term.LabelSelector, target.Labels)
+		})
+	}
+	finds(t, "StatefulSetsRepelling", view.StatefulSetsRepelling(target.Stored()), view.StatefulSets.List(), setRepels)
 	return len(view.PodsMatching(team, selector)) > 0
 }
 
@@ -162,10 +170,46 @@ func checkLayout(t *rapid.T, view *cluster.View) {
 	same("NodesWithHostname", view.NodesWithHostname("n0"), func(node *v1.Node) bool { return node.Name == "n0" })
 	same("InZone", layout.InZone[zone], func(node *v1.Node) bool { return view.Keys.Of(node) == zone })
 	same("Domains", layout.Domains(rack)["r1"], func(node *v1.Node) bool { return node.Labels[rack] == "r1" })
+	inZone := func(node *v1.Node) bool { return node.Labels[fx.ZoneKey] == zone }
+	racks := sets.New[string]()
+	for _, node := range where(nodes, inZone) {
+		if value, labelled := node.Labels[rack]; labelled {
+			racks.Insert(value)
+		}
+	}
+	if got := layout.DomainsWith(rack, zone, inZone); !got.Equal(racks) {
+		t.Fatalf("DomainsWith has %v, a scan has %v", got, racks)
+	}
 	within := layout.NamesWithin(allowed)
 	same("NamesWithin", where(nodes, func(node *v1.Node) bool { return within.Has(node.Name) }), func(node *v1.Node) bool {
 		zone, certain := view.Keys.Certain(node)
 		return !certain || allowed.Has(zone)
+	})
+}
+
+func TestASelectorIndexYieldsEachMatchOnce(t *testing.T) {
+	type entry struct {
+		team     string
+		selector labels.Selector
+	}
+	seeded.Check(t, func(t *rapid.T) (reached bool) {
+		var index cluster.SelectorIndex[int]
+		entries := make([]entry, upTo(t, "selectors", 1, 12))
+		for i := range entries {
+			entries[i] = entry{pick(t, "team", teams...), parse(t, drawSelector(t))}
+			index.Add(entries[i].team, entries[i].selector, i)
+		}
+		pod, yielded := fx.Pod("p").WithLabels(drawLabels(t)).InNamespace(pick(t, "team", teams...)).Stored(), map[int]int{}
+		for i := range index.For(pod) {
+			yielded[i]++
+		}
+		for i, e := range entries {
+			matches := e.team == pod.Namespace && e.selector.Matches(labels.Set(pod.Labels))
+			if reached = reached || matches; matches && yielded[i] != 1 || e.team != pod.Namespace && yielded[i] > 0 {
+				t.Fatalf("the selector %q of %s is yielded %d times for a pod of %s with %v", e.selector, e.team, yielded[i], pod.Namespace, pod.Labels)
+			}
+		}
+		return reached
 	})
 }
 

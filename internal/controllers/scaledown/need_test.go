@@ -166,30 +166,3 @@ func TestNeededNodes(t *testing.T) {
 		})
 	}
 }
-
-func BenchmarkNeededNodes(b *testing.B) {
-	for _, nodes := range []int{500, 5000} {
-		b.Run(fmt.Sprint(nodes, " nodes with 20 pods each"), func(b *testing.B) {
-			view := fx.View(fx.Class(fx.DefaultClass), group(abc), byteCap(100))
-			for i := range nodes {
-				name := fmt.Sprint(abc[i%3], i)
-				view.Put(member(name).Stored(), fx.Slots(name, 25).Stored())
-				for j := range 20 {
-					pod, team := fmt.Sprint(name, "-", j), fmt.Sprint("team-", i/60)
-					switch size := func(p *fx.PodBuilder) { p.WithRequest(v1.ResourceCPU, fmt.Sprint(100+(i+j)%10*30, "m")) }; {
-					case j < 4:
-						view.Put(fx.Flatten(withDisk(pod, name, 10+j, size))...)
-					case j < 8:
-						view.Put(running(pod, name, size).InNamespace(team).WithSpread(fx.HardSpread(fmt.Sprint("web-", i/30, "-", j))).Stored())
-					default:
-						view.Put(running(pod, name, size).InNamespace(team).Stored())
-					}
-				}
-			}
-			c := clusterOf(view)
-			for b.Loop() {
-				b.ReportMetric(float64(len(neededNodes(c.Model(fx.Now), profileOf, nil))), "marks")
-			}
-		})
-	}
-}

@@ -18,8 +18,9 @@ type Census struct {
 	view *cluster.View
 	// moved has the simulated node of each pod that was passed to Move. It is nil for a pod that was removed.
 	moved map[types.UID]*v1.Node
-	// targets count the pods that match given terms. The key is idOf those terms.
-	targets map[string]*tally
+	// targets count the pods that match given terms. The key is idOf those terms. bySelector has the same tallies.
+	targets    map[string]*tally
+	bySelector cluster.SelectorIndex[*tally]
 	// owners count the pods that have a given anti-affinity term. The keys are cluster.AntiAffinityKeyOf the term, and then
 	// idOf it.
 	owners map[string]map[string]*tally
@@ -81,7 +82,7 @@ func (t *tally) move(pod *v1.Pod, node *v1.Node) {
 // Move counts the pod on the node from now on, or takes it off its node if that is nil. The node need not exist.
 func (c *Census) Move(pod *v1.Pod, node *v1.Node) {
 	c.moved[pod.UID] = node
-	for _, t := range c.targets {
+	for t := range c.bySelector.For(pod) {
 		if t.matches(pod) {
 			t.move(pod, node)
 		}
@@ -145,6 +146,7 @@ func (c *Census) matching(key string, owner *v1.Pod, terms ...v1.PodAffinityTerm
 	}
 	t := c.newTally(key, owner, terms...)
 	for _, namespace := range t.terms[0].namespaces {
+		c.bySelector.Add(namespace, t.terms[0].selector, t)
 		for _, pod := range c.view.PodsMatching(namespace, t.terms[0].selector) {
 			if t.matches(pod) {
 				t.move(pod, c.nodeOf(pod))

@@ -2,6 +2,7 @@ package spread
 
 import (
 	"cmp"
+	"maps"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -62,6 +63,7 @@ func (c *Counter) diskTally(namespace string, w *replicas.Workload) *diskTally {
 		c.disks[namespace] = map[string]*diskTally{}
 	}
 	c.disks[namespace][w.Name] = t
+	c.follow(namespace, maps.Keys(t.byClaim), t)
 	return t
 }
 

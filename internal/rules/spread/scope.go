@@ -65,10 +65,16 @@ func newScope(pod *v1.Pod, c *v1.TopologySpreadConstraint, keys []string) (*scop
 // id is equal for scopes that count alike.
 func (s *scope) id() string {
 	_, selects := s.selector.Requirements()
-	parts := append([]string{s.key, strconv.FormatBool(s.zonal), strconv.FormatBool(s.scoresNodes), strconv.FormatBool(selects), s.selector.String()}, s.keys...)
+	parts := []string{s.key, strconv.FormatBool(s.zonal), strconv.FormatBool(s.scoresNodes), strconv.FormatBool(selects), s.selector.String()}
 	if s.claims != nil {
 		parts = append(parts, "(claims)", s.claims.String(), strconv.FormatBool(s.byClaimsOnly))
 	}
+	return strings.Join(append(parts, s.nodesID()), "|")
+}
+
+// nodesID is equal for scopes that include the same nodes.
+func (s *scope) nodesID() string {
+	parts := slices.Clone(s.keys)
 	if s.affinity != nil {
 		for _, term := range zones.PodTerms(s.pod) {
 			parts = append(parts, term.String())

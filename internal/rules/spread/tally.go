@@ -3,7 +3,6 @@ package spread
 import (
 	"maps"
 	"math"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,7 +33,7 @@ type replica struct {
 // tally counts the replicas of one scope, per domain.
 type tally struct {
 	*scope
-	// withNodes are the domains that have an included node. Clones share it while sharesDomains is set.
+	// withNodes are the domains that have an included node. Others share it while sharesDomains is set.
 	withNodes     sets.Set[string]
 	sharesDomains bool
 	// counts has no entry for an empty domain. Clones share it while sharesCounts is set.
@@ -83,8 +82,8 @@ func (c *Counter) count(s *scope, id string) *tally {
 	if s.zonal && s.claims == nil && !s.selector.Empty() {
 		c.countAbsent(t)
 	}
-	for _, node := range c.moved {
-		t.addDomain(node)
+	for use := range c.planned {
+		t.addDomain(use.node)
 	}
 	return t
 }
@@ -92,16 +91,12 @@ func (c *Counter) count(s *scope, id string) *tally {
 // countOnNodes counts the pods that have a node, and lists the unplaced ones. It calls assumed with those that are not bound yet.
 func (c *Counter) countOnNodes(s *scope, assumed func(*v1.Pod, *v1.Node)) *tally {
 	t := &tally{
-		scope: s, withNodes: sets.New[string](), askers: sets.New[string](), lowest: math.MaxInt32,
+		scope: s, askers: sets.New[string](), lowest: math.MaxInt32, sharesDomains: true,
 		counts: map[string]int{}, levels: map[int]int{}, revisions: map[revisionIn]int{},
 		replicas: map[replicaID]replica{}, unplaced: map[string]*v1.Pod{},
 	}
 	if !s.scoresNodes {
-		for domain, nodes := range c.layout.Domains(s.key) {
-			if slices.ContainsFunc(nodes, s.includes) {
-				t.withNodes.Insert(domain)
-			}
-		}
+		t.withNodes = c.layout.DomainsWith(s.key, s.nodesID(), s.includes)
 	}
 	if s.claims != nil {
 		c.countClaims(t)
@@ -143,7 +138,7 @@ func (t *tally) addDomain(node *v1.Node) {
 		return
 	}
 	if t.sharesDomains {
-		t.withNodes, t.sharesDomains = maps.Clone(t.withNodes), false
+		t.withNodes, t.sharesDomains = t.withNodes.Clone(), false
 	}
 	if domain := node.Labels[t.key]; !t.withNodes.Has(domain) {
 		t.withNodes.Insert(domain)

@@ -15,12 +15,16 @@ import (
 )
 
 // The Controller takes a step at most every stepEvery. After a simulation it rests for restFactor times as long as that
-// took, which leaves the CPU to scheduling. longestRest is well within the ten minutes for which Cluster Autoscaler, by
-// default, must find a node unneeded before it removes it.
+// took, which leaves the CPU to scheduling.
+//
+// The rest is at most restPerObject for each node and pod, which is about twice the usual. A process that was short of CPU
+// for a moment would otherwise put off its marks a hundred times as long. longestRest is well within the ten minutes for
+// which Cluster Autoscaler, by default, must find a node unneeded before it removes it.
 const (
-	stepEvery   = time.Second
-	restFactor  = 99
-	longestRest = 2 * time.Minute
+	stepEvery     = time.Second
+	restFactor    = 99
+	restPerObject = 10 * time.Millisecond
+	longestRest   = 2 * time.Minute
 )
 
 // resyncEvery brings a step though nothing has changed, because no event tells that a node has been booting for too long.
@@ -102,7 +106,8 @@ func (c *Controller) step(ctx context.Context) (done bool) {
 	keepers, current := keepersOf(m), !start.Before(c.rested)
 	if current {
 		c.needed = neededNodes(m, c.profileOf, keepers)
-		c.rested = c.clock.Now().Add(min(restFactor*c.clock.Since(start), longestRest))
+		objects := len(m.Layout.Nodes) + len(m.View.Pods.List())
+		c.rested = c.clock.Now().Add(min(restFactor*c.clock.Since(start), time.Duration(objects)*restPerObject, longestRest))
 	}
 	wanted := walkedNodes(m)
 	for name := range awaited {

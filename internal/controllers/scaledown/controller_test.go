@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,12 +118,30 @@ func TestTheNodesOfAWalkAreMarked(t *testing.T) {
 	g.wantPatches(t, "+a2")
 }
 
-func TestTheGuardRestsFromALongSimulation(t *testing.T) {
-	g := newGuarded(movedMark(), members("a3"))
+// slowDown makes the first simulation take so long.
+func (g *guarded) slowDown(by time.Duration) {
+	stall := sync.OnceFunc(func() { g.clock.Step(by) })
 	g.profileOf = func(pod *v1.Pod) (simulator.Profile, bool) {
-		g.clock.Step(100 * time.Millisecond)
+		stall()
 		return profileOf(pod)
 	}
+}
+
+func TestAStallDoesNotPutOffTheMarksOfASmallCluster(t *testing.T) {
+	g := newGuarded(movedMark())
+	g.slowDown(time.Second)
+	g.step(t.Context())
+	g.wantPatches(t, "+a2", "-a1")
+
+	g.view.Remove(byteCap(30).Stored())
+	g.clock.Step(stepEvery)
+	g.step(t.Context())
+	g.wantPatches(t, "-a2")
+}
+
+func TestTheGuardRestsFromALongSimulation(t *testing.T) {
+	g := newGuarded(movedMark(), members("a3"), fx.Times(500, "pending", func(name string) fx.Fixture { return fx.Pod(name) }))
+	g.slowDown(50 * time.Millisecond)
 	g.step(t.Context())
 	g.wantPatches(t, "+a2", "-a1")
 	rest := restFactor * g.clock.Since(fx.Now)

@@ -149,7 +149,7 @@ type VolumeFinder struct {
 	class    *freeClass
 	claim    *v1.PersistentVolumeClaim
 	selector labels.Selector
-	// keys are the node labels that the node affinities of the class's free PVs read.
+	// keys are the node labels that the node affinities of the class's free PVs read, after "", which stands for any node.
 	keys []string
 }
 
@@ -163,7 +163,7 @@ func (v *View) FindVolumesFor(claim *v1.PersistentVolumeClaim) *VolumeFinder {
 	if len(class.batches) == 0 || !valid {
 		return nil
 	}
-	return &VolumeFinder{index: &v.free, class: class, claim: claim, selector: selector, keys: slices.Sorted(maps.Keys(class.keys))}
+	return &VolumeFinder{index: &v.free, class: class, claim: claim, selector: selector, keys: append([]string{""}, slices.Sorted(maps.Keys(class.keys))...)}
 }
 
 // Smallest returns the smallest PV that suits the claim, allows a node with these labels and is not taken, or nil.
@@ -171,26 +171,29 @@ func (f *VolumeFinder) Smallest(node labels.Set, isTaken func(*v1.PersistentVolu
 	f.index.mu.RLock()
 	defer f.index.mu.RUnlock()
 	var best sized
-	search := func(l label) {
-		for _, b := range f.class.byLabel[l] {
-			if !b.allows(node) {
-				continue
+	for b := range f.batchesOn(node) {
+		for s := range b.fitting(f.claim, f.selector) {
+			if best.pv != nil && compareSize(*s, best.size) >= 0 {
+				break
 			}
-			for s := range b.fitting(f.claim, f.selector) {
-				if best.pv != nil && compareSize(*s, best.size) >= 0 {
-					break
-				}
-				if !isTaken(s.pv) {
-					best = *s
-				}
+			if !isTaken(s.pv) {
+				best = *s
 			}
-		}
-	}
-	search(label{})
-	for _, key := range f.keys {
-		if value, ok := node[key]; ok {
-			search(label{key, value})
 		}
 	}
 	return best.pv
+}
+
+// batchesOn yields the batches whose PVs can attach to a node with these labels.
+func (f *VolumeFinder) batchesOn(node labels.Set) iter.Seq[*batch] {
+	return func(yield func(*batch) bool) {
+		for _, key := range f.keys {
+			value, present := node[key]
+			for _, b := range f.class.byLabel[label{key, value}] {
+				if (present || key == "") && b.allows(node) && !yield(b) {
+					return
+				}
+			}
+		}
+	}
 }

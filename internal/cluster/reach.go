@@ -67,7 +67,7 @@ func (a *Affinities) Reach(locate func([]v1.NodeSelectorTerm) Reach) Reach {
 			e.once.Do(func() { e.reach = locate(e.terms) })
 			a.reach.add(&e.reach)
 		}
-		a.reach.sortHosts()
+		a.reach.SortHosts()
 	})
 	return a.reach
 }
@@ -86,7 +86,7 @@ type Reach struct {
 func (r Reach) Join(other Reach) Reach {
 	r.Hosts, r.Nodes = slices.Clone(r.Hosts), slices.Clone(r.Nodes)
 	r.add(&other)
-	r.sortHosts()
+	r.SortHosts()
 	return r
 }
 
@@ -96,7 +96,8 @@ func (r *Reach) add(other *Reach) {
 	r.BeyondHosts = r.BeyondHosts || other.BeyondHosts
 }
 
-func (r *Reach) sortHosts() {
+// SortHosts sorts the Hosts, and drops repeats.
+func (r *Reach) SortHosts() {
 	slices.Sort(r.Hosts)
 	r.Hosts = slices.Compact(r.Hosts)
 }

@@ -40,14 +40,13 @@ func (v *Volume) reachOf(view *cluster.View, terms []v1.NodeSelectorTerm) cluste
 				reach.Nodes = append(reach.Nodes, node.Name)
 				if zone := view.Keys.Of(node); zone == "" {
 					reach.Zones = zones.Any()
-				} else if !reach.Zones.Has(zone) {
+				} else {
 					reach.Zones = reach.Zones.Union(zones.Only(zone))
 				}
 			}
 		}
 	}
-	slices.Sort(reach.Hosts)
-	reach.Hosts = slices.Compact(reach.Hosts)
+	reach.SortHosts()
 	return reach
 }
 

@@ -9,18 +9,18 @@ import (
 	fx "zonewise.dev/zonewise/test/fixture"
 )
 
-// An app has one replica on each of its nodes. kind is the same for a tenth of all apps, and number is its own.
+// An app has one replica on each of its nodes.
 type app struct {
-	name         string
-	kind, number int
-	nodes        []string
+	name   string
+	number int
+	nodes  []string
 }
 
 // replicas builds the app's pods, and whatever each of them needs.
 func (a app) replicas(with func(pod *fx.PodBuilder) fx.Fixture) fx.Fixture {
 	var all []fx.Fixture
 	for i, node := range a.nodes {
-		all = append(all, with(running(fmt.Sprint(a.name, "-", i), node).WithLabels(fx.App(a.name)).WithRequest(v1.ResourceCPU, fmt.Sprint(100+a.kind*30, "m"))))
+		all = append(all, with(running(fmt.Sprint(a.name, "-", i), node).WithLabels(fx.App(a.name)).WithRequest(v1.ResourceCPU, fmt.Sprint(100+a.number%10*30, "m"))))
 	}
 	return fx.All(all...)
 }
@@ -31,10 +31,10 @@ func (a app) withDisks(edits ...fx.PodEdit) fx.Fixture {
 	})
 }
 
-func (a app) spreadOver(key string, edits ...fx.PodEdit) fx.Fixture {
+func (a app) spreadOver(key string) fx.Fixture {
 	constraint := fx.HardSpread(a.name)
 	constraint.TopologyKey = key
-	return a.replicas(func(pod *fx.PodBuilder) fx.Fixture { return pod.WithSpread(constraint).Apply(edits...) })
+	return a.replicas(func(pod *fx.PodBuilder) fx.Fixture { return pod.WithSpread(constraint) })
 }
 
 func (a app) ownSize(pod *fx.PodBuilder) {
@@ -58,26 +58,23 @@ func (a app) asStatefulSet() fx.Fixture {
 }
 
 // BenchmarkNeededNodes simulates clusters with ten pods on each node. They belong to apps of ten replicas, all in one
-// namespace. Ten times the nodes should take about ten times as long.
+// namespace. Ten times the nodes should take about ten times as long, unless they also bring ten times the sizes.
 func BenchmarkNeededNodes(b *testing.B) {
-	limit := fx.Objects{fx.Limit("slots").WithMaxVolumes(15)}
 	for _, tc := range []struct {
 		name    string
 		setting fx.Objects
 		build   func(app) fx.Fixture
 	}{
 		{"disks", nil, func(a app) fx.Fixture { return a.withDisks() }},
-		{"disks under a limit", limit, func(a app) fx.Fixture { return a.withDisks() }},
-		{"disks and many sizes", nil, func(a app) fx.Fixture { return a.withDisks(a.ownSize) }},
-		{"disks and many sizes under a limit", limit, func(a app) fx.Fixture { return a.withDisks(a.ownSize) }},
+		{"disks under a limit", fx.Objects{fx.Limit("slots").WithMaxVolumes(15)}, func(a app) fx.Fixture { return a.withDisks() }},
+		{"disks and a size for each app", nil, func(a app) fx.Fixture { return a.withDisks(a.ownSize) }},
 		{"local disks", nil, app.withLocalDisks},
 		{"StatefulSets with anti-affinity", nil, app.asStatefulSet},
 		{"zone spread", nil, func(a app) fx.Fixture { return a.spreadOver(fx.ZoneKey) }},
-		{"zone spread and many sizes", nil, func(a app) fx.Fixture { return a.spreadOver(fx.ZoneKey, a.ownSize) }},
 		{"zone spread and an empty zone", fx.Objects{group([]string{"a", "b", "c", "d"})}, func(a app) fx.Fixture { return a.spreadOver(fx.ZoneKey) }},
 		{"hostname spread", nil, func(a app) fx.Fixture { return a.spreadOver(fx.HostKey) }},
 	} {
-		for _, size := range []int{500, 2000} {
+		for _, size := range []int{500, 5000} {
 			b.Run(fmt.Sprint(tc.name, "/", size), func(b *testing.B) {
 				view := fx.View(fx.Class(fx.DefaultClass), group(abc), fx.All(tc.setting...), running("web", "a0").WithSpread(fx.HardSpread("web")))
 				nodes := make([]string, size)
@@ -86,7 +83,7 @@ func BenchmarkNeededNodes(b *testing.B) {
 					view.Put(member(nodes[i]).Stored(), fx.Slots(nodes[i], 25).Stored())
 				}
 				for i := range size {
-					view.Put(fx.Flatten(tc.build(app{fmt.Sprint("app-", i), i % 10, i, nodes[i-i%10:][:10]}))...)
+					view.Put(fx.Flatten(tc.build(app{fmt.Sprint("app-", i), i, nodes[i-i%10:][:10]}))...)
 				}
 				b.ReportAllocs()
 				for b.Loop() {

@@ -2,7 +2,6 @@ package limits
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"unique"
 
@@ -17,7 +16,8 @@ import (
 // Usage is the set of disks on one node. A disk that several pods share counts once. A Usage is immutable, and nil
 // stands for a node with no disks.
 type Usage struct {
-	disks map[volumes.DiskID]volumes.Disk
+	// disks is a list, since a node has a few dozen, and a simulation copies them for every pod that it moves.
+	disks []volumes.Disk
 	// totals has one entry per driver, class and attributes, so a check's cost does not grow with the disks.
 	totals []total
 	// settled is the usage once the attachments that no pod uses have gone. It is nil if there are none.
@@ -38,7 +38,7 @@ func (u *Usage) add(disk volumes.Disk) {
 	if u.has(disk.DiskID) {
 		return
 	}
-	u.disks[disk.DiskID] = disk
+	u.disks = append(u.disks, disk)
 	u.totals = addTo(u.totals, disk)
 }
 
@@ -55,11 +55,12 @@ func addTo(totals []total, disk volumes.Disk) []total {
 }
 
 func (u *Usage) has(id volumes.DiskID) bool {
-	if u == nil {
-		return false
+	for i := 0; u != nil && i < len(u.disks); i++ {
+		if u.disks[i].Handle == id.Handle && u.disks[i].Driver == id.Driver {
+			return true
+		}
 	}
-	_, ok := u.disks[id]
-	return ok
+	return false
 }
 
 func (u *Usage) sums() []total {
@@ -69,11 +70,12 @@ func (u *Usage) sums() []total {
 	return u.totals
 }
 
-func (u *Usage) clone() *Usage {
+// clone returns a copy that has room for more disks.
+func (u *Usage) clone(more int) *Usage {
 	if u == nil {
-		return &Usage{disks: map[volumes.DiskID]volumes.Disk{}}
+		return &Usage{}
 	}
-	return &Usage{disks: maps.Clone(u.disks), totals: slices.Clone(u.totals), refused: u.refused}
+	return &Usage{disks: append(make([]volumes.Disk, 0, len(u.disks)+more), u.disks...), totals: slices.Clone(u.totals), refused: u.refused}
 }
 
 // Disks returns the disks, in no order.
@@ -81,7 +83,7 @@ func (u *Usage) Disks() []volumes.Disk {
 	if u == nil {
 		return nil
 	}
-	return slices.Collect(maps.Values(u.disks))
+	return slices.Clone(u.disks)
 }
 
 // HasUnusedAttachment reports whether the node has a VolumeAttachment that none of its pods uses, as it does while a deleted pod's
@@ -101,7 +103,7 @@ func (u *Usage) With(need *Need) *Usage {
 	if len(need.disks) == 0 {
 		return u
 	}
-	next := u.clone()
+	next := u.clone(len(need.disks))
 	for _, disk := range need.disks {
 		next.add(disk)
 	}
@@ -124,14 +126,15 @@ type source struct {
 }
 
 func count(view *cluster.View, node string, pods iter.Seq[*v1.Pod], leaving sets.Set[volumes.DiskID], read func(source)) *Usage {
-	usage := (*Usage)(nil).clone()
+	attachments := view.AttachmentsOn(node)
+	usage := &Usage{disks: make([]volumes.Disk, 0, len(attachments))}
 	for pod := range pods {
 		for disk := range disksOf(view, pod, read) {
 			usage.add(disk)
 		}
 	}
 	var refused []volumes.DiskID
-	for _, attachment := range view.AttachmentsOn(node) {
+	for _, attachment := range attachments {
 		disk, claim := volumes.DiskOfAttachment(view, attachment)
 		if pv := attachment.Spec.Source.PersistentVolumeName; pv != nil {
 			read(source{cluster.Volume, *pv})
@@ -146,7 +149,7 @@ func count(view *cluster.View, node string, pods iter.Seq[*v1.Pod], leaving sets
 			continue
 		}
 		if usage.settled == nil {
-			usage.settled = usage.clone()
+			usage.settled = usage.clone(0)
 		}
 		usage.add(disk)
 	}

@@ -3,6 +3,11 @@
 package resources
 
 import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	helpers "k8s.io/component-helpers/resource"
@@ -61,7 +66,28 @@ func FromList(list v1.ResourceList) Amounts {
 
 // OfPod returns what the pod requests of a node, as the scheduler counts it.
 func OfPod(pod *v1.Pod) Amounts {
-	return FromList(helpers.PodRequests(pod, helpers.PodResourcesOptions{UseStatusResources: pod.Spec.NodeName != ""}))
+	return FromList(helpers.PodRequests(pod, helpers.PodResourcesOptions{UseStatusResources: pod.Spec.NodeName != "" && mayBeResizing(pod)}))
+}
+
+// mayBeResizing reports whether the pod's status may give other requests than its spec. That is rare, and to add up the
+// status too takes three times as long.
+func mayBeResizing(pod *v1.Pod) bool {
+	return helpers.IsPodResizeInfeasible(pod) ||
+		differ(pod.Spec.Containers, pod.Status.ContainerStatuses) || differ(pod.Spec.InitContainers, pod.Status.InitContainerStatuses)
+}
+
+func differ(containers []v1.Container, statuses []v1.ContainerStatus) bool {
+	for i := range statuses {
+		status := &statuses[i]
+		j := slices.IndexFunc(containers, func(c v1.Container) bool { return c.Name == status.Name })
+		isOther := func(list v1.ResourceList) bool {
+			return list != nil && (j < 0 || !maps.EqualFunc(list, containers[j].Resources.Requests, resource.Quantity.Equal))
+		}
+		if isOther(status.AllocatedResources) || status.Resources != nil && isOther(status.Resources.Requests) {
+			return true
+		}
+	}
+	return false
 }
 
 // List converts the amounts that are not zero.
@@ -73,6 +99,18 @@ func (a Amounts) List() v1.ResourceList {
 		}
 	}
 	return list
+}
+
+// Key returns a cache key. It is equal for two Amounts whose List is.
+func (a Amounts) Key() string {
+	var parts []string
+	for name, value := range a {
+		if value != 0 {
+			parts = append(parts, string(name)+"="+strconv.FormatInt(value, 10))
+		}
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, ",")
 }
 
 // Add adds other to a.

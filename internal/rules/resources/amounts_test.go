@@ -1,11 +1,14 @@
 package resources_test
 
 import (
+	"fmt"
+	"maps"
 	"math/big"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	helpers "k8s.io/component-helpers/resource"
 	"pgregory.net/rapid"
 
 	"zonewise.dev/zonewise/internal/rules/resources"
@@ -50,5 +53,66 @@ func TestArithmeticStopsAtUnlimited(t *testing.T) {
 			t.Fatalf("sum, product = %d, %d, want %d, %d", resources.Sum(a, b), resources.Times(a, b), sum, product)
 		}
 		return product == resources.Unlimited
+	})
+}
+
+func drawRequests(t *rapid.T) v1.ResourceList {
+	return rapid.SampledFrom([]v1.ResourceList{
+		nil, {}, {v1.ResourceCPU: resource.MustParse("1")}, {v1.ResourceCPU: resource.MustParse("1000m")}, {v1.ResourceCPU: resource.MustParse("2")},
+		{v1.ResourceCPU: resource.MustParse("1"), v1.ResourceMemory: resource.MustParse("1Gi")},
+	}).Draw(t, "requests")
+}
+
+// drawContainers gives containers, and statuses for most of them that mostly agree with the spec.
+func drawContainers(t *rapid.T, prefix string) (containers []v1.Container, statuses []v1.ContainerStatus) {
+	for i := range rapid.IntRange(0, 2).Draw(t, "containers") {
+		c := v1.Container{Name: fmt.Sprint(prefix, i), Resources: v1.ResourceRequirements{Requests: drawRequests(t)}}
+		if prefix == "init" && rapid.Bool().Draw(t, "sidecar") {
+			c.RestartPolicy = new(v1.ContainerRestartPolicyAlways)
+		}
+		status := v1.ContainerStatus{Name: c.Name, AllocatedResources: c.Resources.Requests, Resources: &c.Resources}
+		switch rapid.SampledFrom([]string{"same", "absent", "allocated", "actuated", "not started"}).Draw(t, "status") {
+		case "absent":
+			status.Name = "another"
+		case "allocated":
+			status.AllocatedResources = drawRequests(t)
+		case "actuated":
+			status.Resources = &v1.ResourceRequirements{Requests: drawRequests(t)}
+		case "not started":
+			status.Resources = nil
+		}
+		containers, statuses = append(containers, c), append([]v1.ContainerStatus{status}, statuses...)
+	}
+	return containers, statuses
+}
+
+func TestARunningPodRequestsWhatTheSchedulerCounts(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
+		pod := &v1.Pod{Spec: v1.PodSpec{NodeName: "n", Overhead: drawRequests(t)}}
+		pod.Spec.Containers, pod.Status.ContainerStatuses = drawContainers(t, "app")
+		pod.Spec.InitContainers, pod.Status.InitContainerStatuses = drawContainers(t, "init")
+		if reason := rapid.SampledFrom([]string{"", v1.PodReasonDeferred, v1.PodReasonInfeasible}).Draw(t, "resize"); reason != "" {
+			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Reason: reason}}
+		}
+		count := func(useStatus bool) resources.Amounts {
+			return resources.FromList(helpers.PodRequests(pod, helpers.PodResourcesOptions{UseStatusResources: useStatus}))
+		}
+		got, want := resources.OfPod(pod), count(true)
+		if !maps.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+		return !maps.Equal(want, count(false))
+	})
+}
+
+func TestAKeyIsEqualForEqualAmountsOnly(t *testing.T) {
+	amounts := rapid.MapOf(rapid.SampledFrom([]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory}), rapid.Int64Range(0, 1))
+	seeded.Check(t, func(t *rapid.T) bool {
+		a, b := resources.Amounts(amounts.Draw(t, "a")), resources.Amounts(amounts.Draw(t, "b"))
+		equal := a.Covers(b) && b.Covers(a)
+		if (a.Key() == b.Key()) != equal {
+			t.Fatalf("%v has the key %q, and %v has %q", a, a.Key(), b, b.Key())
+		}
+		return equal
 	})
 }

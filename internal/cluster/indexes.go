@@ -34,7 +34,7 @@ func indexesOf(kind Kind, keys zones.Keys) cache.Indexers {
 	switch kind {
 	case Pod:
 		return cache.Indexers{
-			byLabel:        index(func(pod *v1.Pod) []string { return labelEntries(pod.Namespace, pod.Labels) }),
+			byLabel:        index(podLabelEntries),
 			byNode:         index(func(pod *v1.Pod) []string { return []string{pod.Spec.NodeName} }),
 			byAntiAffinity: index(repulsions),
 			byClaim:        index(ClaimKeysOf),
@@ -42,8 +42,10 @@ func indexesOf(kind Kind, keys zones.Keys) cache.Indexers {
 		}
 	case StatefulSet:
 		return cache.Indexers{
-			byLabel:        index(func(set *appsv1.StatefulSet) []string { return labelEntries(set.Namespace, set.Spec.Template.Labels) }),
-			byAntiAffinity: index(templateRepulsions),
+			byLabel: index(func(set *appsv1.StatefulSet) []string { return labelEntries(set.Namespace, set.Spec.Template.Labels) }),
+			byAntiAffinity: index(func(set *appsv1.StatefulSet) []string {
+				return anchorEntries(set.Namespace, antiAffinityIn(&set.Spec.Template.Spec))
+			}),
 		}
 	case CSINode:
 		return cache.Indexers{byTopology: index(driverEntries)}
@@ -76,6 +78,14 @@ func labelEntries(namespace string, labels map[string]string) []string {
 	entries := append(make([]string, 0, len(labels)+1), pair(namespace, "", ""))
 	for key, value := range labels {
 		entries = append(entries, pair(namespace, key, value))
+	}
+	return entries
+}
+
+func podLabelEntries(pod *v1.Pod) []string {
+	entries := labelEntries(pod.Namespace, pod.Labels)
+	if isUnboundWithClaims(pod) {
+		entries = append(entries, labelEntries(unboundIn(pod.Namespace), pod.Labels)...)
 	}
 	return entries
 }
@@ -170,6 +180,18 @@ func repulsions(pod *v1.Pod) []string {
 	var entries []string
 	for _, term := range AntiAffinityOf(pod) {
 		entries = append(entries, AntiAffinityKeyOf(pod, &term))
+	}
+	if isUnboundWithClaims(pod) {
+		entries = append(entries, anchorEntries(unboundIn(pod.Namespace), AntiAffinityOf(pod))...)
+	}
+	return entries
+}
+
+// anchorEntries returns an index key for each term. A pod that the term matches has that key among its labelEntries.
+func anchorEntries(scope string, terms []v1.PodAffinityTerm) (entries []string) {
+	for _, term := range terms {
+		key, value := anchor(term.LabelSelector)
+		entries = append(entries, pair(scope, key, value))
 	}
 	return entries
 }

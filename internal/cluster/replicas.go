@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -18,9 +19,7 @@ func HasClaims(pod *v1.Pod) bool {
 
 // The states by which byReplica indexes the pods that have claims, each within its namespace.
 const (
-	unbound          = "unbound"
-	unboundRepelling = "unbound, with anti-affinity"
-	terminating      = "terminating"
+	terminating = "terminating"
 	// The controller's UID follows this one.
 	unboundOf = "unbound, of "
 )
@@ -39,10 +38,9 @@ func replicaEntries(pod *v1.Pod) (entries []string) {
 		return append(entries, Key(pod.Namespace, terminating))
 	case pod.Spec.NodeName != "":
 		return entries
-	case len(AntiAffinityOf(pod)) > 0:
-		entries = append(entries, Key(pod.Namespace, unboundRepelling))
+	default:
+		return append(entries, Key(pod.Namespace, unboundOf+string(controller)))
 	}
-	return append(entries, Key(pod.Namespace, unbound), Key(pod.Namespace, unboundOf+string(controller)))
 }
 
 // ControllerOf returns the UID of the pod's controller, or "".
@@ -58,13 +56,26 @@ func (v *View) PodsWithClaimsOf(namespace string, controller types.UID) []*v1.Po
 	return v.Pods.by(byReplica, Key(namespace, string(controller)))
 }
 
-// UnboundWithClaims returns the namespace's unbound pods that have claims, assumed ones included. If repelling is set,
-// it returns only those with required anti-affinity.
-func (v *View) UnboundWithClaims(namespace string, repelling bool) []*v1.Pod {
-	if repelling {
-		return v.Pods.by(byReplica, Key(namespace, unboundRepelling))
+// isUnboundWithClaims is true of an assumed pod too.
+func isUnboundWithClaims(pod *v1.Pod) bool {
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && HasClaims(pod)
+}
+
+// unboundIn takes the place of the namespace in a second set of index keys, which only its unbound pods with claims have.
+func unboundIn(namespace string) string { return namespace + " unbound" }
+
+// UnboundWithClaimsMatching returns the namespace's unbound pods with claims that the selector matches, assumed ones included.
+func (v *View) UnboundWithClaimsMatching(namespace string, selector labels.Selector) []*v1.Pod {
+	return matching(v.Pods, unboundIn(namespace), selector)
+}
+
+// UnboundWithClaimsRepelling returns the unbound pods with claims in the pod's namespace whose required anti-affinity
+// matches it. It may return others too, and repeats.
+func (v *View) UnboundWithClaimsRepelling(pod *v1.Pod) (found []*v1.Pod) {
+	for _, entry := range labelEntries(unboundIn(pod.Namespace), pod.Labels) {
+		found = append(found, v.Pods.by(byAntiAffinity, entry)...)
 	}
-	return v.Pods.by(byReplica, Key(namespace, unbound))
+	return found
 }
 
 // UnboundWithClaimsOf returns those of the namespace's unbound pods with claims for which ControllerOf gives this UID.
@@ -75,15 +86,6 @@ func (v *View) UnboundWithClaimsOf(namespace string, controller types.UID) []*v1
 // TerminatingWithClaims returns the namespace's terminating pods that have claims.
 func (v *View) TerminatingWithClaims(namespace string) []*v1.Pod {
 	return v.Pods.by(byReplica, Key(namespace, terminating))
-}
-
-// templateRepulsions indexes a StatefulSet by its namespace, and the anchor of each of its pods' anti-affinity terms.
-func templateRepulsions(set *appsv1.StatefulSet) (entries []string) {
-	for _, term := range antiAffinityIn(&set.Spec.Template.Spec) {
-		key, value := anchor(term.LabelSelector)
-		entries = append(entries, pair(set.Namespace, key, value))
-	}
-	return entries
 }
 
 // StatefulSetsRepelling returns the StatefulSets of the pod's namespace whose pods have required anti-affinity that

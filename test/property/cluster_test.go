@@ -104,8 +104,10 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	finds(t, "ClaimsMatching", view.ClaimsMatching(team, selector), view.Claims.List(), func(claim *v1.PersistentVolumeClaim) bool { return selects(claim) })
 	finds(t, "PodsOn", view.PodsOn("n0"), pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "n0" })
 	finds(t, "UnboundPods", view.UnboundPods(), pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" })
+	unbound := where(pods, func(pod *v1.Pod) bool { return pod.Namespace == team && pod.Spec.NodeName == "" && cluster.HasClaims(pod) })
+	finds(t, "UnboundWithClaimsMatching", view.UnboundWithClaimsMatching(team, selector), unbound, func(pod *v1.Pod) bool { return selects(pod) })
 	for _, pod := range pods {
-		finds(t, "UnboundWithClaimsOf", view.UnboundWithClaimsOf(team, cluster.ControllerOf(pod)), view.UnboundWithClaims(team, false), func(other *v1.Pod) bool {
+		finds(t, "UnboundWithClaimsOf", view.UnboundWithClaimsOf(team, cluster.ControllerOf(pod)), unbound, func(other *v1.Pod) bool {
 			return cluster.ControllerOf(other) == cluster.ControllerOf(pod)
 		})
 	}
@@ -124,6 +126,10 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	finds(t, "PodsWithAntiAffinity", where(pods, func(pod *v1.Pod) bool {
 		return repels(pod) && slices.ContainsFunc(cluster.AntiAffinityKeysFor(target.Stored()), func(entry string) bool { return slices.Contains(view.PodsWithAntiAffinity(entry), pod) })
 	}), pods, repels)
+	found := view.UnboundWithClaimsRepelling(target.Stored())
+	finds(t, "UnboundWithClaimsRepelling", where(pods, func(pod *v1.Pod) bool {
+		return slices.Contains(found, pod) && (repels(pod) || !slices.Contains(unbound, pod))
+	}), unbound, repels)
 	setRepels := func(set *appsv1.StatefulSet) bool {
 		return set.Namespace == team && slices.ContainsFunc(cluster.AntiAffinityOf(&v1.Pod{Spec: set.Spec.Template.Spec}), func(term v1.PodAffinityTerm) bool {
 			return cluster.MayMatch(term.LabelSelector, target.Labels)

@@ -26,17 +26,22 @@ func Absent(view *cluster.View, namespace string, selector labels.Selector) []*v
 // Away returns the pending pods with claims that the selector matches, and the stand-ins of Absent. Use Place to find
 // out where each must run.
 func Away(view *cluster.View, namespace string, selector labels.Selector) []*v1.Pod {
-	pending := slices.DeleteFunc(view.UnboundWithClaims(namespace, false), func(pod *v1.Pod) bool {
-		return !selector.Matches(labels.Set(pod.Labels)) || view.NodeNameOf(pod) != ""
-	})
-	return append(pending, Absent(view, namespace, selector)...)
+	return append(notAssumed(view, view.UnboundWithClaimsMatching(namespace, selector)), Absent(view, namespace, selector)...)
 }
 
-// AwayWithAntiAffinity is like Away, for the replicas that have required anti-affinity. Of the StatefulSets' absent
+// PendingThatRepel returns the pending pods with claims whose required anti-affinity may match the pod.
+func PendingThatRepel(view *cluster.View, pod *v1.Pod) []*v1.Pod {
+	return notAssumed(view, view.UnboundWithClaimsRepelling(pod))
+}
+
+func notAssumed(view *cluster.View, unbound []*v1.Pod) []*v1.Pod {
+	return slices.DeleteFunc(unbound, func(pod *v1.Pod) bool { return view.NodeNameOf(pod) != "" })
+}
+
+// AbsentWithAntiAffinity is like Absent, for the replicas that have required anti-affinity. Of the StatefulSets'
 // replicas, it returns those of the given sets.
-func AwayWithAntiAffinity(view *cluster.View, namespace string, sets []*appsv1.StatefulSet) []*v1.Pod {
-	pending := slices.DeleteFunc(view.UnboundWithClaims(namespace, true), func(pod *v1.Pod) bool { return view.NodeNameOf(pod) != "" })
-	return append(pending, absent(view, namespace, sets, func(pod *v1.Pod) bool { return len(cluster.AntiAffinityOf(pod)) > 0 })...)
+func AbsentWithAntiAffinity(view *cluster.View, namespace string, sets []*appsv1.StatefulSet) []*v1.Pod {
+	return absent(view, namespace, sets, func(pod *v1.Pod) bool { return len(cluster.AntiAffinityOf(pod)) > 0 })
 }
 
 // Unmounted returns a stand-in for each sibling of an operator's pod that ClaimsFor picks, and that has no pod.

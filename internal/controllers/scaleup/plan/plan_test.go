@@ -319,3 +319,19 @@ func BenchmarkPlanFor5000WaitingPods(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkPlanForABurst plans nodes for many StatefulSets. Ten times the replicas should take about ten times as long.
+func BenchmarkPlanForABurst(b *testing.B) {
+	for _, burst := range fx.Bursts {
+		for _, replicas := range []int{500, 5000} {
+			b.Run(fmt.Sprint(burst.Name, "/", replicas), func(b *testing.B) {
+				view := fx.View(fx.Class(fx.DefaultClass), fx.Group("g", abc...).Apply(sized), burst.Of(replicas, abc...))
+				for b.Loop() {
+					if p := plan.Make(inputOf(view.View, caps, nil)); len(p.Orders) == 0 {
+						b.Fatal("nothing was ordered")
+					}
+				}
+			})
+		}
+	}
+}

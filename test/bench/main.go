@@ -65,7 +65,7 @@ func parse(args []string) (o options, err error) {
 	flags.DurationVar(&o.idle, "idle", 10*time.Second, "how long to watch the scheduler in the outage, with nothing changing")
 	flags.StringVar(&o.chart, "chart", "", "draw the CPU per pod into this SVG `file`, such as docs/performance.svg")
 	flags.StringVar(&o.profiles, "profiles", "", "write a CPU profile of zonewise for each workload into this `directory`, from one more run")
-	workloads := flags.String("workloads", "plain,bound,new,capacity,local,hostname,statefulsets,outage,bystanders,wakeup", "workloads, with commas between them")
+	workloads := flags.String("workloads", "plain,bound,new,capacity,local,hostname,statefulsets,restart,outage,bystanders,wakeup", "workloads, with commas between them")
 	schedulers := flags.String("schedulers", "stock,zonewise", "schedulers, with commas between them")
 	if err := flags.Parse(args); err != nil {
 		return o, err

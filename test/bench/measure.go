@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
+	fx "zonewise.dev/zonewise/test/fixture"
 	"zonewise.dev/zonewise/test/rig"
 )
 
@@ -139,6 +140,8 @@ func (t *trial) schedule(ctx context.Context) (s sample, err error) {
 		return s, fmt.Errorf("only %.0f of the %d pods of the warm-up were bound", s.bound, warmUp)
 	}
 	switch t.workload {
+	case restart:
+		return t.restart(ctx)
 	case outage:
 		return t.outage(ctx)
 	case bystanders:
@@ -176,6 +179,23 @@ func (t *trial) flow(ctx context.Context, at stage, count int, limit time.Durati
 		profile = string(t.workload)
 	}
 	return t.window(ctx, profile, func(ctx context.Context) (int, error) { return t.createAndAwait(ctx, pods, at, until, count, limit) })
+}
+
+// restart measures the deletion of running replicas, and the placing of their next pods.
+func (t *trial) restart(ctx context.Context) (sample, error) {
+	storage, pods := restart.objects(measured, t.pods, t.by, t.options)
+	running := batch{pods.count, func(i int) []fx.Fixture {
+		return []fx.Fixture{pods.part(i)[0].(*fx.PodBuilder).WithLabels(before.labels()).OnNode(nodeName(i % t.nodes))}
+	}}
+	if err := errors.Join(t.add(ctx, storage), t.add(ctx, running)); err != nil {
+		return sample{}, err
+	}
+	return t.window(ctx, string(restart), func(ctx context.Context) (int, error) {
+		if err := t.remove(ctx, running); err != nil {
+			return 0, err
+		}
+		return t.createAndAwait(ctx, pods, measured, placed, t.pods, t.limit)
+	})
 }
 
 // createAndAwait creates the objects, and returns how many pods of the stage have got that far, once all have or the

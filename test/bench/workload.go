@@ -32,13 +32,15 @@ const (
 	hostname workload = "hostname"
 	// statefulSets are the replicas of StatefulSets with new claims and no constraint, so that disk spread places them.
 	statefulSets workload = "statefulsets"
+	// restart is the replicas of StatefulSets with disks, which are all deleted and made again.
+	restart workload = "restart"
 	// bystanders is claims that get bound, while pods that do not use them wait for a zone that has no node.
 	bystanders workload = "bystanders"
 	// wakeUp is the replicas of StatefulSets whose disks are in zones that have no node, until the nodes come.
 	wakeUp workload = "wakeup"
 )
 
-var allWorkloads = []workload{plain, bound, fresh, capacity, local, hostname, statefulSets, outage, bystanders, wakeUp}
+var allWorkloads = []workload{plain, bound, fresh, capacity, local, hostname, statefulSets, restart, outage, bystanders, wakeUp}
 
 const (
 	podsPerApp = 30
@@ -110,8 +112,12 @@ func (s stage) labels() fx.Labels { return fx.Labels{labelStage: string(s)} }
 func (w workload) objects(s stage, count int, by scheduler, o options) (storage, pods batch) {
 	pod := func(i int) *fx.PodBuilder { return w.pod(s, i) }
 	switch {
-	case w == statefulSets || s == asleep:
-		storage, pod = replicas(s, count)
+	case s == asleep:
+		storage, pod = replicas(s, count, func(i int) string { return emptyZones[i%len(emptyZones)] })
+	case w == statefulSets:
+		storage, pod = replicas(s, count, func(int) string { return "" })
+	case w == restart:
+		storage, pod = replicas(s, count, func(i int) string { return zoneOf(i % o.nodes) })
 	case w == local:
 		storage = localDisks(s, count, o)
 	case w == fresh || w == capacity || w == bound || w == outage && s != stranded: // The stranded pods' disks are part of the setting.
@@ -180,8 +186,8 @@ func localDisks(s stage, count int, o options) batch {
 }
 
 // replicas returns the stage's StatefulSets with their claims, and a builder of their pods. A pod names its set by its
-// UID, so it can be built only once the sets are created.
-func replicas(s stage, count int) (batch, func(i int) *fx.PodBuilder) {
+// UID, so it can be built only once the sets are created. diskIn returns the zone of a replica's disk, or "" for a new claim.
+func replicas(s stage, count int, diskIn func(i int) string) (batch, func(i int) *fx.PodBuilder) {
 	sets := make([]*fx.SetBuilder, (count+podsPerApp-1)/podsPerApp)
 	for i := range sets {
 		sets[i] = fx.StatefulSet(fx.Pod(s.name(i)), int32(min(podsPerApp, count-i*podsPerApp)))
@@ -189,8 +195,8 @@ func replicas(s stage, count int) (batch, func(i int) *fx.PodBuilder) {
 	storage := batch{len(sets), func(i int) []fx.Fixture {
 		part := []fx.Fixture{sets[i]}
 		for ordinal := range int(*sets[i].Spec.Replicas) {
-			if s == asleep {
-				part = append(part, sets[i].ReplicaDisk(ordinal, emptyZones[(i*podsPerApp+ordinal)%len(emptyZones)]))
+			if zone := diskIn(i*podsPerApp + ordinal); zone != "" {
+				part = append(part, sets[i].ReplicaDisk(ordinal, zone))
 			} else {
 				claim := sets[i].ReplicaClaim(ordinal)
 				claim.Labels[labelStage] = string(s)

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -9,7 +8,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
 )
 
 // DeparturesLast is how long a View remembers a pod that has left its node.
@@ -23,11 +25,57 @@ type Departure struct {
 	At  time.Time
 }
 
-// Departures are the recent departures at one moment. They are immutable.
+// Departures finds the recent departures. Thousands of replicas may restart together, so no query visits them all.
 type Departures struct {
-	ByNode, ByNamespace map[string][]Departure
-	// expires is when the first of them is forgotten.
-	expires time.Time
+	// IsEmpty is set if there were none when the value was made. The queries also see later changes.
+	IsEmpty bool
+	store   Store[Departure]
+}
+
+// From returns the departures from the node.
+func (d Departures) From(node string) []Departure { return d.store.by(byNode, node) }
+
+// Mounting returns the departures of pods that named the claim.
+func (d Departures) Mounting(namespace, claim string) []Departure {
+	return d.store.by(byClaim, Key(namespace, claim))
+}
+
+// Of returns the departures of pods whose controller has this UID.
+func (d Departures) Of(namespace string, controller types.UID) []Departure {
+	return d.store.by(byReplica, Key(namespace, string(controller)))
+}
+
+// LeavingMatching returns the namespace's departures whose pod the selector matches. A terminating pod with claims counts as
+// one that happens now.
+func (v *View) LeavingMatching(namespace string, selector labels.Selector) []Departure {
+	left := slices.DeleteFunc(candidates(v.Departures().store, namespace, selector), func(d Departure) bool { return !selector.Matches(labels.Set(d.Pod.Labels)) })
+	return v.withTerminating(left, matching(v.Pods, terminatingIn(namespace), selector))
+}
+
+// LeavingRepelling is like LeavingMatching, for the pods whose required anti-affinity matches this one. It may return
+// others too, and repeats.
+func (v *View) LeavingRepelling(pod *v1.Pod) []Departure {
+	return v.withTerminating(repelling(v.Departures().store, pod.Namespace, pod), repelling(v.Pods, terminatingIn(pod.Namespace), pod))
+}
+
+func (v *View) withTerminating(left []Departure, terminating []*v1.Pod) []Departure {
+	for _, pod := range terminating {
+		left = append(left, Departure{pod, v.Now()})
+	}
+	return left
+}
+
+func newDepartureStore() Store[Departure] {
+	ofPod := func(entries func(*v1.Pod) []string) cache.IndexFunc {
+		return index(func(d Departure) []string { return entries(d.Pod) })
+	}
+	return Store[Departure]{cache.NewIndexer(func(d any) (string, error) { return claimsOf(d.(Departure).Pod), nil }, cache.Indexers{
+		byNode:         ofPod(func(pod *v1.Pod) []string { return []string{pod.Spec.NodeName} }),
+		byClaim:        ofPod(ClaimKeysOf),
+		byReplica:      ofPod(func(pod *v1.Pod) []string { return []string{Key(pod.Namespace, string(ControllerOf(pod)))} }),
+		byLabel:        ofPod(func(pod *v1.Pod) []string { return labelEntries(pod.Namespace, pod.Labels) }),
+		byAntiAffinity: ofPod(func(pod *v1.Pod) []string { return anchorEntries(pod.Namespace, AntiAffinityOf(pod)) }),
+	})}
 }
 
 // departureIndex is an index that holds nothing. Like journalIndex, it sees a deletion before the scheduling queue can
@@ -35,10 +83,12 @@ type Departures struct {
 const departureIndex = "zonewise/departure"
 
 type departureLog struct {
-	// mu is held while the store is read, and touchedMu is taken under the store's write lock.
-	mu       sync.Mutex
-	byClaims map[string]Departure
-	current  *Departures
+	// mu is held while the pods' store is read, and touchedMu is taken under that store's write lock.
+	mu sync.Mutex
+	// store has size departures, by their claims. None of them is too old before sweepAt.
+	store   Store[Departure]
+	size    int
+	sweepAt time.Time
 
 	touchedMu sync.Mutex
 	// touched are the bound pods with claims that have been added, changed or deleted. An index function cannot tell which.
@@ -58,7 +108,7 @@ func (l *departureLog) touch(pod *v1.Pod) []string {
 }
 
 // Departures returns the pods with claims that have left a node within DeparturesLast, and are not back.
-func (v *View) Departures() *Departures {
+func (v *View) Departures() Departures {
 	l := &v.departures
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -68,25 +118,24 @@ func (v *View) Departures() *Departures {
 	l.touchedMu.Unlock()
 
 	now := v.Now()
-	changed := l.current == nil || len(l.byClaims) > 0 && !now.Before(l.current.expires)
 	for _, pod := range touched {
 		if stored := v.Pods.Get(Key(pod.Namespace, pod.Name)); stored != nil && stored.UID == pod.UID {
 			continue
 		}
-		if earlier := l.byClaims[claimsOf(pod)].Pod; earlier == nil || Succeeds(pod, earlier) {
-			l.byClaims[claimsOf(pod)], changed = Departure{pod, now}, true
+		if earlier := l.store.Get(claimsOf(pod)).Pod; earlier == nil || Succeeds(pod, earlier) {
+			l.record(Departure{pod, now})
 		}
 	}
 	for _, pod := range touched {
-		if len(l.byClaims) > 0 && v.isBack(l.byClaims[claimsOf(pod)].Pod) {
-			delete(l.byClaims, claimsOf(pod))
-			changed = true
+		if l.size == 0 {
+			break
+		}
+		if d := l.store.Get(claimsOf(pod)); v.isBack(d.Pod) {
+			l.forget(d)
 		}
 	}
-	if changed {
-		l.index(now)
-	}
-	return l.current
+	l.sweep(now)
+	return Departures{l.size == 0, l.store}
 }
 
 // AddDepartures records departures that were worked out and not seen. One that was seen is kept.
@@ -95,11 +144,10 @@ func (v *View) AddDepartures(all []Departure) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, d := range all {
-		if l.byClaims[claimsOf(d.Pod)].Pod == nil {
-			l.byClaims[claimsOf(d.Pod)] = d
+		if l.store.Get(claimsOf(d.Pod)).Pod == nil {
+			l.record(d)
 		}
 	}
-	l.index(v.Now())
 }
 
 func claimsOf(pod *v1.Pod) string {
@@ -120,14 +168,37 @@ func Succeeds(next, earlier *v1.Pod) bool {
 	return was == nil || was.Kind == "Job" || is != nil && is.Kind == was.Kind
 }
 
-func (l *departureLog) index(now time.Time) {
-	maps.DeleteFunc(l.byClaims, func(_ string, d Departure) bool { return now.Sub(d.At) >= DeparturesLast })
-	l.current = &Departures{ByNode: map[string][]Departure{}, ByNamespace: map[string][]Departure{}, expires: now.Add(DeparturesLast)}
-	for _, d := range l.byClaims {
-		l.current.ByNode[d.Pod.Spec.NodeName] = append(l.current.ByNode[d.Pod.Spec.NodeName], d)
-		l.current.ByNamespace[d.Pod.Namespace] = append(l.current.ByNamespace[d.Pod.Namespace], d)
-		if expires := d.At.Add(DeparturesLast); expires.Before(l.current.expires) {
-			l.current.expires = expires
+// record adds the departure, in place of any other with the same claims.
+func (l *departureLog) record(d Departure) {
+	if l.store.Get(claimsOf(d.Pod)).Pod == nil {
+		l.size++
+	}
+	utilruntime.Must(l.store.indexer.Add(d)) // Neither its key nor an index can fail.
+	l.sweepBy(d)
+}
+
+func (l *departureLog) forget(d Departure) {
+	l.size--
+	utilruntime.Must(l.store.indexer.Delete(d))
+}
+
+func (l *departureLog) sweepBy(d Departure) {
+	if expires := d.At.Add(DeparturesLast); l.sweepAt.IsZero() || expires.Before(l.sweepAt) {
+		l.sweepAt = expires
+	}
+}
+
+// sweep forgets the departures that are too old.
+func (l *departureLog) sweep(now time.Time) {
+	if l.sweepAt.IsZero() || now.Before(l.sweepAt) {
+		return
+	}
+	l.sweepAt = time.Time{}
+	for _, d := range l.store.List() {
+		if now.Sub(d.At) >= DeparturesLast {
+			l.forget(d)
+		} else {
+			l.sweepBy(d)
 		}
 	}
 }

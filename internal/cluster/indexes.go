@@ -84,8 +84,8 @@ func labelEntries(namespace string, labels map[string]string) []string {
 
 func podLabelEntries(pod *v1.Pod) []string {
 	entries := labelEntries(pod.Namespace, pod.Labels)
-	if isUnboundWithClaims(pod) {
-		entries = append(entries, labelEntries(unboundIn(pod.Namespace), pod.Labels)...)
+	if scope := secondScopeOf(pod); scope != "" {
+		entries = append(entries, labelEntries(scope, pod.Labels)...)
 	}
 	return entries
 }
@@ -181,8 +181,8 @@ func repulsions(pod *v1.Pod) []string {
 	for _, term := range AntiAffinityOf(pod) {
 		entries = append(entries, AntiAffinityKeyOf(pod, &term))
 	}
-	if isUnboundWithClaims(pod) {
-		entries = append(entries, anchorEntries(unboundIn(pod.Namespace), AntiAffinityOf(pod))...)
+	if scope := secondScopeOf(pod); scope != "" {
+		entries = append(entries, anchorEntries(scope, AntiAffinityOf(pod))...)
 	}
 	return entries
 }

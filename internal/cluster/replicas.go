@@ -17,14 +17,10 @@ func HasClaims(pod *v1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(vol v1.Volume) bool { return vol.PersistentVolumeClaim != nil })
 }
 
-// The states by which byReplica indexes the pods that have claims, each within its namespace.
-const (
-	terminating = "terminating"
-	// The controller's UID follows this one.
-	unboundOf = "unbound, of "
-)
+// unboundOf comes before a controller's UID in the index key of its unbound pods.
+const unboundOf = "unbound, of "
 
-// replicaEntries indexes a pod that has claims by its controller's UID, and by its state.
+// replicaEntries indexes a pod that has claims by its controller's UID, and again if it is unbound.
 func replicaEntries(pod *v1.Pod) (entries []string) {
 	if !HasClaims(pod) {
 		return nil
@@ -33,14 +29,10 @@ func replicaEntries(pod *v1.Pod) (entries []string) {
 	if controller != "" {
 		entries = append(entries, Key(pod.Namespace, string(controller)))
 	}
-	switch {
-	case pod.DeletionTimestamp != nil:
-		return append(entries, Key(pod.Namespace, terminating))
-	case pod.Spec.NodeName != "":
-		return entries
-	default:
-		return append(entries, Key(pod.Namespace, unboundOf+string(controller)))
+	if pod.DeletionTimestamp == nil && pod.Spec.NodeName == "" {
+		entries = append(entries, Key(pod.Namespace, unboundOf+string(controller)))
 	}
+	return entries
 }
 
 // ControllerOf returns the UID of the pod's controller, or "".
@@ -56,13 +48,24 @@ func (v *View) PodsWithClaimsOf(namespace string, controller types.UID) []*v1.Po
 	return v.Pods.by(byReplica, Key(namespace, string(controller)))
 }
 
-// isUnboundWithClaims is true of an assumed pod too.
-func isUnboundWithClaims(pod *v1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && HasClaims(pod)
-}
+// A pod with claims that is terminating or unbound has a second set of index keys. In those, one of these scopes takes
+// the place of its namespace.
+func terminatingIn(namespace string) string { return namespace + " terminating" }
+func unboundIn(namespace string) string     { return namespace + " unbound" }
 
-// unboundIn takes the place of the namespace in a second set of index keys, which only its unbound pods with claims have.
-func unboundIn(namespace string) string { return namespace + " unbound" }
+// secondScopeOf returns that scope, or "" if the pod has none.
+func secondScopeOf(pod *v1.Pod) string {
+	switch {
+	case !HasClaims(pod):
+		return ""
+	case pod.DeletionTimestamp != nil:
+		return terminatingIn(pod.Namespace)
+	case pod.Spec.NodeName == "":
+		return unboundIn(pod.Namespace)
+	default:
+		return ""
+	}
+}
 
 // UnboundWithClaimsMatching returns the namespace's unbound pods with claims that the selector matches, assumed ones included.
 func (v *View) UnboundWithClaimsMatching(namespace string, selector labels.Selector) []*v1.Pod {
@@ -71,11 +74,8 @@ func (v *View) UnboundWithClaimsMatching(namespace string, selector labels.Selec
 
 // UnboundWithClaimsRepelling returns the unbound pods with claims in the pod's namespace whose required anti-affinity
 // matches it. It may return others too, and repeats.
-func (v *View) UnboundWithClaimsRepelling(pod *v1.Pod) (found []*v1.Pod) {
-	for _, entry := range labelEntries(unboundIn(pod.Namespace), pod.Labels) {
-		found = append(found, v.Pods.by(byAntiAffinity, entry)...)
-	}
-	return found
+func (v *View) UnboundWithClaimsRepelling(pod *v1.Pod) []*v1.Pod {
+	return repelling(v.Pods, unboundIn(pod.Namespace), pod)
 }
 
 // UnboundWithClaimsOf returns those of the namespace's unbound pods with claims for which ControllerOf gives this UID.
@@ -83,21 +83,12 @@ func (v *View) UnboundWithClaimsOf(namespace string, controller types.UID) []*v1
 	return v.Pods.by(byReplica, Key(namespace, unboundOf+string(controller)))
 }
 
-// TerminatingWithClaims returns the namespace's terminating pods that have claims.
-func (v *View) TerminatingWithClaims(namespace string) []*v1.Pod {
-	return v.Pods.by(byReplica, Key(namespace, terminating))
-}
-
 // StatefulSetsRepelling returns the StatefulSets of the pod's namespace whose pods have required anti-affinity that
 // MayMatch it, sorted by name.
-func (v *View) StatefulSetsRepelling(pod *v1.Pod) (sets []*appsv1.StatefulSet) {
-	for _, entry := range labelEntries(pod.Namespace, pod.Labels) {
-		for _, set := range v.StatefulSets.by(byAntiAffinity, entry) {
-			if slices.ContainsFunc(antiAffinityIn(&set.Spec.Template.Spec), func(term v1.PodAffinityTerm) bool { return MayMatch(term.LabelSelector, pod.Labels) }) {
-				sets = append(sets, set)
-			}
-		}
-	}
+func (v *View) StatefulSetsRepelling(pod *v1.Pod) []*appsv1.StatefulSet {
+	sets := slices.DeleteFunc(repelling(v.StatefulSets, pod.Namespace, pod), func(set *appsv1.StatefulSet) bool {
+		return !slices.ContainsFunc(antiAffinityIn(&set.Spec.Template.Spec), func(term v1.PodAffinityTerm) bool { return MayMatch(term.LabelSelector, pod.Labels) })
+	})
 	slices.SortFunc(sets, func(a, b *appsv1.StatefulSet) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(sets, func(a, b *appsv1.StatefulSet) bool { return a.Name == b.Name })
 }

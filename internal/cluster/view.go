@@ -84,7 +84,7 @@ type Assumed func(*v1.Pod) string
 
 func newView(keys zones.Keys, assumed Assumed, indexerOf func(Kind) cache.Indexer) (*View, error) {
 	v := &View{Keys: keys, Now: time.Now, assumed: assumed, indexers: map[Kind]cache.Indexer{}}
-	v.departures.byClaims = map[string]Departure{}
+	v.departures.store = newDepartureStore()
 	for kind, slot := range map[Kind]*cache.Indexer{
 		Namespace: &v.Namespaces.indexer, Node: &v.Nodes.indexer, Pod: &v.Pods.indexer,
 		Claim: &v.Claims.indexer, Volume: &v.Volumes.indexer, Class: &v.Classes.indexer, AttributesClass: &v.AttributesClasses.indexer,

@@ -58,6 +58,14 @@ func (c *Cluster) Model(now time.Time) *Model {
 			assumed[node], assumedPods[pod.UID] = append(assumed[node], pod), true
 		}
 	}
+	m := c.ModelWith(now, func(node string) []*v1.Pod { return assumed[node] })
+	m.assumedPods = assumedPods
+	return m
+}
+
+// ModelWith is Model for a scheduling cycle, whose snapshot tells the pods on each node. It saves a visit to every
+// unbound pod. IsAssumed does not work on the result.
+func (c *Cluster) ModelWith(now time.Time, podsOn func(node string) []*v1.Pod) *Model {
 	changes, complete := c.journal.Drain()
 	if !complete {
 		c.occupancy = map[string]*occupancy{}
@@ -69,7 +77,7 @@ func (c *Cluster) Model(now time.Time) *Model {
 			delete(c.occupancy, change.Object.GetName())
 		}
 	}
-	m := &Model{Cluster: c, Now: now, Rules: c.usage.Refresh(), Layout: c.View.Layout(), Catalog: c.registry.CatalogAt(now), assumed: assumed, assumedPods: assumedPods}
+	m := &Model{Cluster: c, Now: now, Rules: c.usage.Refresh(), Layout: c.View.Layout(), Catalog: c.registry.CatalogAt(now), assumedOn: podsOn}
 	m.departures = c.View.Departures()
 	m.PoolHolds, m.PoolExpiry = c.ledger.Sync()
 	return m.Fresh()

@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -40,7 +41,7 @@ func (h *Hold) Until() time.Time { return h.Departure.At.Add(cluster.DeparturesL
 // HoldAgainst returns a hold that keeps the pod off the node, or nil. Room is held against pods of the same or lower
 // priority, for a replica that fits its node and no other.
 func (m *Model) HoldAgainst(p *Pod, n *Node) *Hold {
-	if !p.Profile.ZoneSpread || len(m.departures.ByNode[n.Name]) == 0 {
+	if !p.Profile.ZoneSpread || m.departures.IsEmpty {
 		return nil
 	}
 	blocks := func(holds []*Hold) bool { return len(holds) > 0 && !m.fitsBeside(p, n, holds) }
@@ -70,7 +71,7 @@ func (m *Model) HoldAgainst(p *Pod, n *Node) *Hold {
 func (m *Model) holdsOn(n *Node) []*Hold {
 	holds, known := m.holds[n.Name]
 	if !known {
-		for _, departure := range m.departures.ByNode[n.Name] {
+		for _, departure := range m.departures.From(n.Name) {
 			if replica := replicas.Returning(m.View, departure); replica != nil {
 				holds = append(holds, &Hold{Replica: replica, Departure: departure, need: m.Rules.Need(m.View, replica), ports: resources.HostPorts(replica)})
 			}
@@ -115,17 +116,42 @@ func (m *Model) resolveHold(h *Hold, profile Profile) *Pod {
 func (m *Model) otherNodeFor(h *Hold, profile Profile, moved map[*Node][]*Hold) *Node {
 	r := m.resolveHold(h, profile)
 	allowed := m.placementFilter(r)
-	for survey := range m.Surveys(r, r.Volumes.Zones()) {
-		if survey.spare == nil {
-			survey.spare = slices.DeleteFunc(append([]*Node{}, survey.Fits...), func(n *Node) bool { return !m.hasRoomBeside(r, n, m.holdsOn(n)) })
-		}
-		for _, n := range survey.spare {
+	for _, zone := range append(r.Volumes.Zones().Among(m.Layout.Zones), "") {
+		for n := range m.spareNodes(r, zone) {
 			if n.Name != h.Departure.Pod.Spec.NodeName && allowed(n) && m.fitsBeside(r, n, append(m.holdsOn(n), moved[n]...)) {
 				return n
 			}
 		}
 	}
 	return nil
+}
+
+// spare has those of a zone's first few nodes that take pods of one Shape beside their holds.
+type spare struct {
+	nodes []*Node
+	tried int
+}
+
+// spareNodes yields the zone's nodes that have room for the pod beside their holds. It tries each node once for a Shape,
+// and only when the earlier ones did not do, since a scheduling cycle must not cost a visit to every node.
+func (m *Model) spareNodes(p *Pod, zone string) iter.Seq[*Node] {
+	key, all := surveyKey{p.Shape, zone}, m.Layout.InZone[zone]
+	if m.spares[key] == nil {
+		m.spares[key] = &spare{}
+	}
+	s := m.spares[key]
+	return func(yield func(*Node) bool) {
+		for i := 0; ; i++ {
+			for ; i == len(s.nodes) && s.tried < len(all); s.tried++ {
+				if n := m.Node(all[s.tried].Name); n != nil && n.Phase == groups.Usable && m.hasRoomBeside(p, n, m.holdsOn(n)) {
+					s.nodes = append(s.nodes, n)
+				}
+			}
+			if i == len(s.nodes) || !yield(s.nodes[i]) {
+				return
+			}
+		}
+	}
 }
 
 func (m *Model) fitsBeside(p *Pod, n *Node, holds []*Hold) bool {

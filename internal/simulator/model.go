@@ -36,7 +36,8 @@ type Model struct {
 	// costly, because it is tried on every group and node.
 	ShapeLimit int
 
-	assumed     map[string][]*v1.Pod
+	// assumedOn returns the pods that are assumed on a node. It may return bound ones too.
+	assumedOn   func(node string) []*v1.Pod
 	assumedPods map[types.UID]bool
 
 	counter *spread.Counter
@@ -49,8 +50,9 @@ type Model struct {
 
 	eligibility map[eligibilityKey]*groups.Eligibility
 	surveys     map[surveyKey]*Survey
+	spares      map[surveyKey]*spare
 	templates   map[string]*Node
-	departures  *cluster.Departures
+	departures  cluster.Departures
 	holds       map[string][]*Hold
 	claimUsers  map[string]map[string]string
 }
@@ -61,7 +63,7 @@ func (m *Model) Fresh() *Model {
 	fresh.counter, fresh.census = spread.NewCounter(m.View), affinity.NewCensus(m.View)
 	fresh.users = volumes.NewUsers(m.View)
 	fresh.taken, fresh.nodes = map[limits.PoolID]int64{}, map[string]*Node{}
-	fresh.surveys, fresh.templates = map[surveyKey]*Survey{}, map[string]*Node{}
+	fresh.surveys, fresh.spares, fresh.templates = map[surveyKey]*Survey{}, map[surveyKey]*spare{}, map[string]*Node{}
 	fresh.shapes, fresh.holds = map[string]map[string]bool{}, map[string][]*Hold{}
 	if m.eligibility == nil {
 		fresh.eligibility, fresh.claimUsers = map[eligibilityKey]*groups.Eligibility{}, map[string]map[string]string{}

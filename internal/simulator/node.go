@@ -62,7 +62,7 @@ func (m *Model) Node(name string) *Node {
 		actual:  load{o.requested, m.usageOf(o), o.ports},
 	}
 	n.Phase = n.Group.PhaseOf(o.node, m.Now)
-	for _, pod := range m.assumed[name] {
+	for _, pod := range m.assumedOn(name) {
 		if !slices.ContainsFunc(o.pods, func(bound *v1.Pod) bool { return bound.UID == pod.UID }) {
 			n.Pods = append(slices.Clip(n.Pods), pod)
 			n.actual = n.actual.with(m.Rules.Need(m.View, pod), resources.HostPorts(pod))

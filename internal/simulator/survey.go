@@ -19,9 +19,6 @@ type Survey struct {
 	// Limited are the usable nodes that reject it only for a volume limit, the one that comes closest to fitting
 	// first.
 	Limited []Limited
-
-	// spare are those of Fits that have the room beside their holds. See otherNodeFor.
-	spare []*Node
 }
 
 // Limited is a node and the limit by which it refuses a pod.

@@ -104,7 +104,7 @@ func (c *Controller) round(ctx context.Context, now time.Time) *round {
 // change that was missed, so it is put off in proportion to its cost. A nominated pod, a replica that has just left and a
 // launched instance have no timers of their own, and so need one at every heartbeat.
 func (r *round) recheckAfter() time.Duration {
-	if len(r.nominated) > 0 || len(r.model.View.Departures().ByNode) > 0 || slices.ContainsFunc(r.model.Catalog.Groups, func(g *groups.Group) bool {
+	if len(r.nominated) > 0 || !r.model.View.Departures().IsEmpty || slices.ContainsFunc(r.model.Catalog.Groups, func(g *groups.Group) bool {
 		return g.Method == v1alpha1.MethodAWSLaunch && hasRequests(g)
 	}) {
 		return heartbeat

@@ -104,10 +104,10 @@ func (c *Census) awayRepelling(pod *v1.Pod) []*v1.Pod {
 	}
 	found, known := c.awayByWorkloads[id]
 	if !known {
-		found = replicas.AbsentWithAntiAffinity(c.view, pod.Namespace, sets)
+		found = replicas.AbsentOrdinals(c.view, sets)
 		c.awayByWorkloads[id] = found
 	}
-	return append(replicas.PendingThatRepel(c.view, pod), found...)
+	return append(replicas.AwayRepelling(c.view, pod), found...)
 }
 
 // placeOf is replicas.Place, cached. It returns "" for a pod that has none.

@@ -20,7 +20,8 @@ const operatorsTake = time.Minute
 // Absent returns a stand-in for each replica that the selector matches, and whose pod is terminating or about to be
 // recreated. A stand-in has the name, labels, affinity and claims of the pod that is expected.
 func Absent(view *cluster.View, namespace string, selector labels.Selector) []*v1.Pod {
-	return absent(view, namespace, view.StatefulSetsFor(namespace, selector), func(pod *v1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) })
+	ordinals := slices.DeleteFunc(AbsentOrdinals(view, view.StatefulSetsFor(namespace, selector)), func(pod *v1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
+	return append(ordinals, absentAmong(view, view.LeavingMatching(namespace, selector))...)
 }
 
 // Away returns the pending pods with claims that the selector matches, and the stand-ins of Absent. Use Place to find
@@ -29,19 +30,22 @@ func Away(view *cluster.View, namespace string, selector labels.Selector) []*v1.
 	return append(notAssumed(view, view.UnboundWithClaimsMatching(namespace, selector)), Absent(view, namespace, selector)...)
 }
 
-// PendingThatRepel returns the pending pods with claims whose required anti-affinity may match the pod.
-func PendingThatRepel(view *cluster.View, pod *v1.Pod) []*v1.Pod {
-	return notAssumed(view, view.UnboundWithClaimsRepelling(pod))
+// AwayRepelling is like Away, for the replicas whose required anti-affinity may match the pod. It leaves out those
+// that AbsentOrdinals finds.
+func AwayRepelling(view *cluster.View, pod *v1.Pod) []*v1.Pod {
+	return append(notAssumed(view, view.UnboundWithClaimsRepelling(pod)), absentAmong(view, view.LeavingRepelling(pod))...)
 }
 
 func notAssumed(view *cluster.View, unbound []*v1.Pod) []*v1.Pod {
 	return slices.DeleteFunc(unbound, func(pod *v1.Pod) bool { return view.NodeNameOf(pod) != "" })
 }
 
-// AbsentWithAntiAffinity is like Absent, for the replicas that have required anti-affinity. Of the StatefulSets'
-// replicas, it returns those of the given sets.
-func AbsentWithAntiAffinity(view *cluster.View, namespace string, sets []*appsv1.StatefulSet) []*v1.Pod {
-	return absent(view, namespace, sets, func(pod *v1.Pod) bool { return len(cluster.AntiAffinityOf(pod)) > 0 })
+// AbsentOrdinals returns a stand-in for each of the sets' replicas whose pod is missing or terminating.
+func AbsentOrdinals(view *cluster.View, sets []*appsv1.StatefulSet) (all []*v1.Pod) {
+	for _, set := range sets {
+		all = append(all, absentOrdinals(view, set)...)
+	}
+	return all
 }
 
 // Unmounted returns a stand-in for each sibling of an operator's pod that ClaimsFor picks, and that has no pod.
@@ -59,18 +63,10 @@ func Unmounted(view *cluster.View, pod *v1.Pod) (all []*v1.Pod) {
 	return all
 }
 
-// absent returns the absent replicas of the StatefulSets, and those of all other controllers in the namespace. It
-// looks no further at a pod that is not wanted, since every scheduling cycle comes here.
-func absent(view *cluster.View, namespace string, sets []*appsv1.StatefulSet, isWanted func(*v1.Pod) bool) (all []*v1.Pod) {
-	for _, set := range sets {
-		all = append(all, slices.DeleteFunc(absentOrdinals(view, set), func(pod *v1.Pod) bool { return !isWanted(pod) })...)
-	}
-	leaving := view.Departures().ByNamespace[namespace]
-	for _, pod := range view.TerminatingWithClaims(namespace) {
-		leaving = append(slices.Clip(leaving), cluster.Departure{Pod: pod, At: view.Now()})
-	}
+// absentAmong returns a stand-in for each of the leaving pods whose controller, other than a StatefulSet, is about to recreate it.
+func absentAmong(view *cluster.View, leaving []cluster.Departure) (all []*v1.Pod) {
 	for _, departure := range leaving {
-		if isWanted(departure.Pod) && StatefulSetOf(view, departure.Pod) == nil && isAwaited(view, departure) && successorOf(view, departure.Pod) == nil {
+		if StatefulSetOf(view, departure.Pod) == nil && isAwaited(view, departure) && successorOf(view, departure.Pod) == nil {
 			all = append(all, recreated(departure.Pod))
 		}
 	}

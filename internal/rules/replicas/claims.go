@@ -32,10 +32,8 @@ func UseOf(view *cluster.View, namespace, name string, versions ...*v1.Persisten
 			u.labels = append(u.labels, claim.Labels)
 		}
 	}
-	for _, departure := range view.Departures().ByNamespace[namespace] {
-		if slices.Contains(cluster.ClaimKeysOf(departure.Pod), key) {
-			u.Users = append(u.Users, departure.Pod)
-		}
+	for _, departure := range view.Departures().Mounting(namespace, name) {
+		u.Users = append(u.Users, departure.Pod)
 	}
 	// The name is POD-VOLUME for a generic ephemeral volume, and TEMPLATE-SET-ORDINAL for a StatefulSet's claim. Each part can have dashes.
 	stem := stemOf(name)

@@ -68,8 +68,8 @@ func controlledLike(view *cluster.View, pod *v1.Pod, owner *metav1.OwnerReferenc
 		return numbered
 	}
 	pods := view.PodsWithClaimsOf(pod.Namespace, owner.UID)
-	for _, departure := range view.Departures().ByNamespace[pod.Namespace] {
-		if metav1.IsControlledBy(departure.Pod, &metav1.ObjectMeta{UID: owner.UID}) && isAwaited(view, departure) {
+	for _, departure := range view.Departures().Of(pod.Namespace, owner.UID) {
+		if isAwaited(view, departure) {
 			pods = append(pods, departure.Pod)
 		}
 	}

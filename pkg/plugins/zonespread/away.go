@@ -34,7 +34,7 @@ const recheckHoldAfter = 10 * time.Second
 
 // heldRoom checks, for one scheduling cycle, the nodes that a replica has just left.
 type heldRoom struct {
-	departures *cluster.Departures
+	departures cluster.Departures
 
 	// The model is made when the first such node is tried. mu guards it, since nodes are filtered in parallel.
 	mu    sync.Mutex
@@ -47,13 +47,13 @@ type heldRoom struct {
 func (pl *plugin) filterByHolds(held *heldRoom, pod *v1.Pod, info fwk.NodeInfo, changed bool) *fwk.Status {
 	// Most departures are of pods that have finished, and those are not worth a model.
 	isReturning := func(d cluster.Departure) bool { return replicas.Returning(pl.shared.View, d) != nil }
-	if held == nil || !slices.ContainsFunc(held.departures.ByNode[info.Node().Name], isReturning) {
+	if held == nil || !slices.ContainsFunc(held.departures.From(info.Node().Name), isReturning) {
 		return nil
 	}
 	held.mu.Lock()
 	defer held.mu.Unlock()
 	if held.model == nil {
-		held.model = pl.simulated().Model(time.Now())
+		held.model = pl.simulated().ModelWith(time.Now(), pl.podsOn)
 		held.pod = held.model.Pod(pod, *pl.profile)
 	}
 	node := held.model.Node(info.Node().Name)

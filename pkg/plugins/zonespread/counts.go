@@ -2,6 +2,7 @@ package zonespread
 
 import (
 	"iter"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -35,6 +36,15 @@ func (pl *plugin) counter() (*spread.Counter, error) {
 		}
 	}
 	return c.cache.Counter(), nil
+}
+
+// podsOn returns the pods that the scheduler's snapshot has on the node.
+func (pl *plugin) podsOn(node string) []*v1.Pod {
+	info, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(node)
+	if err != nil {
+		return nil // The node is newer than the snapshot.
+	}
+	return slices.Collect(podsOf(info))
 }
 
 func podsOf(info fwk.NodeInfo) iter.Seq[*v1.Pod] {

@@ -85,7 +85,7 @@ func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.P
 	if s.preference = pl.preferenceOf(s, cycle, pod); s.newDisk.Spread != nil {
 		s.turns = &turns{}
 	}
-	if departures := pl.shared.View.Departures(); len(departures.ByNode) > 0 {
+	if departures := pl.shared.View.Departures(); !departures.IsEmpty {
 		s.held = &heldRoom{departures: departures}
 	}
 	if len(s.skews)+len(s.newDisk.Disabled) == 0 && s.away == nil && s.held == nil && s.preference == nil {

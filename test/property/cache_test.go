@@ -52,7 +52,7 @@ func countsOf(t *rapid.T, view *cluster.View, counter *spread.Counter, pod *v1.P
 	}
 	var text string
 	for _, c := range counted {
-		text += fmt.Sprint(c, c.RevisionOf(pod), c.IsStock())
+		text += fmt.Sprint(c, c.RevisionOf(pod), c.IsStock(), c.StockAllowsMore(nil), c.StockAllowsMore(zoneNames[:1]))
 		for _, domain := range slices.Concat(zoneNames, []string{"n0", "n1", "n2"}) {
 			text += fmt.Sprint(" ", c.Count(domain), c.Skew().Allows(domain))
 		}

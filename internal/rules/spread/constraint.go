@@ -219,7 +219,7 @@ func (c *Constraint) Selects() string { return c.tally.selector.String() }
 // IsStock reports whether an autoscaler that knows about zones with no node, as Karpenter does, would count as
 // zonewise does. It would if no replica is away and no zone is Unavailable.
 func (c *Constraint) IsStock() bool {
-	return len(c.unavailable) == 0 && c.tally.away == 0
+	return len(c.unavailable) == 0 && len(c.tally.away) == 0
 }
 
 // String names a constraint on zones, with its numbers.

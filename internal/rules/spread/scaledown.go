@@ -28,15 +28,16 @@ func (c *Constraint) NeedsEveryZone() bool {
 // That can happen because stock does not count replicas that are away. It also does not see the unknown zones as
 // domains, except the one that it is trying the pod in.
 func (c *Constraint) StockAllowsMore(unknown []string) bool {
-	if !c.tally.zonal || len(unknown) == 0 && c.tally.away == 0 {
+	if !c.tally.zonal || len(unknown) == 0 && len(c.tally.away) == 0 {
 		return false
 	}
 	running := map[string]int{}
-	c.tally.each(func(id replicaID, r replica) {
-		if r.counted && !r.away && id != c.self {
-			running[r.domain]++
-		}
-	})
+	for domain, count := range c.tally.counts {
+		running[domain] = count - c.tally.away[domain]
+	}
+	if own := c.tally.get(c.self); own.counted && !own.away {
+		running[own.domain]--
+	}
 	skew := c.Skew()
 	for target := range c.tally.withNodes {
 		domains := slices.DeleteFunc(c.KnownDomains(), func(zone string) bool { return zone != target && slices.Contains(unknown, zone) })

@@ -45,8 +45,8 @@ type tally struct {
 	revisions map[revisionIn]int
 	// unplaced are the pods with volumes and no node, by name. Clones share it.
 	unplaced map[string]*v1.Pod
-	// away is how many of the counted replicas are away.
-	away int
+	// away is how many of each domain's counted replicas are away. It has no entry for zero.
+	away map[string]int
 	// A clone shares base with its original, and keeps its own changes in replicas. An entry in replicas overrides one
 	// in base.
 	replicas, base map[replicaID]replica
@@ -92,7 +92,7 @@ func (c *Counter) count(s *scope, id string) *tally {
 func (c *Counter) countOnNodes(s *scope, assumed func(*v1.Pod, *v1.Node)) *tally {
 	t := &tally{
 		scope: s, askers: sets.New[string](), lowest: math.MaxInt32, sharesDomains: true,
-		counts: map[string]int{}, levels: map[int]int{}, revisions: map[revisionIn]int{},
+		counts: map[string]int{}, levels: map[int]int{}, away: map[string]int{}, revisions: map[revisionIn]int{},
 		replicas: map[replicaID]replica{}, unplaced: map[string]*v1.Pod{},
 	}
 	if !s.scoresNodes {
@@ -220,7 +220,9 @@ func (t *tally) add(r replica, n int) {
 		}
 	}
 	if r.away {
-		t.away += n
+		if t.away[r.domain] += n; t.away[r.domain] == 0 {
+			delete(t.away, r.domain)
+		}
 	}
 	for _, s := range t.shares {
 		if s.has(r) {
@@ -261,7 +263,7 @@ func (t *tally) track(w *workload) {
 func (t *tally) clone() *tally {
 	c := *t
 	c.sharesDomains, c.sharesCounts, c.askers, c.revisions = true, true, sets.New[string](), maps.Clone(t.revisions)
-	c.levels, c.shares = maps.Clone(t.levels), map[types.UID]*share{}
+	c.levels, c.away, c.shares = maps.Clone(t.levels), maps.Clone(t.away), map[types.UID]*share{}
 	for uid, s := range t.shares {
 		c.shares[uid] = new(*s)
 	}

@@ -44,7 +44,8 @@ type Pod struct {
 	// example because of a plugin that the model does not simulate. It is nil if that has not happened.
 	Refuses func(*Node) bool
 	// Shape is a cache key. Filter gives pods with the same Shape the same answer. It leaves out what TopologyFilter
-	// checks: the zones of the pod's disks, its spread and its pod affinity.
+	// checks: the zones of the pod's disks, its spread and its pod affinity. A NodeGroup's status stores digests of
+	// it, so its text must stay the same between releases.
 	Shape string
 
 	ports []v1.ContainerPort
@@ -133,12 +134,12 @@ func (m *Model) admits(p *Pod) bool {
 
 func (m *Model) shapeOf(p *Pod) string {
 	spec := v1.PodSpec{
-		Tolerations: p.Spec.Tolerations,
+		Tolerations: p.Spec.Tolerations, Overhead: p.Need.Requests.List(),
 		Containers:  []v1.Container{{Ports: p.ports}},
 		Affinity:    &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: p.Terms}}},
 	}
 	wire, _ := spec.Marshal() // It fails only for a buffer that is too small.
-	return fmt.Sprintf("%t %t %s %s %q %s", p.Profile.AttachLimit, p.PoolClaims != nil, p.Need.Shape(), p.Need.Requests.Key(), groups.SpecialConstraints(m.View.Keys, p.Pod), wire)
+	return fmt.Sprintf("%t %t %s %q %s", p.Profile.AttachLimit, p.PoolClaims != nil, p.Need.Shape(), groups.SpecialConstraints(m.View.Keys, p.Pod), wire)
 }
 
 // heldByAnother returns a Problem if the claim is ReadWriteOncePod and another pod on a node uses it. Otherwise it

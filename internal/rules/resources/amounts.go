@@ -5,8 +5,6 @@ package resources
 import (
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -99,18 +97,6 @@ func (a Amounts) List() v1.ResourceList {
 		}
 	}
 	return list
-}
-
-// Key returns a cache key. It is equal for two Amounts whose List is.
-func (a Amounts) Key() string {
-	var parts []string
-	for name, value := range a {
-		if value != 0 {
-			parts = append(parts, string(name)+"="+strconv.FormatInt(value, 10))
-		}
-	}
-	slices.Sort(parts)
-	return strings.Join(parts, ",")
 }
 
 // Add adds other to a.

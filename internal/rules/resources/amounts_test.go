@@ -104,15 +104,3 @@ func TestARunningPodRequestsWhatTheSchedulerCounts(t *testing.T) {
 		return !maps.Equal(want, count(false))
 	})
 }
-
-func TestAKeyIsEqualForEqualAmountsOnly(t *testing.T) {
-	amounts := rapid.MapOf(rapid.SampledFrom([]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory}), rapid.Int64Range(0, 1))
-	seeded.Check(t, func(t *rapid.T) bool {
-		a, b := resources.Amounts(amounts.Draw(t, "a")), resources.Amounts(amounts.Draw(t, "b"))
-		equal := a.Covers(b) && b.Covers(a)
-		if (a.Key() == b.Key()) != equal {
-			t.Fatalf("%v has the key %q, and %v has %q", a, a.Key(), b, b.Key())
-		}
-		return equal
-	})
-}

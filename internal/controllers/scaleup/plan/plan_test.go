@@ -308,6 +308,14 @@ func TestNamespacesShareAnUnsizedOrder(t *testing.T) {
 	}
 }
 
+// A status that an earlier release wrote counts refusals by these digests.
+func TestANeedKeepsItsDigest(t *testing.T) {
+	view := fx.View(fx.Class(fx.DefaultClass), waking(1, "a", sixCPU, func(p *fx.PodBuilder) { p.Tolerating("db").WithNodeSelector(db) }))
+	if got, want := freshInputOf(view.View, caps, nil).Pods[0].Digest, v1alpha1.Need("f2a8dbf94adc1e1d"); got != want {
+		t.Errorf("the digest is %q, want %q", got, want)
+	}
+}
+
 func BenchmarkPlanFor5000WaitingPods(b *testing.B) {
 	view := fx.View(fx.Class(fx.DefaultClass), fx.Group("g", abc...).Apply(sized), waking(5000, "c", func(p *fx.PodBuilder) { p.WithSpread(fx.HardSpread("kv")) }))
 	for i := range 500 {

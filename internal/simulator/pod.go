@@ -135,8 +135,8 @@ func (m *Model) admits(p *Pod) bool {
 func (m *Model) shapeOf(p *Pod) string {
 	spec := v1.PodSpec{
 		Tolerations: p.Spec.Tolerations, Overhead: p.Need.Requests.List(),
-		Containers:  []v1.Container{{Ports: p.ports}},
-		Affinity:    &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: p.Terms}}},
+		Containers: []v1.Container{{Ports: p.ports}},
+		Affinity:   &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: p.Terms}}},
 	}
 	wire, _ := spec.Marshal() // It fails only for a buffer that is too small.
 	return fmt.Sprintf("%t %t %s %q %s", p.Profile.AttachLimit, p.PoolClaims != nil, p.Need.Shape(), groups.SpecialConstraints(m.View.Keys, p.Pod), wire)

@@ -104,7 +104,9 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	finds(t, "ClaimsMatching", view.ClaimsMatching(team, selector), view.Claims.List(), func(claim *v1.PersistentVolumeClaim) bool { return selects(claim) })
 	finds(t, "PodsOn", view.PodsOn("n0"), pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "n0" })
 	finds(t, "UnboundPods", view.UnboundPods(), pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" })
-	unbound := where(pods, func(pod *v1.Pod) bool { return pod.Namespace == team && pod.Spec.NodeName == "" && cluster.HasClaims(pod) })
+	unbound := where(pods, func(pod *v1.Pod) bool {
+		return pod.Namespace == team && pod.Spec.NodeName == "" && cluster.HasClaims(pod)
+	})
 	finds(t, "UnboundWithClaimsMatching", view.UnboundWithClaimsMatching(team, selector), unbound, func(pod *v1.Pod) bool { return selects(pod) })
 	for _, pod := range pods {
 		finds(t, "UnboundWithClaimsOf", view.UnboundWithClaimsOf(team, cluster.ControllerOf(pod)), unbound, func(other *v1.Pod) bool {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -52,10 +53,10 @@ func (v *View) LeavingMatching(namespace string, selector labels.Selector) []Dep
 	return v.withTerminating(left, matching(v.Pods, terminatingIn(namespace), selector))
 }
 
-// LeavingRepelling is like LeavingMatching, for the pods whose required anti-affinity matches this one. It may return
-// others too, and repeats.
-func (v *View) LeavingRepelling(pod *v1.Pod) []Departure {
-	return v.withTerminating(repelling(v.Departures().store, pod.Namespace, pod), repelling(v.Pods, terminatingIn(pod.Namespace), pod))
+// LeavingRepelling is like LeavingMatching, but finds the pods as UnboundWithClaimsRepelling does.
+func (v *View) LeavingRepelling(l PodLabel) []Departure {
+	left := v.Departures().store.by(byAntiAffinity, pair(l.namespace, l.key, l.value))
+	return v.withTerminating(left, v.Pods.by(byAntiAffinity, pair(terminatingIn(l.namespace), l.key, l.value)))
 }
 
 func (v *View) withTerminating(left []Departure, terminating []*v1.Pod) []Departure {
@@ -85,14 +86,20 @@ const departureIndex = "zonewise/departure"
 type departureLog struct {
 	// mu is held while the pods' store is read, and touchedMu is taken under that store's write lock.
 	mu sync.Mutex
-	// store has size departures, by their claims. None of them is too old before sweepAt.
-	store   Store[Departure]
-	size    int
-	sweepAt time.Time
+	// store has size departures, by their claims.
+	store Store[Departure]
+	size  int
+	// byAge lists them, the oldest first. It keeps those that were replaced or forgotten until they would be too old.
+	byAge []recorded
 
 	touchedMu sync.Mutex
 	// touched are the bound pods with claims that have been added, changed or deleted. An index function cannot tell which.
 	touched map[types.UID]*v1.Pod
+}
+
+type recorded struct {
+	claims string
+	at     time.Time
 }
 
 func (l *departureLog) touch(pod *v1.Pod) []string {
@@ -119,7 +126,7 @@ func (v *View) Departures() Departures {
 
 	now := v.Now()
 	for _, pod := range touched {
-		if stored := v.Pods.Get(Key(pod.Namespace, pod.Name)); stored != nil && stored.UID == pod.UID {
+		if v.HasPod(pod) {
 			continue
 		}
 		if earlier := l.store.Get(claimsOf(pod)).Pod; earlier == nil || Succeeds(pod, earlier) {
@@ -170,11 +177,13 @@ func Succeeds(next, earlier *v1.Pod) bool {
 
 // record adds the departure, in place of any other with the same claims.
 func (l *departureLog) record(d Departure) {
-	if l.store.Get(claimsOf(d.Pod)).Pod == nil {
+	claims := claimsOf(d.Pod)
+	if l.store.Get(claims).Pod == nil {
 		l.size++
 	}
 	utilruntime.Must(l.store.indexer.Add(d)) // Neither its key nor an index can fail.
-	l.sweepBy(d)
+	later := sort.Search(len(l.byAge), func(i int) bool { return l.byAge[i].at.After(d.At) })
+	l.byAge = slices.Insert(l.byAge, later, recorded{claims, d.At})
 }
 
 func (l *departureLog) forget(d Departure) {
@@ -182,23 +191,11 @@ func (l *departureLog) forget(d Departure) {
 	utilruntime.Must(l.store.indexer.Delete(d))
 }
 
-func (l *departureLog) sweepBy(d Departure) {
-	if expires := d.At.Add(DeparturesLast); l.sweepAt.IsZero() || expires.Before(l.sweepAt) {
-		l.sweepAt = expires
-	}
-}
-
 // sweep forgets the departures that are too old.
 func (l *departureLog) sweep(now time.Time) {
-	if l.sweepAt.IsZero() || now.Before(l.sweepAt) {
-		return
-	}
-	l.sweepAt = time.Time{}
-	for _, d := range l.store.List() {
-		if now.Sub(d.At) >= DeparturesLast {
+	for ; len(l.byAge) > 0 && now.Sub(l.byAge[0].at) >= DeparturesLast; l.byAge = l.byAge[1:] {
+		if d := l.store.Get(l.byAge[0].claims); d.Pod != nil && now.Sub(d.At) >= DeparturesLast {
 			l.forget(d)
-		} else {
-			l.sweepBy(d)
 		}
 	}
 }

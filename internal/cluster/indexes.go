@@ -110,11 +110,11 @@ func anchor(selector *metav1.LabelSelector) (key, value string) {
 	return "", ""
 }
 
-// breadth ranks label keys by how many objects usually share one value. A chart's releases differ in their instance
-// label alone, and a zone or a region has many objects.
+// breadth ranks label keys by how many objects usually share one value. A chart's releases differ in one label
+// alone, and a zone or a region has many objects.
 func breadth(key string) int {
 	switch {
-	case key == "app.kubernetes.io/instance":
+	case key == "app.kubernetes.io/instance", key == "release":
 		return 0
 	case strings.HasPrefix(key, "topology.kubernetes.io/"):
 		return 2

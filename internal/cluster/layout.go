@@ -169,7 +169,7 @@ func (l *Layout) DomainsWith(key, id string, passes func(*v1.Node) bool) sets.Se
 	})
 }
 
-// A choice is the cache key for a set of names. NamesWithin sets no key, and DomainsWith no values.
+// A choice is the cache key for a set of node names or of domains. NamesWithin sets no key, and DomainsWith no values.
 type choice struct{ key, values, test string }
 
 func (l *Layout) remember(c choice, fill func(sets.Set[string])) sets.Set[string] {

@@ -23,6 +23,12 @@ func (v *View) PodsMatching(namespace string, selector labels.Selector) []*v1.Po
 	return matching(v.Pods, namespace, selector)
 }
 
+// HasPod reports whether the pod still exists.
+func (v *View) HasPod(pod *v1.Pod) bool {
+	now := v.Pods.Get(Key(pod.Namespace, pod.Name))
+	return now != nil && now.UID == pod.UID
+}
+
 // IsUnbound reports whether the pod still exists, and has no node in the API.
 func (v *View) IsUnbound(pod *v1.Pod) bool {
 	now := v.Pods.Get(Key(pod.Namespace, pod.Name))
@@ -80,14 +86,6 @@ func AntiAffinityKeysFor(pod *v1.Pod) []string {
 
 // PodsWithAntiAffinity returns the pods that have a required anti-affinity term with the given index key. See AntiAffinityKeyOf.
 func (v *View) PodsWithAntiAffinity(entry string) []*v1.Pod { return v.Pods.by(byAntiAffinity, entry) }
-
-// repelling returns the objects that have one of the pod's labels among their anchorEntries in the scope.
-func repelling[T any](store Store[T], scope string, pod *v1.Pod) (found []T) {
-	for _, entry := range labelEntries(scope, pod.Labels) {
-		found = append(found, store.by(byAntiAffinity, entry)...)
-	}
-	return found
-}
 
 func matching[T metav1.Object](store Store[T], namespace string, selector labels.Selector) []T {
 	return slices.DeleteFunc(candidates(store, namespace, selector), func(object T) bool {

@@ -72,10 +72,10 @@ func (v *View) UnboundWithClaimsMatching(namespace string, selector labels.Selec
 	return matching(v.Pods, unboundIn(namespace), selector)
 }
 
-// UnboundWithClaimsRepelling returns the unbound pods with claims in the pod's namespace whose required anti-affinity
-// matches it. It may return others too, and repeats.
-func (v *View) UnboundWithClaimsRepelling(pod *v1.Pod) []*v1.Pod {
-	return repelling(v.Pods, unboundIn(pod.Namespace), pod)
+// UnboundWithClaimsRepelling returns the namespace's unbound pods with claims that have an anti-affinity term whose anchor
+// is the label. Each term that matches a pod is found by one of PodLabelsOf that pod.
+func (v *View) UnboundWithClaimsRepelling(l PodLabel) []*v1.Pod {
+	return v.Pods.by(byAntiAffinity, pair(unboundIn(l.namespace), l.key, l.value))
 }
 
 // UnboundWithClaimsOf returns those of the namespace's unbound pods with claims for which ControllerOf gives this UID.
@@ -86,7 +86,11 @@ func (v *View) UnboundWithClaimsOf(namespace string, controller types.UID) []*v1
 // StatefulSetsRepelling returns the StatefulSets of the pod's namespace whose pods have required anti-affinity that
 // MayMatch it, sorted by name.
 func (v *View) StatefulSetsRepelling(pod *v1.Pod) []*appsv1.StatefulSet {
-	sets := slices.DeleteFunc(repelling(v.StatefulSets, pod.Namespace, pod), func(set *appsv1.StatefulSet) bool {
+	var sets []*appsv1.StatefulSet
+	for _, entry := range labelEntries(pod.Namespace, pod.Labels) {
+		sets = append(sets, v.StatefulSets.by(byAntiAffinity, entry)...)
+	}
+	sets = slices.DeleteFunc(sets, func(set *appsv1.StatefulSet) bool {
 		return !slices.ContainsFunc(antiAffinityIn(&set.Spec.Template.Spec), func(term v1.PodAffinityTerm) bool { return MayMatch(term.LabelSelector, pod.Labels) })
 	})
 	slices.SortFunc(sets, func(a, b *appsv1.StatefulSet) int { return strings.Compare(a.Name, b.Name) })

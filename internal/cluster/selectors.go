@@ -12,13 +12,24 @@ import (
 // simulation has an item for each workload and moves every pod, so no move may cost a visit to each item. The zero value
 // is empty.
 type SelectorIndex[T any] struct {
-	filed map[podLabel][]T
+	filed map[PodLabel][]T
 }
 
-// podLabel is a label of a namespace's pods. The zero label stands for all of them.
-type podLabel struct {
-	namespace string
-	label
+// PodLabel is a label of a namespace's pods. With no key, it stands for all of them.
+type PodLabel struct{ namespace, key, value string }
+
+// PodLabelsOf yields the pod's labels, after the one with no key.
+func PodLabelsOf(pod *v1.Pod) iter.Seq[PodLabel] {
+	return func(yield func(PodLabel) bool) {
+		if !yield(PodLabel{namespace: pod.Namespace}) {
+			return
+		}
+		for key, value := range pod.Labels {
+			if !yield(PodLabel{pod.Namespace, key, value}) {
+				return
+			}
+		}
+	}
 }
 
 // Add files the item under one of the labels that the selector requires. It takes the one with the fewest items so far,
@@ -28,15 +39,15 @@ func (x *SelectorIndex[T]) Add(namespace string, selector labels.Selector, item 
 	if !selectable {
 		return
 	}
-	best, fewest := []podLabel{{namespace: namespace}}, -1
+	best, fewest := []PodLabel{{namespace: namespace}}, -1
 	for _, r := range requirements {
 		if !namesValues(r) {
 			continue
 		}
-		var choices []podLabel
+		var choices []PodLabel
 		items := 0
 		for value := range r.Values() {
-			l := podLabel{namespace, label{r.Key(), value}}
+			l := PodLabel{namespace, r.Key(), value}
 			choices, items = append(choices, l), items+len(x.filed[l])
 		}
 		if fewest < 0 || items < fewest {
@@ -44,7 +55,7 @@ func (x *SelectorIndex[T]) Add(namespace string, selector labels.Selector, item 
 		}
 	}
 	if x.filed == nil {
-		x.filed = map[podLabel][]T{}
+		x.filed = map[PodLabel][]T{}
 	}
 	for _, l := range best {
 		x.filed[l] = append(x.filed[l], item)
@@ -54,20 +65,11 @@ func (x *SelectorIndex[T]) Add(namespace string, selector labels.Selector, item 
 // For yields each item that was added for the pod's namespace with a selector that matches the pod. It may yield others too.
 func (x *SelectorIndex[T]) For(pod *v1.Pod) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		visit := func(l label) bool {
-			for _, item := range x.filed[podLabel{pod.Namespace, l}] {
+		for l := range PodLabelsOf(pod) {
+			for _, item := range x.filed[l] {
 				if !yield(item) {
-					return false
+					return
 				}
-			}
-			return true
-		}
-		if len(x.filed) == 0 || !visit(label{}) {
-			return
-		}
-		for key, value := range pod.Labels {
-			if !visit(label{key, value}) {
-				return
 			}
 		}
 	}

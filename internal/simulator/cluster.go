@@ -77,7 +77,7 @@ func (c *Cluster) ModelWith(now time.Time, podsOn func(node string) []*v1.Pod) *
 			delete(c.occupancy, change.Object.GetName())
 		}
 	}
-	m := &Model{Cluster: c, Now: now, Rules: c.usage.Refresh(), Layout: c.View.Layout(), Catalog: c.registry.CatalogAt(now), assumedOn: podsOn}
+	m := &Model{Cluster: c, Now: now, Rules: c.usage.Refresh(), Layout: c.View.Layout(), Catalog: c.registry.CatalogAt(now), podsOn: podsOn}
 	m.departures = c.View.Departures()
 	m.PoolHolds, m.PoolExpiry = c.ledger.Sync()
 	return m.Fresh()

@@ -133,10 +133,13 @@ type spare struct {
 }
 
 // spareNodes yields the zone's nodes that have room for the pod beside their holds. It tries each node once for a Shape,
-// and only when the earlier ones did not do, since a scheduling cycle must not cost a visit to every node.
+// and only when the earlier ones did not do. So a scheduling cycle visits every node only if the zone is full.
 func (m *Model) spareNodes(p *Pod, zone string) iter.Seq[*Node] {
 	key, all := surveyKey{p.Shape, zone}, m.Layout.InZone[zone]
 	if m.spares[key] == nil {
+		if len(m.spares) == maxSurveys {
+			clear(m.spares)
+		}
 		m.spares[key] = &spare{}
 	}
 	s := m.spares[key]

@@ -36,8 +36,8 @@ type Model struct {
 	// costly, because it is tried on every group and node.
 	ShapeLimit int
 
-	// assumedOn returns the pods that are assumed on a node. It may return bound ones too.
-	assumedOn   func(node string) []*v1.Pod
+	// podsOn returns pods of a node, among which are all that the scheduler has assumed there.
+	podsOn      func(node string) []*v1.Pod
 	assumedPods map[types.UID]bool
 
 	counter *spread.Counter

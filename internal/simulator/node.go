@@ -62,8 +62,9 @@ func (m *Model) Node(name string) *Node {
 		actual:  load{o.requested, m.usageOf(o), o.ports},
 	}
 	n.Phase = n.Group.PhaseOf(o.node, m.Now)
-	for _, pod := range m.assumedOn(name) {
-		if !slices.ContainsFunc(o.pods, func(bound *v1.Pod) bool { return bound.UID == pod.UID }) {
+	for _, pod := range m.podsOn(name) {
+		// Most are the same objects as the view's. The scheduler may also have a pod that the view knows to be gone.
+		if !slices.Contains(o.pods, pod) && !slices.ContainsFunc(o.pods, func(bound *v1.Pod) bool { return bound.UID == pod.UID }) && m.View.HasPod(pod) {
 			n.Pods = append(slices.Clip(n.Pods), pod)
 			n.actual = n.actual.with(m.Rules.Need(m.View, pod), resources.HostPorts(pod))
 		}

@@ -128,7 +128,10 @@ func checkWorkloads(t *rapid.T, view *cluster.View) bool {
 	finds(t, "PodsWithAntiAffinity", where(pods, func(pod *v1.Pod) bool {
 		return repels(pod) && slices.ContainsFunc(cluster.AntiAffinityKeysFor(target.Stored()), func(entry string) bool { return slices.Contains(view.PodsWithAntiAffinity(entry), pod) })
 	}), pods, repels)
-	found := view.UnboundWithClaimsRepelling(target.Stored())
+	var found []*v1.Pod
+	for l := range cluster.PodLabelsOf(target.Stored()) {
+		found = append(found, view.UnboundWithClaimsRepelling(l)...)
+	}
 	finds(t, "UnboundWithClaimsRepelling", where(pods, func(pod *v1.Pod) bool {
 		return slices.Contains(found, pod) && (repels(pod) || !slices.Contains(unbound, pod))
 	}), unbound, repels)

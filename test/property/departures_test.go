@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"zonewise.dev/zonewise/internal/cluster"
+	"zonewise.dev/zonewise/internal/rules/affinity"
 	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	fx "zonewise.dev/zonewise/test/fixture"
@@ -74,7 +75,23 @@ func checkDepartures(t *rapid.T, view *cluster.View, left []*v1.Pod) {
 			return parse(t, term.LabelSelector).Matches(labels.Set(target.Labels))
 		})
 	}
-	finds(t, "LeavingRepelling", where(sets.New(podsOf(view.LeavingRepelling(target))...).UnsortedList(), repels), leaving, repels)
+	found := sets.New[*v1.Pod]()
+	for l := range cluster.PodLabelsOf(target) {
+		found.Insert(podsOf(view.LeavingRepelling(l))...)
+	}
+	finds(t, "LeavingRepelling", where(found.UnsortedList(), repels), leaving, repels)
+}
+
+// A census keeps every stand-in that it has seen, so one for each pair of pods would not fit in memory.
+func TestACensusMakesOneStandInForALeavingReplica(t *testing.T) {
+	leaving := fx.Pod("db", "data").OperatedBy("db").WithAntiAffinity("web", fx.ZoneKey).OnNode("n0").Terminating()
+	census := affinity.NewCensus(fx.View(fx.Class(fx.DefaultClass), fx.BareNode("n0", "a"), fx.Disk("data", "a"), leaving).View)
+	standInFor := func(name string) *v1.Pod {
+		return census.AwayFor(fx.Pod(name).WithLabels(fx.App("web")).Stored()).Refuses(labels.Set{fx.ZoneKey: "a"})
+	}
+	if first, second := standInFor("web-0"), standInFor("web-1"); first == nil || first != second {
+		t.Errorf("the stand-ins are %p and %p, want one for both", first, second)
+	}
 }
 
 // The cluster is plain numbers: each node's free cpus, and those of the one replica that has left it, if any.
@@ -97,6 +114,13 @@ func TestRoomIsHeldOnlyForAReplicaWithNoOtherNode(t *testing.T) {
 			s.Put(set, set.ReplicaDisk(0, "a"), set.Replica(0).OnNode(node.Name))
 			s.Remove(set.Replica(0).OnNode(node.Name))
 		}
+		// The scheduler's snapshot may still have a pod that the view has lost.
+		gone := fx.Pod("gone").WithRequest(v1.ResourceCPU, "2").OnNode(pick(t, "gone from", "n0", "n1", ""))
+		s.Put(gone)
+		snapshot := s.SharedLister
+		s.Remove(gone)
+		s.SharedLister = snapshot
+
 		cpus := upTo(t, "the pod's cpus", 1, 3)
 		pod := fx.Pod("batch").WithRequest(v1.ResourceCPU, fmt.Sprint(cpus)).Stored()
 		model := simulator.NewCluster(s.View, s.Groups, s.Pools).Model(time.Now())

@@ -107,7 +107,15 @@ func (c *Census) awayRepelling(pod *v1.Pod) []*v1.Pod {
 		found = replicas.AbsentOrdinals(c.view, sets)
 		c.awayByWorkloads[id] = found
 	}
-	return append(replicas.AwayRepelling(c.view, pod), found...)
+	for l := range cluster.PodLabelsOf(pod) {
+		others, known := c.awayByLabel[l]
+		if !known {
+			others = replicas.AwayRepelling(c.view, l)
+			c.awayByLabel[l] = others
+		}
+		found = append(slices.Clip(found), others...)
+	}
+	return found
 }
 
 // placeOf is replicas.Place, cached. It returns "" for a pod that has none.

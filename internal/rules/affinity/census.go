@@ -27,8 +27,10 @@ type Census struct {
 	// version changes when owners gains a tally.
 	version int
 
-	// These cache what AwayFor looks up: the replicas by the terms that match them, and by the workloads that repel a pod.
+	// These cache what AwayFor looks up: the replicas by the terms that match them, and by the StatefulSets
+	// and the labels that repel a pod.
 	awayByTerms, awayByWorkloads map[string][]*v1.Pod
+	awayByLabel                  map[cluster.PodLabel][]*v1.Pod
 	places                       map[placeKey]string
 }
 
@@ -36,7 +38,8 @@ type Census struct {
 func NewCensus(view *cluster.View) *Census {
 	return &Census{
 		view: view, moved: map[types.UID]*v1.Node{}, targets: map[string]*tally{}, owners: map[string]map[string]*tally{},
-		awayByTerms: map[string][]*v1.Pod{}, awayByWorkloads: map[string][]*v1.Pod{}, places: map[placeKey]string{},
+		awayByTerms: map[string][]*v1.Pod{}, awayByWorkloads: map[string][]*v1.Pod{},
+		awayByLabel: map[cluster.PodLabel][]*v1.Pod{}, places: map[placeKey]string{},
 	}
 }
 

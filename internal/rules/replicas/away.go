@@ -30,10 +30,10 @@ func Away(view *cluster.View, namespace string, selector labels.Selector) []*v1.
 	return append(notAssumed(view, view.UnboundWithClaimsMatching(namespace, selector)), Absent(view, namespace, selector)...)
 }
 
-// AwayRepelling is like Away, for the replicas whose required anti-affinity may match the pod. It leaves out those
-// that AbsentOrdinals finds.
-func AwayRepelling(view *cluster.View, pod *v1.Pod) []*v1.Pod {
-	return append(notAssumed(view, view.UnboundWithClaimsRepelling(pod)), absentAmong(view, view.LeavingRepelling(pod))...)
+// AwayRepelling is like Away, for the replicas whose required anti-affinity is found by the label. It leaves out
+// those that AbsentOrdinals finds.
+func AwayRepelling(view *cluster.View, l cluster.PodLabel) []*v1.Pod {
+	return append(notAssumed(view, view.UnboundWithClaimsRepelling(l)), absentAmong(view, view.LeavingRepelling(l))...)
 }
 
 func notAssumed(view *cluster.View, unbound []*v1.Pod) []*v1.Pod {

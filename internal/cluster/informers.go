@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -25,6 +26,9 @@ type Live struct {
 	informers map[Kind]cache.SharedIndexInformer
 	// missed is called after a deletion that the watch missed has been put into the journals.
 	missed atomic.Pointer[func()]
+
+	mu        sync.RWMutex
+	followers map[Kind][]Changed
 }
 
 // NewLive returns a View over the factories' informers, which must not have started.
@@ -58,28 +62,20 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 	if err != nil {
 		return nil, err
 	}
-	live := &Live{View: view, informers: all}
-	// When an informer relists, its store does not call the index functions for the objects that have gone. So those
-	// deletions are put into the journals from here.
+	live := &Live{View: view, informers: all, followers: map[Kind][]Changed{}}
 	for kind, informer := range all {
-		if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
-			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-				view.journals.record(kind, tombstone.Obj.(metav1.Object))
-				if missed := live.missed.Load(); missed != nil {
-					(*missed)()
-				}
-			}
-		}}); err != nil {
+		if _, err := informer.AddEventHandler(live.handlerOf(kind)); err != nil {
 			return nil, err
 		}
 	}
 	// A departure is timed when it is first read, so read it now. A standby, or a scheduler with nothing to do, would not.
-	return live, live.OnChange(Pod, func(before, after metav1.Object) {
+	live.OnChange(Pod, func(before, after metav1.Object) {
 		if after == nil {
 			view.departures.touch(before.(*v1.Pod))
 			view.Departures()
 		}
 	})
+	return live, nil
 }
 
 // Trim saves memory by having the informers drop large fields that no rule reads, such as managedFields. Call it
@@ -103,10 +99,50 @@ func (l *Live) Trim() error {
 // have such pods tried again.
 func (l *Live) OnMissedDeletion(missed func()) { l.missed.Store(&missed) }
 
-// OnChange calls changed after each change to an object of the kind. For an
-// addition before is nil, and for a deletion after is. The View already shows the change.
-func (l *Live) OnChange(kind Kind, changed func(before, after metav1.Object)) error {
-	_, err := l.informers[kind].AddEventHandler(cache.ResourceEventHandlerFuncs{
+// Changed is told of a change to an object. For an addition before is nil, and for a deletion after is. The View already
+// shows the change.
+type Changed func(before, after metav1.Object)
+
+// OnChange calls changed after each later change to an object of the kind. All callers share one goroutine for each
+// kind, so changed must not block.
+func (l *Live) OnChange(kind Kind, changed Changed) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.followers[kind] = append(l.followers[kind], changed)
+}
+
+// OnEach is like OnChange, but first reports each existing object as an addition. In a large cluster that is costly.
+func (l *Live) OnEach(kind Kind, changed Changed) error {
+	_, err := l.informers[kind].AddEventHandler(changed.handler())
+	return err
+}
+
+func (l *Live) handlerOf(kind Kind) cache.ResourceEventHandler {
+	handler := Changed(func(before, after metav1.Object) {
+		l.mu.RLock()
+		followers := l.followers[kind]
+		l.mu.RUnlock()
+		for _, changed := range followers {
+			changed(before, after)
+		}
+	}).handler()
+	deleted := handler.DeleteFunc
+	handler.DeleteFunc = func(object any) {
+		// When an informer relists, its store does not call the index functions for the objects that have gone. So those
+		// deletions are put into the journals from here.
+		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			l.journals.record(kind, tombstone.Obj.(metav1.Object))
+			if missed := l.missed.Load(); missed != nil {
+				(*missed)()
+			}
+		}
+		deleted(object)
+	}
+	return handler
+}
+
+func (changed Changed) handler() cache.ResourceEventHandlerFuncs {
+	return cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { changed(nil, object.(metav1.Object)) },
 		UpdateFunc: func(before, after any) { changed(before.(metav1.Object), after.(metav1.Object)) },
 		DeleteFunc: func(object any) {
@@ -115,8 +151,7 @@ func (l *Live) OnChange(kind Kind, changed func(before, after metav1.Object)) er
 			}
 			changed(object.(metav1.Object), nil)
 		},
-	})
-	return err
+	}
 }
 
 // IsIrrelevantUpdate reports whether an update that OnChange delivered can be ignored, because nothing that the rules read

@@ -104,7 +104,8 @@ func (w *Wiring) start(ctx context.Context, handle fwk.Handle) error {
 	attempts := pending.NewStore(w.live.View)
 	writer := podstatus.NewWriter(w.live.View, handle.ClientSet(), attempts, clock.RealClock{})
 	w.explainer = newExplainer(w.shared, attempts, writer, activate)
-	if err := errors.Join(w.shared.WakeOnChange(w.live, activate), writer.Watch(w.live, w.shared.Explains)); err != nil {
+	w.shared.WakeOnChange(w.live, activate)
+	if err := writer.Watch(w.live, w.shared.Explains); err != nil {
 		return err
 	}
 	go writer.Run(ctx)

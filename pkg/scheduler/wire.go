@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -109,7 +108,8 @@ func (w wiring) addControllers(ctx context.Context, live *cluster.Live) error {
 	})
 	upstream.OnLeading(w.sched, func() {
 		replicas.RecallDepartures(live.View)
-		if err := errors.Join(writer.Watch(live, w.shared.Explains), w.shared.WakeOnChange(live, activate)); err != nil {
+		w.shared.WakeOnChange(live, activate)
+		if err := writer.Watch(live, w.shared.Explains); err != nil {
 			w.fail(err)
 			return
 		}

@@ -169,7 +169,7 @@ func (w *Writer) expire(ctx context.Context) {
 // Watch keeps the Writer and its attempts current as pods change. The function isOurs reports whether the Writer may
 // write a pod's annotations.
 func (w *Writer) Watch(live *cluster.Live, isOurs func(*v1.Pod) bool) error {
-	return live.OnChange(cluster.Pod, func(before, after metav1.Object) {
+	return live.OnEach(cluster.Pod, func(before, after metav1.Object) {
 		was, _ := before.(*v1.Pod)
 		is, _ := after.(*v1.Pod)
 		w.attempts.Changed(was, is)

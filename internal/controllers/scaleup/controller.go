@@ -125,9 +125,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		return err
 	}
 	c.declines = events.declines
-	if err := c.watch(); err != nil {
-		return err
-	}
+	c.watch()
 	defer c.requester.asker.wait()
 
 	// due is when a round must run even if nothing changes. No round starts before rested. beat is the next heartbeat.

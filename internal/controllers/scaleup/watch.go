@@ -2,7 +2,6 @@ package scaleup
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 
@@ -19,35 +18,34 @@ import (
 )
 
 // watch starts a round whenever an input has changed. While no pod waits, only nodes, groups, namespaces and placeholders are inputs.
-func (c *Controller) watch() error {
-	errs := []error{
-		c.Live.OnChange(cluster.Pod, func(before, after metav1.Object) {
-			was, _ := before.(*v1.Pod)
-			is, _ := after.(*v1.Pod)
-			c.podChanged(was, is)
-		}),
-		c.Live.OnChange(cluster.Node, func(before, after metav1.Object) {
-			if before == nil || after == nil || !sameNode(before.(*v1.Node), after.(*v1.Node)) {
-				c.ScaleDown.Changed()
-				c.Wake()
-			}
-		}),
-		c.Live.OnChange(cluster.NodeGroup, func(_, _ metav1.Object) {
+func (c *Controller) watch() {
+	c.Live.OnChange(cluster.Pod, func(before, after metav1.Object) {
+		was, _ := before.(*v1.Pod)
+		is, _ := after.(*v1.Pod)
+		c.podChanged(was, is)
+	})
+	c.Live.OnChange(cluster.Node, func(before, after metav1.Object) {
+		if before == nil || after == nil || !sameNode(before.(*v1.Node), after.(*v1.Node)) {
 			c.ScaleDown.Changed()
 			c.Wake()
-		}),
-	}
+		}
+	})
+	c.Live.OnChange(cluster.NodeGroup, func(_, _ metav1.Object) {
+		c.ScaleDown.Changed()
+		c.Wake()
+	})
 	for _, kind := range []cluster.Kind{
 		cluster.Namespace, cluster.Claim, cluster.Volume, cluster.Class, cluster.CSINode, cluster.CSIDriver, cluster.Attachment,
 		cluster.Capacity, cluster.VolumeLimit, cluster.StatefulSet, cluster.ReplicaSet, cluster.Deployment,
 	} {
-		errs = append(errs, c.Live.OnChange(kind, func(before, after metav1.Object) {
+		c.Live.OnChange(kind, func(before, after metav1.Object) {
 			if !cluster.IsIrrelevantUpdate(before, after) && (!c.busy.Load() || !isNobodysDisk(c.Shared.View, before, after)) {
 				c.inputChanged(kind == cluster.Namespace)
 			}
-		}))
+		})
 	}
-	return errors.Join(errs...)
+	// The scale-down controller may have taken its first step before this.
+	c.ScaleDown.Changed()
 }
 
 // isNobodysDisk reports whether the change is to a claim, or to a claim's PV, that no pod or replica has.

@@ -183,9 +183,9 @@ func (t *trial) flow(ctx context.Context, at stage, count int, limit time.Durati
 
 // restart measures the deletion of running replicas, and the placing of their next pods.
 func (t *trial) restart(ctx context.Context) (sample, error) {
-	storage, pods := restart.objects(measured, t.pods, t.by, t.options)
-	running := batch{pods.count, func(i int) []fx.Fixture {
-		return []fx.Fixture{pods.part(i)[0].(*fx.PodBuilder).WithLabels(before.labels()).OnNode(nodeName(i % t.nodes))}
+	storage, pod := restart.builders(measured, t.pods, t.by, t.options)
+	running := batch{t.pods, func(i int) []fx.Fixture {
+		return []fx.Fixture{pod(i).WithLabels(before.labels()).OnNode(nodeName(i % t.nodes))}
 	}}
 	if err := errors.Join(t.add(ctx, storage), t.add(ctx, running)); err != nil {
 		return sample{}, err
@@ -194,7 +194,7 @@ func (t *trial) restart(ctx context.Context) (sample, error) {
 		if err := t.remove(ctx, running); err != nil {
 			return 0, err
 		}
-		return t.createAndAwait(ctx, pods, measured, placed, t.pods, t.limit)
+		return t.createAndAwait(ctx, podsOf(t.pods, pod), measured, placed, t.pods, t.limit)
 	})
 }
 

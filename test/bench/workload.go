@@ -110,6 +110,16 @@ func (s stage) labels() fx.Labels { return fx.Labels{labelStage: string(s)} }
 
 // objects returns the stage's pods, and the storage that must exist before them.
 func (w workload) objects(s stage, count int, by scheduler, o options) (storage, pods batch) {
+	storage, pod := w.builders(s, count, by, o)
+	return storage, podsOf(count, pod)
+}
+
+func podsOf(count int, pod func(i int) *fx.PodBuilder) batch {
+	return batch{count, func(i int) []fx.Fixture { return []fx.Fixture{pod(i)} }}
+}
+
+// builders is like objects, but returns a function that builds each pod.
+func (w workload) builders(s stage, count int, by scheduler, o options) (storage batch, _ func(i int) *fx.PodBuilder) {
 	pod := func(i int) *fx.PodBuilder { return w.pod(s, i) }
 	switch {
 	case s == asleep:
@@ -123,13 +133,13 @@ func (w workload) objects(s stage, count int, by scheduler, o options) (storage,
 	case w == fresh || w == capacity || w == bound || w == outage && s != stranded: // The stranded pods' disks are part of the setting.
 		storage = batch{count, func(i int) []fx.Fixture { return []fx.Fixture{w.claim(s, i)} }}
 	}
-	return storage, batch{count, func(i int) []fx.Fixture {
+	return storage, func(i int) *fx.PodBuilder {
 		built := pod(i).WithLabels(s.labels())
 		if by == stock {
 			built.ScheduledBy(v1.DefaultSchedulerName)
 		}
-		return []fx.Fixture{built}
-	}}
+		return built
+	}
 }
 
 func (w workload) claim(s stage, i int) *fx.ClaimBuilder {

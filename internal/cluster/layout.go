@@ -58,6 +58,15 @@ func newLayout(keys zones.Keys, nodes []*v1.Node) *Layout {
 	return l
 }
 
+// ZonesWithin returns those of the zones that have nodes, and then "" if some node has no zone. Such a node may be in any.
+func (l *Layout) ZonesWithin(within zones.Set) []string {
+	found := within.Among(l.Zones)
+	if len(l.InZone[""]) > 0 {
+		return append(found, "")
+	}
+	return found
+}
+
 // shows reports whether the layout is still up to date for the named node.
 func (l *Layout) shows(name string, v *View) bool {
 	i, had := slices.BinarySearchFunc(l.Nodes, name, func(node *v1.Node, name string) int { return strings.Compare(node.Name, name) })

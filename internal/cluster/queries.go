@@ -24,15 +24,20 @@ func (v *View) PodsMatching(namespace string, selector labels.Selector) []*v1.Po
 }
 
 // HasPod reports whether the pod still exists.
-func (v *View) HasPod(pod *v1.Pod) bool {
-	now := v.Pods.Get(Key(pod.Namespace, pod.Name))
-	return now != nil && now.UID == pod.UID
+func (v *View) HasPod(pod *v1.Pod) bool { return v.latest(pod) != nil }
+
+// latest returns the view's version of the pod, or nil if that is gone. Another pod may have its name by now.
+func (v *View) latest(pod *v1.Pod) *v1.Pod {
+	if now := v.Pods.Get(Key(pod.Namespace, pod.Name)); now != nil && now.UID == pod.UID {
+		return now
+	}
+	return nil
 }
 
 // IsUnbound reports whether the pod still exists, and has no node in the API.
 func (v *View) IsUnbound(pod *v1.Pod) bool {
-	now := v.Pods.Get(Key(pod.Namespace, pod.Name))
-	return now != nil && now.UID == pod.UID && now.Spec.NodeName == ""
+	now := v.latest(pod)
+	return now != nil && now.Spec.NodeName == ""
 }
 
 // PlaceholdersOf returns the placeholder pods of the scale-up request with the given ID.

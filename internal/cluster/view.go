@@ -120,7 +120,7 @@ func (v *View) NodeNameOf(pod *v1.Pod) string {
 	}
 	// The pod may have been bound since the caller read it, and so be assumed no longer. The store is updated before
 	// the scheduler's cache is, so in that case it already has the node's name.
-	if now := v.Pods.Get(Key(pod.Namespace, pod.Name)); now != nil && now.UID == pod.UID {
+	if now := v.latest(pod); now != nil {
 		return now.Spec.NodeName
 	}
 	return ""

@@ -104,8 +104,11 @@ func (m *Model) HasPoolFor(p *Pod, n *Node) bool {
 // Reaches reports whether the node meets the zones and node affinity of all the pod's disks. For a node that is
 // planned or booting, it counts on the labels that CSI drivers are expected to add.
 func (p *Pod) Reaches(m *Model, n *Node) bool {
+	if len(p.Volumes) == 0 {
+		return true
+	}
+	zone, certain := m.View.Keys.Certain(n.Node)
 	for i := range p.Volumes {
-		zone, certain := m.View.Keys.Certain(n.Node)
 		v := &p.Volumes[i]
 		var reaches bool
 		switch {

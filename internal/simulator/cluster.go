@@ -4,7 +4,6 @@
 package simulator
 
 import (
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -103,9 +102,4 @@ func (c *Cluster) occupancyOf(name string) *occupancy {
 	}
 	c.occupancy[name] = o
 	return o
-}
-
-func (c *Cluster) usageOf(o *occupancy) *limits.Usage {
-	usage, _ := c.usage.Read(o.node.Name, o.generation, slices.Values(o.pods))
-	return usage
 }

@@ -116,7 +116,7 @@ func (m *Model) resolveHold(h *Hold, profile Profile) *Pod {
 func (m *Model) otherNodeFor(h *Hold, profile Profile, moved map[*Node][]*Hold) *Node {
 	r := m.resolveHold(h, profile)
 	allowed := m.placementFilter(r)
-	for _, zone := range append(r.Volumes.Zones().Among(m.Layout.Zones), "") {
+	for _, zone := range m.Layout.ZonesWithin(r.Volumes.Zones()) {
 		for n := range m.spareNodes(r, zone) {
 			if n.Name != h.Departure.Pod.Spec.NodeName && allowed(n) && m.fitsBeside(r, n, append(m.holdsOn(n), moved[n]...)) {
 				return n
@@ -136,13 +136,10 @@ type spare struct {
 // and only when the earlier ones did not do. So a scheduling cycle visits every node only if the zone is full.
 func (m *Model) spareNodes(p *Pod, zone string) iter.Seq[*Node] {
 	key, all := surveyKey{p.Shape, zone}, m.Layout.InZone[zone]
-	if m.spares[key] == nil {
-		if len(m.spares) == maxSurveys {
-			clear(m.spares)
-		}
-		m.spares[key] = &spare{}
-	}
 	s := m.spares[key]
+	if s == nil {
+		s = remember(m.spares, key, &spare{})
+	}
 	return func(yield func(*Node) bool) {
 		for i := 0; ; i++ {
 			for ; i == len(s.nodes) && s.tried < len(all); s.tried++ {

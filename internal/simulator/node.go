@@ -55,16 +55,16 @@ func (m *Model) Node(name string) *Node {
 	if o == nil {
 		return nil
 	}
+	usage, drivers := m.usage.Read(name, o.generation, slices.Values(o.pods))
 	n := &Node{
 		Node: o.node, Zone: m.View.Keys.Of(o.node), Group: m.Catalog.First(o.node), Pods: o.pods,
 		room:    func(name v1.ResourceName) int64 { return o.allocatable[name] },
-		drivers: limits.DriversOf(m.View.CSINodes.Get(name)),
-		actual:  load{o.requested, m.usageOf(o), o.ports},
+		drivers: drivers, actual: load{o.requested, usage, o.ports},
 	}
 	n.Phase = n.Group.PhaseOf(o.node, m.Now)
 	for _, pod := range m.podsOn(name) {
-		// Most are the same objects as the view's. The scheduler may also have a pod that the view knows to be gone.
-		if !slices.Contains(o.pods, pod) && !slices.ContainsFunc(o.pods, func(bound *v1.Pod) bool { return bound.UID == pod.UID }) && m.View.HasPod(pod) {
+		// The scheduler may also have a pod that the view knows to be gone.
+		if !slices.ContainsFunc(o.pods, func(bound *v1.Pod) bool { return bound.UID == pod.UID }) && m.View.HasPod(pod) {
 			n.Pods = append(slices.Clip(n.Pods), pod)
 			n.actual = n.actual.with(m.Rules.Need(m.View, pod), resources.HostPorts(pod))
 		}

@@ -35,8 +35,8 @@ const maxSurveys = 512
 // Surveys yields the survey of each zone of the set that has nodes, and of the nodes that have no zone.
 func (m *Model) Surveys(p *Pod, within zones.Set) iter.Seq[*Survey] {
 	return func(yield func(*Survey) bool) {
-		for _, zone := range append(within.Among(m.Layout.Zones), "") {
-			if len(m.Layout.InZone[zone]) > 0 && !yield(m.survey(p, zone)) {
+		for _, zone := range m.Layout.ZonesWithin(within) {
+			if !yield(m.survey(p, zone)) {
 				return
 			}
 		}
@@ -81,11 +81,16 @@ func (m *Model) survey(p *Pod, zone string) *Survey {
 			return 0
 		}
 	})
-	if len(m.surveys) == maxSurveys {
-		clear(m.surveys)
+	return remember(m.surveys, key, s)
+}
+
+// remember adds an entry to a cache that has at most maxSurveys.
+func remember[T any](cache map[surveyKey]T, key surveyKey, value T) T {
+	if len(cache) == maxSurveys {
+		clear(cache)
 	}
-	m.surveys[key] = s
-	return s
+	cache[key] = value
+	return value
 }
 
 // mayPass reports whether the refusal may end by itself, because the node lacks something that can appear after it is

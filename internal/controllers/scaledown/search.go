@@ -39,7 +39,7 @@ type limitedNode struct {
 // searchesFor returns the search of each zone of the set, and of the nodes that have no zone.
 func (s *simulation) searchesFor(p *simulator.Pod, within zones.Set) []*search {
 	var all []*search
-	for _, zone := range append(within.Among(s.Layout.Zones), "") {
+	for _, zone := range s.Layout.ZonesWithin(within) {
 		key, nodes := searchKey{p.Shape, zone}, s.inZone[zone]
 		if len(nodes) == 0 {
 			continue

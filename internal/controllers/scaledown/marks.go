@@ -50,11 +50,15 @@ func (c *Controller) apply(ctx context.Context, m *simulator.Model, wanted reaso
 	var unwanted []*v1.Node
 	marked := 0
 	for _, node := range m.View.Nodes.List() {
-		have, group := node.Annotations[v1alpha1.AnnotationScaleDownMark], m.Catalog.First(node)
+		have := node.Annotations[v1alpha1.AnnotationScaleDownMark]
 		if have != "" {
 			marked++
 		}
-		if wanted[node.Name] == "" || group == nil {
+		var group *groups.Group
+		if wanted[node.Name] != "" {
+			group = m.Catalog.First(node)
+		}
+		if group == nil {
 			if have != "" {
 				unwanted = append(unwanted, node)
 			}

@@ -64,7 +64,12 @@ func FromList(list v1.ResourceList) Amounts {
 
 // OfPod returns what the pod requests of a node, as the scheduler counts it.
 func OfPod(pod *v1.Pod) Amounts {
-	return FromList(helpers.PodRequests(pod, helpers.PodResourcesOptions{UseStatusResources: pod.Spec.NodeName != "" && mayBeResizing(pod)}))
+	spec := &pod.Spec
+	useStatus := spec.NodeName != "" && mayBeResizing(pod)
+	if !useStatus && len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead) == 0 && spec.Resources == nil {
+		return FromList(spec.Containers[0].Resources.Requests) // There is nothing to add up.
+	}
+	return FromList(helpers.PodRequests(pod, helpers.PodResourcesOptions{UseStatusResources: useStatus}))
 }
 
 // mayBeResizing reports whether the pod's status may give other requests than its spec. That is rare, and to add up the

@@ -91,6 +91,9 @@ func TestARunningPodRequestsWhatTheSchedulerCounts(t *testing.T) {
 		pod := &v1.Pod{Spec: v1.PodSpec{NodeName: "n", Overhead: drawRequests(t)}}
 		pod.Spec.Containers, pod.Status.ContainerStatuses = drawContainers(t, "app")
 		pod.Spec.InitContainers, pod.Status.InitContainerStatuses = drawContainers(t, "init")
+		if requests := drawRequests(t); len(requests) > 0 && rapid.Bool().Draw(t, "has pod-level requests") {
+			pod.Spec.Resources = &v1.ResourceRequirements{Requests: requests}
+		}
 		if reason := rapid.SampledFrom([]string{"", v1.PodReasonDeferred, v1.PodReasonInfeasible}).Draw(t, "resize"); reason != "" {
 			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Reason: reason}}
 		}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -76,19 +75,6 @@ func NewLive(keys zones.Keys, assumed Assumed, builtin informers.SharedInformerF
 		}
 	})
 	return live, nil
-}
-
-// Trim saves memory by having the informers drop large fields that no rule reads, such as managedFields. Call it
-// before they start, and only if no third-party plugin shares them, since that might need those fields.
-func (l *Live) Trim() error {
-	return errors.Join(
-		l.informers[Deployment].SetTransform(trim),
-		l.informers[Attachment].SetTransform(trim),
-		l.informers[Node].SetTransform(dropManagedFields),
-		l.informers[CSINode].SetTransform(dropManagedFields),
-		l.informers[Claim].SetTransform(dropManagedFields),
-		l.informers[Volume].SetTransform(dropManagedFields),
-	)
 }
 
 // OnMissedDeletion calls missed when a relist shows that an object was deleted while the watch was down. The deletion
@@ -177,40 +163,4 @@ func toTyped[T any](object any) (any, error) {
 		return nil, fmt.Errorf("%s %s does not fit this version's CRD; apply manifests/crds: %w", raw.GetKind(), raw.GetName(), err)
 	}
 	return out, nil
-}
-
-// dropManagedFields removes managedFields to save memory. The volume binder writes cached objects back to the API
-// server, but loses nothing by this: an unbound claim is left as it is, and the API server keeps the managedFields of
-// a PV if an update has none.
-func dropManagedFields(object any) (any, error) {
-	switch claim, ok := object.(*v1.PersistentVolumeClaim); {
-	case !ok:
-		object.(metav1.Object).SetManagedFields(nil)
-	case claim.Spec.VolumeName != "":
-		claim.ManagedFields = WriteTimes(claim)
-	}
-	return object, nil
-}
-
-// WriteTimes returns the object's managedFields with everything removed but the timestamps. limits.Ledger reads those
-// to tell when a claim or a CSIStorageCapacity was last written.
-func WriteTimes(object metav1.Object) []metav1.ManagedFieldsEntry {
-	var times []metav1.ManagedFieldsEntry
-	for _, entry := range object.GetManagedFields() {
-		times = append(times, metav1.ManagedFieldsEntry{Time: entry.Time})
-	}
-	return times
-}
-
-// trim drops the bulk that no rule reads.
-func trim(object any) (any, error) {
-	if meta, ok := object.(metav1.Object); ok {
-		meta.SetManagedFields(nil)
-		meta.SetAnnotations(nil)
-	}
-	if deployment, ok := object.(*appsv1.Deployment); ok {
-		claims := slices.DeleteFunc(slices.Clone(deployment.Spec.Template.Spec.Volumes), func(vol v1.Volume) bool { return vol.PersistentVolumeClaim == nil })
-		deployment.Spec.Template = v1.PodTemplateSpec{Spec: v1.PodSpec{Volumes: claims}}
-	}
-	return object, nil
 }

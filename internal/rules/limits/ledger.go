@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -47,7 +48,7 @@ type Ledger struct {
 	holds   map[string]*hold
 	ended   map[string]types.UID
 	byPool  map[PoolID]map[string]*hold
-	totals  map[PoolID]int64
+	totals  map[unique.Handle[PoolID]]int64
 	pools   map[*storagev1.CSIStorageCapacity]*pool
 	expires time.Time
 }
@@ -71,7 +72,7 @@ func NewLedger(view *cluster.View, clock clock.PassiveClock) *Ledger {
 		view: view, clock: clock,
 		journal: view.NewJournal(cluster.Claim, cluster.Volume, cluster.Capacity, cluster.CSIDriver, cluster.Class),
 		holds:   map[string]*hold{}, ended: map[string]types.UID{},
-		byPool: map[PoolID]map[string]*hold{}, totals: map[PoolID]int64{}, pools: map[*storagev1.CSIStorageCapacity]*pool{},
+		byPool: map[PoolID]map[string]*hold{}, totals: map[unique.Handle[PoolID]]int64{}, pools: map[*storagev1.CSIStorageCapacity]*pool{},
 	}
 }
 
@@ -81,7 +82,7 @@ func (l *Ledger) Reserve(pod types.UID, node *v1.Node, takes []Take) {
 	defer l.mu.Unlock()
 	for _, take := range takes {
 		if claim := l.view.Claims.Get(take.claim); claim != nil {
-			expect := take.published - l.totals[take.Pool] - take.Bytes
+			expect := take.published - l.totals[unique.Make(take.Pool)] - take.Bytes
 			l.put(&hold{Take: take, claimUID: claim.UID, node: node, until: l.clock.Now().Add(HoldFor), pod: pod, expect: expect})
 		}
 	}
@@ -206,7 +207,7 @@ func (l *Ledger) adopt(key string, claim *v1.PersistentVolumeClaim, selected str
 	}
 	var best *pool
 	for _, p := range l.reachedFrom(class.Name, node.Labels) {
-		if best == nil || p.free-l.totals[p.id] > best.free-l.totals[best.id] {
+		if best == nil || p.free-l.totals[p.key] > best.free-l.totals[best.key] {
 			best = p
 		}
 	}
@@ -277,16 +278,18 @@ func (l *Ledger) put(h *hold) {
 		l.byPool[h.Pool] = map[string]*hold{}
 	}
 	l.holds[h.claim], l.byPool[h.Pool][h.claim] = h, h
-	l.totals[h.Pool] = resources.Sum(l.totals[h.Pool], h.Bytes)
+	pool := unique.Make(h.Pool)
+	l.totals[pool] = resources.Sum(l.totals[pool], h.Bytes)
 	l.expireBy(h.until)
 }
 
 func (l *Ledger) drop(h *hold) {
 	delete(l.holds, h.claim)
 	delete(l.byPool[h.Pool], h.claim)
-	delete(l.totals, h.Pool)
+	pool := unique.Make(h.Pool)
+	delete(l.totals, pool)
 	for _, other := range l.byPool[h.Pool] {
-		l.totals[h.Pool] = resources.Sum(l.totals[h.Pool], other.Bytes)
+		l.totals[pool] = resources.Sum(l.totals[pool], other.Bytes)
 	}
 	if len(l.byPool[h.Pool]) == 0 {
 		delete(l.byPool, h.Pool)
@@ -319,7 +322,7 @@ func (l *Ledger) read(object *storagev1.CSIStorageCapacity) (*pool, int64) {
 	l.mu.RLock()
 	if p := l.pools[object]; p != nil {
 		defer l.mu.RUnlock()
-		return p, l.totals[p.id]
+		return p, l.totals[p.key]
 	}
 	l.mu.RUnlock()
 
@@ -327,5 +330,5 @@ func (l *Ledger) read(object *storagev1.CSIStorageCapacity) (*pool, int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pools[object] = p
-	return p, l.totals[p.id]
+	return p, l.totals[p.key]
 }

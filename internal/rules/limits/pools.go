@@ -3,6 +3,7 @@ package limits
 import (
 	"cmp"
 	"slices"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -26,7 +27,9 @@ type PoolID struct {
 
 // pool is a CSIStorageCapacity, parsed.
 type pool struct {
-	id     PoolID
+	id PoolID
+	// key stands for id in a map, and is faster to look up.
+	key    unique.Handle[PoolID]
 	object *storagev1.CSIStorageCapacity
 	// free is resources.Unlimited if the driver states only the largest volume.
 	free, largest int64
@@ -37,6 +40,7 @@ func newPool(object *storagev1.CSIStorageCapacity) *pool {
 	if nodes, err := metav1.LabelSelectorAsSelector(object.NodeTopology); err == nil {
 		p.id.Topology = nodes.String()
 	}
+	p.key = unique.Make(p.id)
 	if object.Capacity != nil {
 		p.free = resources.Value(v1.ResourceStorage, *object.Capacity)
 	}

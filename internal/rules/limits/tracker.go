@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"hash/maphash"
 	"iter"
 	"slices"
 	"sync"
@@ -9,7 +10,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"zonewise.dev/zonewise/internal/cluster"
 	"zonewise.dev/zonewise/internal/rules/volumes"
@@ -26,9 +26,12 @@ type Tracker struct {
 	journal *cluster.Journal
 	rules   *Rules
 
-	mu      sync.RWMutex
-	nodes   map[string]*kept
-	readers map[source][]string
+	mu    sync.RWMutex
+	nodes map[string]*kept
+	// readers has the nodes that were counted from each source. A large cluster has very many sources, so the key is only
+	// a hash. If two are equal, a node is counted again needlessly.
+	readers map[uint64][]string
+	seed    maphash.Seed
 }
 
 type kept struct {
@@ -37,13 +40,14 @@ type kept struct {
 	pods       []types.UID
 	usage      *Usage
 	drivers    Drivers
-	sources    []source
+	sources    []uint64
 }
 
 // NewTracker returns a Tracker that knows nothing yet.
 func NewTracker(view *cluster.View) *Tracker {
 	return &Tracker{
 		view:    view,
+		seed:    maphash.MakeSeed(),
 		journal: view.NewJournal(cluster.Claim, cluster.Volume, cluster.Attachment, cluster.Class, cluster.AttributesClass, cluster.VolumeLimit, cluster.CSINode),
 	}
 }
@@ -73,7 +77,7 @@ func (t *Tracker) Refresh() *Rules {
 		}
 	}
 	if !complete {
-		t.nodes, t.readers = map[string]*kept{}, map[source][]string{}
+		t.nodes, t.readers = map[string]*kept{}, map[uint64][]string{}
 	}
 	if rulesChanged {
 		t.rules = NewRules(t.view)
@@ -98,17 +102,23 @@ func (t *Tracker) Read(node string, generation int64, pods iter.Seq[*v1.Pod]) (*
 	}
 
 	// A pod and its disk's attachment lead to the same sources, so each is met twice.
-	sources := make(sets.Set[source], 2*len(withVolumes))
+	sources := make([]uint64, 0, 4*len(withVolumes))
 	k = &kept{pods: withVolumes, drivers: DriversOf(t.view.CSINodes.Get(node))}
 	k.generation.Store(generation)
-	k.usage = count(t.view, node, pods, nil, func(s source) { sources.Insert(s) })
-	k.sources = sources.UnsortedList()
+	k.usage = count(t.view, node, pods, nil, func(s source) { sources = append(sources, maphash.Comparable(t.seed, s)) })
+	slices.Sort(sources)
+	k.sources = slices.Compact(sources)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.forget(node)
 	t.nodes[node] = k
+	alone := []string{node} // Most sources have one reader, and share this. It has no room to append to.
 	for _, s := range k.sources {
-		t.readers[s] = append(t.readers[s], node)
+		if others := t.readers[s]; others != nil {
+			t.readers[s] = append(others, node)
+		} else {
+			t.readers[s] = alone
+		}
 	}
 	return k.usage, k.drivers
 }
@@ -125,7 +135,7 @@ func uidsWithVolumes(pods iter.Seq[*v1.Pod]) []types.UID {
 }
 
 func (t *Tracker) forgetReaders(s source) {
-	for _, node := range slices.Clone(t.readers[s]) {
+	for _, node := range slices.Clone(t.readers[maphash.Comparable(t.seed, s)]) {
 		t.forget(node)
 	}
 }
@@ -137,8 +147,8 @@ func (t *Tracker) forget(node string) {
 	}
 	delete(t.nodes, node)
 	for _, s := range k.sources {
-		if rest := slices.DeleteFunc(t.readers[s], func(reader string) bool { return reader == node }); len(rest) > 0 {
-			t.readers[s] = rest
+		if readers := t.readers[s]; len(readers) > 1 {
+			t.readers[s] = slices.DeleteFunc(readers, func(reader string) bool { return reader == node })
 		} else {
 			delete(t.readers, s)
 		}

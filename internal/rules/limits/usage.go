@@ -20,6 +20,8 @@ type Usage struct {
 	disks []volumes.Disk
 	// totals has one entry per driver, class and attributes, so a check's cost does not grow with the disks.
 	totals []total
+	// first is the memory of a counted Usage's totals while there is one, so that a check fetches them together.
+	first [1]total
 	// settled is the usage once the attachments that no pod uses have gone. It is nil if there are none.
 	settled *Usage
 	// refused are the disks that their driver could not attach, because the node has no slot left.
@@ -128,6 +130,7 @@ type source struct {
 func count(view *cluster.View, node string, pods iter.Seq[*v1.Pod], leaving sets.Set[volumes.DiskID], read func(source)) *Usage {
 	attachments := view.AttachmentsOn(node)
 	usage := &Usage{disks: make([]volumes.Disk, 0, len(attachments))}
+	usage.totals = usage.first[:0]
 	for pod := range pods {
 		for disk := range disksOf(view, pod, read) {
 			usage.add(disk)

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/storage/volume"
@@ -39,10 +40,12 @@ func (unlistedIndexer) ByIndex(string, string) ([]any, error) { return nil, nil 
 type assumedVolumes struct {
 	cache volumebinding.PVAssumeCache
 
-	mu sync.Mutex
+	mu sync.RWMutex
 	// byClaim has the PVs' names. It keeps some that are assumed no longer, until it has grown to sweepAt claims.
 	byClaim map[string][]string
 	sweepAt int
+	// names has the same PVs, so that a claim can pass over all others without a look into the cache.
+	names sets.Set[string]
 }
 
 func (a *assumedVolumes) add(pv *v1.PersistentVolume) {
@@ -50,8 +53,12 @@ func (a *assumedVolumes) add(pv *v1.PersistentVolume) {
 	defer a.mu.Unlock()
 	if len(a.byClaim) >= a.sweepAt {
 		maps.DeleteFunc(a.byClaim, func(_ string, names []string) bool { return !slices.ContainsFunc(names, a.isAssumed) })
-		a.sweepAt = 2 * len(a.byClaim)
+		a.sweepAt, a.names = 2*len(a.byClaim), sets.New[string]()
+		for _, names := range a.byClaim {
+			a.names.Insert(names...)
+		}
 	}
+	a.names.Insert(pv.Name)
 	if key := cluster.Key(pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name); !slices.Contains(a.byClaim[key], pv.Name) {
 		a.byClaim[key] = append(a.byClaim[key], pv.Name)
 	}
@@ -63,8 +70,13 @@ func (a *assumedVolumes) isAssumed(name string) bool {
 	return current != stored
 }
 
-// isTaken reports whether a PV that the view showed as free has been chosen for a claim, or is gone.
+// isTaken reports whether a PV that the view showed as free in this cycle has been chosen for a claim.
 func (a *assumedVolumes) isTaken(pv *v1.PersistentVolume) bool {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	if !a.names.Has(pv.Name) {
+		return false
+	}
 	current, err := a.cache.Get(pv.Name)
 	return err != nil || current.Spec.ClaimRef != nil
 }

@@ -21,6 +21,8 @@ type Attempt struct {
 	Condition *v1.PodCondition
 	// Erred is set if the attempt ended in an error, such as a failed binding, and not because no node fits.
 	Erred bool
+	// WaitsItsTurn is set if a node would have taken the pod, which let a sibling go first. The pod is tried again soon.
+	WaitsItsTurn bool
 	// Nominated is the node that preemption has nominated the pod for, which its status may not show yet.
 	Nominated string
 }

@@ -20,6 +20,8 @@ type FailureListener struct {
 	// WritesCondition is set if the listener writes the PodScheduled condition of a rejected pod, so that
 	// kube-scheduler must not.
 	WritesCondition bool
+	// WaitsItsTurn gives the field of that name in a pending.Attempt.
+	WaitsItsTurn func(*v1.Pod) bool
 	// Failed is called once the attempt is recorded, and the pod is back in the queue.
 	Failed func(*v1.Pod)
 }
@@ -62,6 +64,7 @@ func (w statusWriter) PatchPodStatus(pod *v1.Pod, conditions []*v1.PodCondition,
 		status.NominatedNodeName, attempt.Nominated = nomination.NominatedNodeName, nomination.NominatedNodeName
 	}
 	attempt.Condition, attempt.Erred = nil, conditions[0].Reason != v1.PodReasonUnschedulable
+	attempt.WaitsItsTurn = w.listener.WaitsItsTurn(pod)
 	if w.listener.WritesCondition && !attempt.Erred {
 		attempt.Condition, conditions = conditions[0], nil
 	}

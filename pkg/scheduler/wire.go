@@ -93,11 +93,14 @@ func (w wiring) addControllers(ctx context.Context, live *cluster.Live) error {
 
 	listeners := map[string]*upstream.FailureListener{}
 	for name, profile := range w.shared.Profiles {
-		listeners[name] = &upstream.FailureListener{Attempts: attempts, WritesCondition: profile.ZoneDemand, Failed: func(pod *v1.Pod) {
-			if controller.Wake(); profile.ZoneDemand {
-				writer.Attempted(pod)
-			}
-		}}
+		listeners[name] = &upstream.FailureListener{
+			Attempts: attempts, WritesCondition: profile.ZoneDemand, WaitsItsTurn: w.shared.Yields.IsWaitingItsTurn,
+			Failed: func(pod *v1.Pod) {
+				if controller.Wake(); profile.ZoneDemand {
+					writer.Attempted(pod)
+				}
+			},
+		}
 	}
 	upstream.OnFailure(w.sched, listeners)
 	upstream.AddLivenessCheck(w.app, func() error {

@@ -99,7 +99,7 @@ func New(config Config) *Controller {
 	state := config.Shared
 	c := &Controller{
 		Config: config, caps: plan.CapsOf(state.Demand), cluster: simulator.NewCluster(state.View, state.Groups, state.Pools),
-		statuses: newStatusWriter(config.Dynamic, config.Writer), publisher: newPublisher(config.Writer), prober: newProber(config.Attempts, state.Yields, config.Activate),
+		statuses: newStatusWriter(config.Dynamic, config.Writer), publisher: newPublisher(config.Writer), prober: newProber(config.Attempts, config.Activate),
 		wakeLoop: make(chan struct{}, 1),
 	}
 	c.gatherer = &gatherer{profiles: state.Profiles, attempts: config.Attempts, wasCovered: c.publisher.wasCovered, refuses: c.prober.refuses}

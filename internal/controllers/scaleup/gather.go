@@ -51,7 +51,8 @@ func (g *gatherer) gather(r *round) bool {
 			r.assumed = append(r.assumed, pod)
 			continue
 		}
-		if attempt.Count == 0 && !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
+		// A pod that has only waited its turn is as good as untried, unless an earlier plan counts on it.
+		if (attempt.Count == 0 || attempt.WaitsItsTurn && !g.wasCovered(pod)) && !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
 			untried = untried || pod.CreationTimestamp.Time.Before(r.leadingSince)
 			continue
 		}

@@ -11,7 +11,6 @@ import (
 	"zonewise.dev/zonewise/internal/controllers/scaleup/times"
 	"zonewise.dev/zonewise/internal/pending"
 	"zonewise.dev/zonewise/internal/rules/groups"
-	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/internal/simulator"
 )
 
@@ -38,7 +37,6 @@ type probe struct {
 // prober activates the waiting pods that should fit, and remembers whether the scheduler rejected them again.
 type prober struct {
 	attempts *pending.Store
-	yields   *shared.Yields
 	activate func(...*v1.Pod)
 	probes   map[types.UID]*probe
 	// usableSince has when each node was first seen usable.
@@ -47,8 +45,8 @@ type prober struct {
 	nominated map[types.UID]time.Time
 }
 
-func newProber(attempts *pending.Store, yields *shared.Yields, activate func(...*v1.Pod)) *prober {
-	return &prober{attempts: attempts, yields: yields, activate: activate, usableSince: map[types.UID]time.Time{}}
+func newProber(attempts *pending.Store, activate func(...*v1.Pod)) *prober {
+	return &prober{attempts: attempts, activate: activate, usableSince: map[types.UID]time.Time{}}
 }
 
 // refuses returns the function for plan.Pod.Refuses, or nil if the pod has not failed a probe.
@@ -83,7 +81,7 @@ func (pb *prober) probe(r *round) {
 		}
 		probes[p.UID] = pr
 		switch attempt := pb.attempts.Of(p.Pod.Pod); {
-		case attempt.Erred || pb.yields.IsWaitingItsTurn(p.Pod.Pod):
+		case attempt.Erred || attempt.WaitsItsTurn:
 			// Neither says anything against the nodes, and the pod is tried again without a probe.
 			*pr = probe{refusedBefore: pr.refusedBefore}
 		case pr.tries > 0 && attempt.Count == pr.attempts:

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	k8stesting "k8s.io/client-go/testing"
 
+	"zonewise.dev/zonewise/internal/pending"
 	"zonewise.dev/zonewise/internal/rules/groups"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
 	fx "zonewise.dev/zonewise/test/fixture"
@@ -201,6 +202,29 @@ func TestANominatedPodIsTriedAgainThoughNoEventComes(t *testing.T) {
 	for _, want := range []int{0, 1, 2} {
 		if h.pass(heartbeat); woken != want {
 			t.Fatalf("after %s the pod was activated %d times, want %d", h.clock.Since(fx.Now), woken, want)
+		}
+	}
+}
+
+func TestAPodThatWaitsItsTurnIsPlannedOnlyIfItWasBefore(t *testing.T) {
+	h := newHarness(t, pool("g"), secondReplica())
+	planned := func(attempt pending.Attempt) int {
+		h.Attempts.Record(h.waiting()[0], attempt)
+		r := h.round(t.Context(), h.clock.Now())
+		h.requester.asker.wait()
+		return len(r.pods)
+	}
+	for i, step := range []struct {
+		attempt pending.Attempt
+		want    int
+	}{
+		{pending.Attempt{WaitsItsTurn: true}, 0},
+		{pending.Attempt{}, 1},
+		// Its request is made, and its condition is not written yet.
+		{pending.Attempt{WaitsItsTurn: true}, 1},
+	} {
+		if got := planned(step.attempt); got != step.want {
+			t.Fatalf("after attempt %d, %d pods were planned, want %d", i+1, got, step.want)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 )
@@ -25,6 +26,13 @@ type Change struct {
 	Kind   Kind
 	Object metav1.Object
 }
+
+// Assumption is the Kind of a Change that the API does not show: the scheduler has assumed the pod on a node, or has
+// forgotten that.
+const Assumption Kind = "Assumption"
+
+// AssumptionChanged must be called after each change to what Assumed returns for a pod, unless the pod was bound.
+func (v *View) AssumptionChanged(pod *v1.Pod) { v.journals.record(Assumption, pod) }
 
 // Journal records which objects have changed, so that a cache that is computed from the View can drop its stale
 // entries.

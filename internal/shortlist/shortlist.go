@@ -7,6 +7,7 @@ package shortlist
 
 import (
 	"context"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -16,8 +17,10 @@ import (
 type Lists struct {
 	// Allowed has, by plugin, the only nodes that it allows.
 	Allowed map[string]sets.Set[string]
-	// Likely are the nodes to try first. It may have repeats.
-	Likely []string
+	// Likely are the nodes to try first, or nil.
+	Likely sets.Set[string]
+
+	isDeferring atomic.Bool
 }
 
 type contextKey struct{}
@@ -40,10 +43,25 @@ func Only(ctx context.Context, plugin string, nodes sets.Set[string]) *fwk.PreFi
 }
 
 // Suggest names nodes outside which the pod is not expected to fit. If none of them passes, the other nodes are still
-// filtered, so the pod is rejected for the same reasons as without the suggestion. As many nodes are scored too. Only
-// the last suggestion counts.
-func Suggest(ctx context.Context, nodes []string) {
-	if lists, collected := ctx.Value(contextKey{}).(*Lists); collected {
+// filtered, so the pod is rejected for the same reasons as without the suggestion. As many nodes are scored too. Of several
+// suggestions the shortest counts.
+func Suggest(ctx context.Context, nodes sets.Set[string]) {
+	if lists, collected := ctx.Value(contextKey{}).(*Lists); collected && len(nodes) > 0 && (lists.Likely == nil || len(nodes) < len(lists.Likely)) {
 		lists.Likely = nodes
 	}
 }
+
+// Defer lets the plugin's Filter leave out a check that is costly and rarely fails, while the returned function reports
+// true. The node that is chosen is then filtered with the check. If it fails, the search is repeated with the check.
+func Defer(ctx context.Context) (isDeferred func() bool) {
+	lists, collected := ctx.Value(contextKey{}).(*Lists)
+	if !collected {
+		return func() bool { return false }
+	}
+	lists.isDeferring.Store(true)
+	return lists.isDeferring.Load
+}
+
+// EndDeferral has the plugins make all their checks from now on, and reports whether one had called Defer. The Lists may
+// be nil.
+func (l *Lists) EndDeferral() bool { return l != nil && l.isDeferring.Swap(false) }

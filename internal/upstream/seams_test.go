@@ -48,8 +48,10 @@ var seams = map[string][]string{
 	"OnFailure": {coreDir + "schedule_one.go Scheduler.handleSchedulingFailure", coreDir + "schedule_one.go updatePod", coreDir + "util/utils.go PatchPodStatus"},
 	// profiles.go, and the plugins in another scheduler, need EventsToRegister to be called on frameworks that are complete.
 	"CheckProfile": {coreDir + "scheduler.go New", coreDir + "scheduler.go buildQueueingHintMap", coreDir + "framework/runtime/framework.go frameworkImpl.ListPlugins"},
-	// assumed.go needs an assumed pod to have its node's name, and a node's generation to change with its pods.
+	// assumed.go needs an assumed pod to have its node's name, and a node's generation to change with its pods. It must
+	// know every method of the cache that assumes or forgets a pod.
 	"Assumed": {
+		coreDir + "backend/cache/interface.go Cache",
 		coreDir + "schedule_one.go Scheduler.assume", coreDir + "backend/cache/cache.go cacheImpl.IsAssumedPod",
 		coreDir + "backend/cache/cache.go cacheImpl.GetPod", coreDir + "backend/cache/cache.go cacheImpl.UpdateSnapshot",
 		coreDir + "framework/types.go NodeInfo.update",
@@ -61,11 +63,13 @@ var seams = map[string][]string{
 		queueFile + " PriorityQueue.MoveAllToActiveOrBackoffQueue", queueFile + " PriorityQueue.moveAllToActiveOrBackoffQueue",
 		queueFile + " PriorityQueue.isPodWorthRequeuing", queueFile + " PriorityQueue.Activate", coreDir + "eventhandlers.go addAllEventHandlers",
 	},
-	// search.go gives the search PreFilter's results, also for a second time. sample.go copies the number of nodes to score.
+	// search.go gives the search PreFilter's results, also for a second time. It has no node filtered that finder.go has
+	// passed, so it must know every other node that the scheduler tries. sample.go copies the number of nodes to score.
 	"SearchShortlists": {
 		coreDir + "schedule_one.go Scheduler.schedulePod", coreDir + "schedule_one.go Scheduler.findNodesThatFitPod",
 		coreDir + "schedule_one.go Scheduler.findNodesThatPassFilters", coreDir + "schedule_one.go Scheduler.numFeasibleNodesToFind",
-		coreDir + "framework/runtime/framework.go frameworkImpl.RunPreFilterPlugins",
+		coreDir + "schedule_one.go Scheduler.evaluateNominatedNode", coreDir + "framework/runtime/framework.go frameworkImpl.RunPreFilterPlugins",
+		coreDir + "framework/runtime/framework.go frameworkImpl.RunFilterPluginsWithNominatedPods", coreDir + "framework/runtime/framework.go addGENominatedPods",
 	},
 	// binder copies the stock binder's rules for unbound claims, and caches its answers for bound ones by what those read.
 	"ReplaceVolumeBinder": {

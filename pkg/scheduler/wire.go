@@ -51,6 +51,7 @@ func (w wiring) connect(ctx context.Context) error {
 		return err
 	}
 	w.shared.Attach(live.View)
+	upstream.ReportAssumptions(w.sched, live.View)
 	for name := range w.shared.Profiles {
 		if err := upstream.ReplaceVolumeBinder(klog.FromContext(ctx), w.app, w.sched.Profiles[name], live.View); err != nil {
 			return err

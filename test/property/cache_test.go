@@ -122,10 +122,7 @@ func TestCachedCountsEqualFreshOnes(t *testing.T) {
 			case "delete":
 				s.Remove(pod)
 			case "assume":
-				from, to := s.Assumed[pod.Stored().UID], pick(t, "assumed on", "", "n0", "n1")
-				s.Assumed[pod.UID] = to
-				cache.NodeChanged(from, slices.Values([]*v1.Pod{}))
-				cache.NodeChanged(to, slices.Values([]*v1.Pod{pod.Pod}))
+				s.Assume(pod.Stored(), pick(t, "assumed on", "", "n0", "n1"))
 			case "disk":
 				s.Put(fx.Disk(drawClaimName(t), pick(t, "zone", zoneNames...)))
 			case "node":
@@ -141,6 +138,32 @@ func TestCachedCountsEqualFreshOnes(t *testing.T) {
 			seen[want] = true
 		}
 		return len(seen) > 3
+	})
+}
+
+func TestStockAllowsMoreExactlyWhenItsOwnCountDoes(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
+		s := stage.New(fx.Class(fx.DefaultClass), fx.BareNode("n0", "a"), fx.BareNode("n1", "b"), fx.BareNode("n2", "c"), fx.StatefulSet(fx.Pod("web"), 4))
+		for i := range 4 {
+			s.Put(fx.Disk(fmt.Sprint("data-web-", i), pick(t, "zone", "a", "b", "c")))
+		}
+		for range upTo(t, "pods", 0, 6) {
+			s.Put(drawMember(t))
+		}
+		asker := fx.Pod("asker").WithSpread(fx.HardSpread("web")).OnNode(pick(t, "asker's node", "", "n0"))
+		s.Put(asker)
+		pod := asker.Stored()
+		evaluate := func(asStock bool) *spread.Constraint {
+			counted, err := spread.NewCounter(s.View).Evaluate(spread.Question{Pod: pod, Constraints: pod.Spec.TopologySpreadConstraints, Action: v1.DoNotSchedule, Stock: asStock})
+			must(t, err)
+			return counted.Constraints[0]
+		}
+		ours, stock := evaluate(false), evaluate(true)
+		want := slices.ContainsFunc([]string{"a", "b", "c"}, func(zone string) bool { return stock.Skew().Allows(zone) && !ours.Skew().Allows(zone) })
+		if got := ours.StockAllowsMore(nil); got != want {
+			t.Fatalf("got %t, want %t: ours is %v, and stock's %v", got, want, ours, stock)
+		}
+		return want
 	})
 }
 

@@ -104,7 +104,7 @@ func TestRoomIsHeldOnlyForAReplicaWithNoOtherNode(t *testing.T) {
 			node := fx.Node(fmt.Sprint("n", i), "a").WithResource(v1.ResourceCPU, fmt.Sprint(free[i]+2))
 			// The two cpus that are not free are those of a pod that is bound, or only assumed.
 			other := fx.Pod(fmt.Sprint("other-", i)).WithRequest(v1.ResourceCPU, "2").OnNode(pick(t, "bound to", node.Name, ""))
-			s.Assumed[other.Stored().UID] = node.Name
+			s.Assume(other.Stored(), node.Name)
 			if s.Put(node, other); oneIn(t, 4, "no replica has left") {
 				continue
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -42,6 +43,10 @@ type namer struct {
 	likely  []string
 	// passing is nil if all the allowed nodes pass.
 	passing sets.Set[string]
+	// refusedLate are the nodes that fail a check which the plugin defers. It defers none if that is nil.
+	refusedLate sets.Set[string]
+	isDeferred  func() bool
+	lateChecks  atomic.Int64
 	// With isForeign it returns a PreFilterResult, and its Filter refuses nothing.
 	isForeign bool
 	// With isSilent it names none, and leaves all to Filter, as stock's plugins do.
@@ -56,8 +61,11 @@ func (n *namer) PreFilter(ctx context.Context, _ fwk.CycleState, _ *v1.Pod, _ []
 	if n.preFilters++; n.isSilent {
 		return nil, nil
 	}
+	if n.refusedLate != nil {
+		n.isDeferred = shortlist.Defer(ctx)
+	}
 	if n.likely != nil {
-		shortlist.Suggest(ctx, n.likely)
+		shortlist.Suggest(ctx, sets.New(n.likely...))
 	}
 	if n.allowed == nil {
 		return nil, nil
@@ -78,6 +86,11 @@ func (n *namer) Filter(_ context.Context, _ fwk.CycleState, _ *v1.Pod, info fwk.
 	}
 	if !n.takes(info.Node().Name) {
 		return fwk.NewStatus(fwk.Unschedulable, "node(s) were refused by "+n.name)
+	}
+	if n.refusedLate != nil && (n.isSilent || !n.isDeferred()) {
+		if n.lateChecks.Add(1); n.refusedLate.Has(info.Node().Name) {
+			return fwk.NewStatus(fwk.Unschedulable, "node(s) were refused late by "+n.name)
+		}
 	}
 	return nil
 }
@@ -176,7 +189,11 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 				second.passing = sets.New(where(first.likely, func(node string) bool { return second.passing == nil || second.passing.Has(node) })...)
 			}
 		}
+		second.refusedLate = drawNames("refused late", 1, 1, 1, 0.1, 0.9, 0.999)
 		pod, hasPreference := fx.Pod("new"), oneIn(t, 2, "has a preference")
+		if oneIn(t, 4, "is nominated") {
+			pod.Status.NominatedNodeName = s.nodes[random.IntN(len(s.nodes))]
+		}
 		if hasPreference {
 			pod.Preferring(fx.In(rack, "r1"))
 		}
@@ -185,7 +202,10 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 		if first.preFilters != 1 {
 			t.Fatalf("PreFilter ran %d times", first.preFilters)
 		}
-		_, want := s.search(t, &s.stock, pod.Pod, false)
+		if second.refusedLate != nil && second.isDeferred() {
+			t.Fatal("the check is still deferred, so preemption would leave it out")
+		}
+		byStock, want := s.search(t, &s.stock, pod.Pod, false)
 		if (rejection == nil) != (want == nil) {
 			t.Fatalf("the pod is rejected with %v, and with PreFilterResults with %v", rejection, want)
 		}
@@ -196,10 +216,17 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 			}
 			return true
 		}
-		if !first.takes(got.SuggestedHost) || !second.takes(got.SuggestedHost) {
+		// The scheduler takes a nominated node whatever a PreFilterResult says.
+		if nominated := pod.Status.NominatedNodeName; byStock.SuggestedHost == nominated && byStock.FeasibleNodes == 1 {
+			if got.SuggestedHost != nominated {
+				t.Fatalf("node %s was chosen, and not the nominated %s", got.SuggestedHost, nominated)
+			}
+			return true
+		}
+		if !first.takes(got.SuggestedHost) || !second.takes(got.SuggestedHost) || second.refusedLate.Has(got.SuggestedHost) {
 			t.Fatalf("node %s was chosen, and does not pass", got.SuggestedHost)
 		}
-		if !isRight {
+		if !isRight || second.refusedLate != nil {
 			return true
 		}
 		stock, _ := s.search(t, &s.stock, pod.Pod, true)
@@ -207,10 +234,9 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 		if !hasPreference && in.percentage == 0 && !in.hasExtender {
 			first.likely = nil
 			unsuggested, _ := s.search(t, s.ours, pod.Pod, false)
-			least = max(min(least, leastScored), unsuggested.FeasibleNodes-in.nodes/100)
+			least = max(min(least, leastScored), unsuggested.FeasibleNodes)
 		}
-		// A percentage is a whole number.
-		if most := stock.FeasibleNodes + in.nodes/100; got.FeasibleNodes < least || got.FeasibleNodes > most {
+		if most := stock.FeasibleNodes; got.FeasibleNodes < least || got.FeasibleNodes > most {
 			t.Fatalf("%d nodes were scored, want %d to %d", got.FeasibleNodes, least, most)
 		}
 		return true
@@ -241,15 +267,62 @@ func TestLikelyNodesSpareTheOthers(t *testing.T) {
 	})
 }
 
+func TestADeferredCheckIsMadeOnlyOfTheChosenNode(t *testing.T) {
+	s := newSearchers(t, searchSetting{nodes: 500})
+	rapid.Check(t, func(t *rapid.T) {
+		plugin := s.plugins[0]
+		plugin.allowed, plugin.refusedLate = pick(t, "allowed", nil, sets.New(s.nodes[:200]...)), sets.New("gone")
+		plugin.lateChecks.Store(0)
+		if got, _ := s.search(t, s.ours, fx.Pod("new").Pod, false); got.FeasibleNodes < 100 || plugin.lateChecks.Load() != 1 {
+			t.Fatalf("%d of %d nodes were checked, want one of at least 100", plugin.lateChecks.Load(), got.FeasibleNodes)
+		}
+	})
+}
+
+func TestTheZonesThatDiskSpreadPrefersAreLikely(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) bool {
+		set := fx.StatefulSet(fx.Pod("kv"), 6)
+		s := stage.New(fx.Class(fx.DefaultClass), set)
+		for i := range upTo(t, "nodes", 1, 6) {
+			node := fx.BareNode(fmt.Sprint("n", i), pick(t, "zone", zoneNames...))
+			node.Spec.Unschedulable = oneIn(t, 4, "cordoned")
+			s.Put(node)
+		}
+		own := upTo(t, "ordinal", 0, 5)
+		for ordinal := range 6 {
+			if ordinal == own || oneIn(t, 2, "has no disk") {
+				s.Put(set.ReplicaClaim(ordinal))
+			} else {
+				s.Put(set.ReplicaDisk(ordinal, pick(t, "disk's zone", zoneNames...)))
+			}
+		}
+		pod, profile := set.Replica(own).Stored(), s.Profile(names.NodeUnschedulable, v1alpha1.PluginZoneSpread)
+		ctx, lists := shortlist.Collect(t.Context())
+		state := framework.NewCycleState()
+		profile.RunPreFilterPlugins(ctx, state, pod)
+		feasible := sets.New[string]()
+		for _, node := range s.Nodes() {
+			if profile.RunFilterPlugins(ctx, state, pod, node).IsSuccess() {
+				feasible.Insert(node.Node().Name)
+			}
+		}
+		isUsed := lists.Likely.Intersection(feasible).Len() > 0
+		if isUsed && !lists.Likely.IsSuperset(feasible) {
+			t.Fatalf("only %v would be tried, but %v pass", sets.List(lists.Likely), sets.List(feasible))
+		}
+		return isUsed
+	})
+}
+
 func TestALocalDisksNodesAreLikely(t *testing.T) {
-	s := stage.New(fx.BareNode("a1", "a"), fx.BareNode("a2", "a"), fx.BareNode("b1", "b"),
+	s := stage.New(fx.BareNode("a1", "a"), fx.BareNode("a2", "a"), fx.BareNode("b1", "b"), fx.BareNode("b2", "b"),
 		fx.Class("static").WithDriver(volume.NotSupportedProvisioner), fx.Claim("unbound").WithClass("static"),
 		fx.Disk("free").WithClass("static").WithTerms(fx.In(fx.HostKey, "a2", "b1", "gone")).AvailableVolume(),
 		fx.Disk("local").WithTerms(fx.In(fx.HostKey, "a2")), fx.Disk("zonal", "a"))
 	for claims, want := range map[string]string{"zonal": "", "local": "a2", "unbound": "a2 b1", "unbound local zonal": "a2"} {
 		ctx, lists := shortlist.Collect(t.Context())
 		s.Profile(v1alpha1.PluginVolumeTopology).RunPreFilterPlugins(ctx, framework.NewCycleState(), fx.Pod("new", strings.Fields(claims)...).Stored())
-		if got := strings.Join(lists.Likely, " "); got != want {
+		if got := strings.Join(sets.List(lists.Likely), " "); got != want {
 			t.Errorf("claims %s: the likely nodes are %q, want %q", claims, got, want)
 		}
 	}

@@ -1,11 +1,7 @@
 package spread
 
 import (
-	"iter"
-	"maps"
-
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -22,43 +18,11 @@ type Cache struct {
 	journal *cluster.Journal
 	layout  *cluster.Layout
 	tallies map[types.NamespacedName]*tally // by namespace and scope
-	// assumed has, by node, the pods that were last seen assumed there. No journal tells when that begins or ends.
-	assumed map[string]sets.Set[types.NamespacedName]
-	// changed are the pods to read again.
-	changed sets.Set[types.NamespacedName]
 }
 
 // NewCache returns an empty Cache.
 func NewCache(view *cluster.View) *Cache {
-	return &Cache{
-		view: view, journal: view.NewJournal(cluster.Pod), tallies: map[types.NamespacedName]*tally{},
-		assumed: map[string]sets.Set[types.NamespacedName]{}, changed: sets.New[types.NamespacedName](),
-	}
-}
-
-func nameOf(pod metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.GetNamespace(), Name: pod.GetName()}
-}
-
-// NodeChanged says that the scheduler may have assumed a pod on the node, or forgotten one. The pods are all that it has there now.
-func (c *Cache) NodeChanged(node string, pods iter.Seq[*v1.Pod]) {
-	if len(c.tallies) == 0 {
-		return
-	}
-	maps.Copy(c.changed, c.assumed[node])
-	delete(c.assumed, node)
-	for pod := range pods {
-		if c.view.IsUnbound(pod) {
-			c.changed.Insert(nameOf(pod))
-		}
-	}
-}
-
-func (c *Cache) noteAssumed(pod *v1.Pod, node *v1.Node) {
-	if c.assumed[node.Name] == nil {
-		c.assumed[node.Name] = sets.New[types.NamespacedName]()
-	}
-	c.assumed[node.Name].Insert(nameOf(pod))
+	return &Cache{view: view, journal: view.NewJournal(cluster.Pod, cluster.Assumption), tallies: map[types.NamespacedName]*tally{}}
 }
 
 // Counter returns a Counter of the view as it is now. Earlier Counters, and their results, must not be used any more.
@@ -67,21 +31,18 @@ func (c *Cache) Counter() *Counter {
 	changes, complete := c.journal.Drain()
 	if !complete || counter.layout != c.layout || len(c.tallies) >= mostCached {
 		clear(c.tallies)
-		clear(c.assumed)
 		changes = nil
 	}
 	counter.cache, c.layout = c, counter.layout
+	changed := sets.New[types.NamespacedName]()
 	for _, change := range changes {
-		c.changed.Insert(nameOf(change.Object))
+		changed.Insert(types.NamespacedName{Namespace: change.Object.GetNamespace(), Name: change.Object.GetName()})
 	}
-	for name := range c.changed {
+	for name := range changed {
 		pod := c.view.Pods.Get(cluster.Key(name.Namespace, name.Name))
 		var node *v1.Node
 		if pod != nil {
 			node = counter.nodeOf(pod)
-		}
-		if node != nil && pod.Spec.NodeName == "" {
-			c.noteAssumed(pod, node)
 		}
 		for key, t := range c.tallies {
 			if key.Namespace == name.Namespace {
@@ -89,7 +50,6 @@ func (c *Cache) Counter() *Counter {
 			}
 		}
 	}
-	c.changed = sets.New[types.NamespacedName]()
 	return counter
 }
 
@@ -97,7 +57,7 @@ func (c *Cache) Counter() *Counter {
 func (c *Cache) onNodes(counter *Counter, s *scope, id string) *tally {
 	key := types.NamespacedName{Namespace: s.namespace, Name: id}
 	if c.tallies[key] == nil {
-		c.tallies[key] = counter.countOnNodes(s, c.noteAssumed)
+		c.tallies[key] = counter.countOnNodes(s)
 	}
 	return c.tallies[key].clone()
 }

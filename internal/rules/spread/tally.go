@@ -74,7 +74,7 @@ func (c *Counter) count(s *scope, id string) *tally {
 	if c.cache != nil && s.claims == nil {
 		t = c.cache.onNodes(c, s, id)
 	} else {
-		t = c.countOnNodes(s, func(*v1.Pod, *v1.Node) {})
+		t = c.countOnNodes(s)
 	}
 	for _, pod := range t.unplaced {
 		t.move(c.view, pod, nil)
@@ -88,8 +88,8 @@ func (c *Counter) count(s *scope, id string) *tally {
 	return t
 }
 
-// countOnNodes counts the pods that have a node, and lists the unplaced ones. It calls assumed with those that are not bound yet.
-func (c *Counter) countOnNodes(s *scope, assumed func(*v1.Pod, *v1.Node)) *tally {
+// countOnNodes counts the pods that have a node, and lists the unplaced ones.
+func (c *Counter) countOnNodes(s *scope) *tally {
 	t := &tally{
 		scope: s, askers: sets.New[string](), lowest: math.MaxInt32, sharesDomains: true,
 		counts: map[string]int{}, levels: map[int]int{}, away: map[string]int{}, revisions: map[revisionIn]int{},
@@ -105,10 +105,7 @@ func (c *Counter) countOnNodes(s *scope, assumed func(*v1.Pod, *v1.Node)) *tally
 		return t
 	}
 	for _, pod := range c.view.PodsMatching(s.namespace, s.selector) {
-		node := c.nodeOf(pod)
-		if t.enter(c.view, pod, node); node != nil && pod.Spec.NodeName == "" {
-			assumed(pod, node)
-		}
+		t.enter(c.view, pod, c.nodeOf(pod))
 	}
 	return t
 }
@@ -148,12 +145,15 @@ func (t *tally) addDomain(node *v1.Node) {
 
 // addLevel enters the domain in levels at its present count, or takes it out if n is -1.
 func (t *tally) addLevel(domain string, n int) {
-	count := t.counts[domain]
-	if count == 0 || !t.withNodes.Has(domain) {
-		return
+	if count := t.counts[domain]; count > 0 && t.withNodes.Has(domain) {
+		addCount(t.levels, count, n)
 	}
-	if t.levels[count] += n; t.levels[count] == 0 {
-		delete(t.levels, count)
+}
+
+// addCount adds n to the key's count, and keeps no entry for zero.
+func addCount[K comparable](counts map[K]int, key K, n int) {
+	if counts[key] += n; counts[key] == 0 {
+		delete(counts, key)
 	}
 }
 
@@ -210,19 +210,13 @@ func (t *tally) add(r replica, n int) {
 		t.counts, t.sharesCounts = maps.Clone(t.counts), false
 	}
 	t.addLevel(r.domain, -1)
-	if t.counts[r.domain] += n; t.counts[r.domain] == 0 {
-		delete(t.counts, r.domain)
-	}
+	addCount(t.counts, r.domain, n)
 	t.addLevel(r.domain, +1)
 	if in := (revisionIn{revisionOf(r.labels), r.domain}); t.zonal && in.revision != "" {
-		if t.revisions[in] += n; t.revisions[in] == 0 {
-			delete(t.revisions, in)
-		}
+		addCount(t.revisions, in, n)
 	}
 	if r.away {
-		if t.away[r.domain] += n; t.away[r.domain] == 0 {
-			delete(t.away, r.domain)
-		}
+		addCount(t.away, r.domain, n)
 	}
 	for _, s := range t.shares {
 		if s.has(r) {

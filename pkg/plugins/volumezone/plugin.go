@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
@@ -73,12 +74,15 @@ func (pl *plugin) stateOf(pod *v1.Pod) *state {
 
 func (s *state) Clone() fwk.StateData { return s }
 
-func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	if err := pl.shared.CycleStarted(); err != nil {
 		return nil, fwk.AsStatus(err)
 	}
 	s := pl.stateOf(pod)
-	shortlist.Suggest(ctx, s.pinnedTo)
+	// A set of most of the nodes would cost more than it saves.
+	if len(s.pinnedTo) <= len(nodes)/2 {
+		shortlist.Suggest(ctx, sets.New(s.pinnedTo...))
+	}
 	cycle.Write(stateKey, s)
 	for i := range s.clones {
 		if problem := s.clones[i].Problem; problem != nil {

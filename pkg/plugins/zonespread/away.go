@@ -1,6 +1,8 @@
 package zonespread
 
 import (
+	"context"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -35,6 +37,9 @@ const recheckHoldAfter = 10 * time.Second
 // heldRoom checks, for one scheduling cycle, the nodes that a replica has just left.
 type heldRoom struct {
 	departures cluster.Departures
+	// isDeferred reports whether it is enough to check the node that is chosen. After a mass restart room is held on
+	// every node, and on most of them the pod fits beside it.
+	isDeferred func() bool
 
 	// The model is made when the first such node is tried. mu guards it, since nodes are filtered in parallel.
 	mu    sync.Mutex
@@ -44,10 +49,10 @@ type heldRoom struct {
 
 // filterByHolds keeps the pod out of the room that is held on the node. changed says that the NodeInfo has other pods
 // than the real node, because of preemption or a nomination.
-func (pl *plugin) filterByHolds(held *heldRoom, pod *v1.Pod, info fwk.NodeInfo, changed bool) *fwk.Status {
+func (pl *plugin) filterByHolds(ctx context.Context, held *heldRoom, pod *v1.Pod, info fwk.NodeInfo, changed bool) *fwk.Status {
 	// Most departures are of pods that have finished, and those are not worth a model.
 	isReturning := func(d cluster.Departure) bool { return replicas.Returning(pl.shared.View, d) != nil }
-	if held == nil || !slices.ContainsFunc(held.departures.From(info.Node().Name), isReturning) {
+	if held == nil || held.isDeferred() && !isProbing(ctx) || !slices.ContainsFunc(held.departures.From(info.Node().Name), isReturning) {
 		return nil
 	}
 	held.mu.Lock()
@@ -72,4 +77,23 @@ func (pl *plugin) filterByHolds(held *heldRoom, pod *v1.Pod, info fwk.NodeInfo, 
 		return time.Now().Before(recheckAt) && isReturning(departure)
 	}})
 	return fwk.NewStatus(fwk.Unschedulable, simulator.ReasonHeld)
+}
+
+// podsOn returns the pods that the scheduler's snapshot has on the node.
+func (pl *plugin) podsOn(node string) []*v1.Pod {
+	info, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(node)
+	if err != nil {
+		return nil // The node is newer than the snapshot.
+	}
+	return slices.Collect(podsOf(info))
+}
+
+func podsOf(info fwk.NodeInfo) iter.Seq[*v1.Pod] {
+	return func(yield func(*v1.Pod) bool) {
+		for _, pod := range info.GetPods() {
+			if !yield(pod.GetPod()) {
+				return
+			}
+		}
+	}
 }

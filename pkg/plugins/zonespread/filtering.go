@@ -86,12 +86,18 @@ func (pl *plugin) PreFilter(ctx context.Context, cycle fwk.CycleState, pod *v1.P
 		s.turns = &turns{}
 	}
 	if departures := pl.shared.View.Departures(); !departures.IsEmpty {
-		s.held = &heldRoom{departures: departures}
+		s.held = &heldRoom{departures: departures, isDeferred: shortlist.Defer(ctx)}
 	}
 	if len(s.skews)+len(s.newDisk.Disabled) == 0 && s.away == nil && s.held == nil && s.preference == nil {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	cycle.Write(filterKey, s)
+	if disks := s.newDisk.Spread; disks != nil {
+		// Most often the best zones have a node for the pod, and the preference then refuses all others.
+		if best := disks.Preferred(func(string) bool { return true }); !best.IsAny() {
+			shortlist.Suggest(ctx, pl.shared.View.Layout().NamesWithin(best))
+		}
+	}
 	if names := pl.shortlist(s, pod); names != nil {
 		return shortlist.Only(ctx, Name, names), nil
 	}
@@ -139,10 +145,7 @@ func (pl *plugin) evaluate(s *filterState, pod *v1.Pod) error {
 		return nil
 	}
 	catalog, list, now := pl.shared.Groups.Catalog(), volumes.Of(view, pod), time.Now()
-	counter, err := pl.counter()
-	if err != nil {
-		return err
-	}
+	counter := pl.counts().Counter()
 	eligibility := sync.OnceValue(func() *groups.Eligibility {
 		rules := &limits.Rules{}
 		if pl.profile.AttachLimit {
@@ -165,6 +168,7 @@ func (pl *plugin) evaluate(s *filterState, pod *v1.Pod) error {
 	if held {
 		q.Offered, q.Unavailable = eligibility().Zones, slices.Concat(catalog.UnavailableFor(pod, eligibility(), now), s.newDisk.Disabled)
 	}
+	var err error
 	if s.spread, err = counter.Evaluate(q); err == nil {
 		s.judge()
 	}
@@ -186,10 +190,10 @@ func (pl *plugin) Filter(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod,
 	if status := pl.filterByAway(s.away, pod, node); status != nil {
 		return status
 	}
-	if status := pl.filterByHolds(s.held, pod, info, s.changed); status != nil {
+	if status := pl.filterByHolds(ctx, s.held, pod, info, s.changed); status != nil {
 		return status
 	}
-	if s.preference == nil || ctx.Value(probing{}) != nil {
+	if s.preference == nil || isProbing(ctx) {
 		return nil
 	}
 	if status := pl.filterByPreference(ctx, s.preference, node, s.evicting); status != nil || s.turns == nil || s.evicting {

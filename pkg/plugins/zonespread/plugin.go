@@ -26,6 +26,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/ptr"
 
+	"zonewise.dev/zonewise/internal/rules/spread"
 	"zonewise.dev/zonewise/internal/shared"
 	"zonewise.dev/zonewise/internal/simulator"
 	"zonewise.dev/zonewise/pkg/apis/v1alpha1"
@@ -48,8 +49,9 @@ type plugin struct {
 	simulated func() *simulator.Cluster
 	// turnsGiven has a turnsGiven by pod UID. Entries expire, so a pod that is bound or deleted needs no clean-up.
 	turnsGiven *cache.Expiring
-	counts     counts
-	lastUse    atomic.Pointer[eventUse]
+	// counts is made on first use, because the View does not exist yet when the plugin is built.
+	counts  func() *spread.Cache
+	lastUse atomic.Pointer[eventUse]
 }
 
 var (
@@ -92,6 +94,7 @@ func Factory(state *shared.State) frameworkruntime.PluginFactory {
 			},
 			simulated:  sync.OnceValue(func() *simulator.Cluster { return simulator.NewCluster(state.View, state.Groups, state.Pools) }),
 			turnsGiven: cache.NewExpiring(),
+			counts:     sync.OnceValue(func() *spread.Cache { return spread.NewCache(state.View) }),
 		}, state.AddZoneKeys(args.ZoneKeys)
 	}
 }

@@ -13,8 +13,10 @@ import (
 
 // This file asks the rest of the scheduler whether it would let a pod onto a node, were it not for the pod's preference.
 
-// probing is the key of a context value that makes Filter leave out the preference.
+// probing is the key of a context value that makes Filter leave out the preference, and defer no check.
 type probing struct{}
+
+func isProbing(ctx context.Context) bool { return ctx.Value(probing{}) != nil }
 
 // anyTakes reports whether one of the nodes passes the other filters and the extenders.
 func (pl *plugin) anyTakes(ctx context.Context, p *preference, nodes []*v1.Node) bool {

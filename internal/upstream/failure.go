@@ -64,7 +64,7 @@ func (w statusWriter) PatchPodStatus(pod *v1.Pod, conditions []*v1.PodCondition,
 		status.NominatedNodeName, attempt.Nominated = nomination.NominatedNodeName, nomination.NominatedNodeName
 	}
 	attempt.Condition, attempt.Erred = nil, conditions[0].Reason != v1.PodReasonUnschedulable
-	attempt.WaitsItsTurn = w.listener.WaitsItsTurn(pod)
+	attempt.WaitsItsTurn = !attempt.Erred && w.listener.WaitsItsTurn(pod)
 	if w.listener.WritesCondition && !attempt.Erred {
 		attempt.Condition, conditions = conditions[0], nil
 	}

@@ -102,7 +102,7 @@ func New(config Config) *Controller {
 		statuses: newStatusWriter(config.Dynamic, config.Writer), publisher: newPublisher(config.Writer), prober: newProber(config.Attempts, config.Activate),
 		wakeLoop: make(chan struct{}, 1),
 	}
-	c.gatherer = &gatherer{profiles: state.Profiles, attempts: config.Attempts, wasCovered: c.publisher.wasCovered, refuses: c.prober.refuses}
+	c.gatherer = &gatherer{profiles: state.Profiles, attempts: config.Attempts, publisher: c.publisher, refuses: c.prober.refuses}
 	c.requester = newRequester(config, c.Wake)
 	return c
 }

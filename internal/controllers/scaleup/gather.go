@@ -22,10 +22,10 @@ const settleFor = 10 * time.Second
 
 // gatherer finds the waiting pods that a round must plan.
 type gatherer struct {
-	profiles   map[string]*simulator.Profile
-	attempts   *pending.Store
-	wasCovered func(*v1.Pod) bool
-	refuses    func(*plan.Pod) func(*simulator.Node) bool
+	profiles  map[string]*simulator.Profile
+	attempts  *pending.Store
+	publisher *publisher
+	refuses   func(*plan.Pod) func(*simulator.Node) bool
 	// settled is set once a new leader has stopped waiting for the scheduler.
 	settled bool
 }
@@ -52,7 +52,7 @@ func (g *gatherer) gather(r *round) bool {
 			continue
 		}
 		// A pod that has only waited its turn is as good as untried, unless an earlier plan counts on it.
-		if (attempt.Count == 0 || attempt.WaitsItsTurn && !g.wasCovered(pod)) && !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
+		if (attempt.Count == 0 || attempt.WaitsItsTurn && !g.publisher.hasJudged(pod)) && !cluster.IsUnscheduledFor(pod, v1.PodReasonUnschedulable, v1alpha1.PodReasonWaitingForNode) {
 			untried = untried || pod.CreationTimestamp.Time.Before(r.leadingSince)
 			continue
 		}
@@ -67,7 +67,7 @@ func (g *gatherer) gather(r *round) bool {
 			r.nominated, nominees = append(r.nominated, p), append(nominees, node)
 			continue
 		}
-		p.Covered = g.wasCovered(pod)
+		p.Covered = g.publisher.wasCovered(pod)
 		// A placeholder does not copy a pod's special constraints. If the pod has any, they may be why the autoscaler
 		// declined it, and a placeholder's node would not help.
 		_, declined := r.declines(pod)

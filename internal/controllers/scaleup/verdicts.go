@@ -38,6 +38,12 @@ func newPublisher(writer *podstatus.Writer) *publisher {
 	return &publisher{writer: writer, covered: map[types.UID]bool{}}
 }
 
+// hasJudged reports whether the pod has had a verdict from this process.
+func (pub *publisher) hasJudged(pod *v1.Pod) bool {
+	_, judged := pub.covered[pod.UID]
+	return judged
+}
+
 // wasCovered reports whether the pod is hidden from autoscalers. It goes by the pod's last verdict, or after a failover
 // by the pod's condition.
 func (pub *publisher) wasCovered(pod *v1.Pod) bool {

@@ -84,7 +84,11 @@ func (s *search) preFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		}
 		s.allowed = &fwk.PreFilterResult{NodeNames: names}
 	}
-	if s.status.IsSuccess() && (s.allowed.AllNodes() || len(s.lists.Likely) < len(s.allowed.NodeNames)) {
+	switch nominated := pod.Status.NominatedNodeName; {
+	case !s.status.IsSuccess():
+	case nominated != "":
+		s.likely = sets.New(nominated)
+	case s.allowed.AllNodes() || len(s.lists.Likely) < len(s.allowed.NodeNames):
 		s.likely = s.lists.Likely
 	}
 }
@@ -110,9 +114,10 @@ func (s *search) GetNodeHint(ctx context.Context, pod *v1.Pod, signature fwk.Pod
 	return hint
 }
 
-// HasFilterPlugins keeps the scheduler from filtering the found nodes again. A favorite need not be one of them.
+// HasFilterPlugins keeps the scheduler from filtering the found nodes again. A favorite need not be one of them. A
+// scheduler with neither filters nor scores takes the first node, even of none.
 func (s *search) HasFilterPlugins() bool {
-	return (s.found == nil || s.hasFavorite) && s.Framework.HasFilterPlugins()
+	return (s.found == nil || s.hasFavorite || len(s.found.feasible) == 0) && s.Framework.HasFilterPlugins()
 }
 
 // PercentageOfNodesToScore has all the found nodes scored.

@@ -47,6 +47,8 @@ type namer struct {
 	refusedLate sets.Set[string]
 	isDeferred  func() bool
 	lateChecks  atomic.Int64
+	// err, if set, is the result of every Filter.
+	err error
 	// With isForeign it returns a PreFilterResult, and its Filter refuses nothing.
 	isForeign bool
 	// With isSilent it names none, and leaves all to Filter, as stock's plugins do.
@@ -84,6 +86,9 @@ func (n *namer) Filter(_ context.Context, _ fwk.CycleState, _ *v1.Pod, info fwk.
 	if n.isForeign && !n.isSilent {
 		return nil
 	}
+	if n.err != nil {
+		return fwk.AsStatus(n.err)
+	}
 	if !n.takes(info.Node().Name) {
 		return fwk.NewStatus(fwk.Unschedulable, "node(s) were refused by "+n.name)
 	}
@@ -99,9 +104,19 @@ func (n *namer) Filter(_ context.Context, _ fwk.CycleState, _ *v1.Pod, info fwk.
 type searchers struct {
 	nodes   []string
 	plugins [2]*namer
-	profile framework.Framework
+	profile *hinting
 	stock   kube.Scheduler
 	ours    *kube.Scheduler
+}
+
+// hinting is a profile whose batch has this node next, unless that is "".
+type hinting struct {
+	framework.Framework
+	node string
+}
+
+func (h *hinting) GetNodeHint(context.Context, *v1.Pod, fwk.PodSignature, fwk.CycleState, int64) string {
+	return h.node
 }
 
 // A searchSetting is a scheduler's configuration, and the size of its cluster.
@@ -110,11 +125,15 @@ type searchSetting struct {
 	// percentage is percentageOfNodesToScore. It is the profile's if inProfile is set.
 	percentage             int32
 	inProfile, hasExtender bool
+	hasNoScore             bool
 }
 
 func newSearchers(t *testing.T, in searchSetting) *searchers {
 	s := &searchers{plugins: [2]*namer{{name: "First"}, {name: "Second"}}}
-	registry, enabled := frameworkruntime.Registry{}, []config.Plugin{{Name: names.PrioritySort}, {Name: names.DefaultBinder}, {Name: names.ImageLocality, Weight: 1}}
+	registry, enabled := frameworkruntime.Registry{}, []config.Plugin{{Name: names.PrioritySort}, {Name: names.DefaultBinder}}
+	if !in.hasNoScore {
+		enabled = append(enabled, config.Plugin{Name: names.ImageLocality, Weight: 1})
+	}
 	for _, plugin := range s.plugins {
 		registry[plugin.name] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return plugin, nil }
 		enabled = append(enabled, config.Plugin{Name: plugin.name})
@@ -137,7 +156,7 @@ func newSearchers(t *testing.T, in searchSetting) *searchers {
 		s.nodes = append(s.nodes, fmt.Sprint("n", i))
 		sched.Cache.AddNode(logger, fx.BareNode(s.nodes[i], "a").Node)
 	}
-	s.profile, s.stock.SchedulePod, s.ours = sched.Profiles["only"], sched.SchedulePod, sched
+	s.profile, s.stock.SchedulePod, s.ours = &hinting{Framework: sched.Profiles["only"]}, sched.SchedulePod, sched
 	if err := sched.Cache.UpdateSnapshot(logger, s.profile.SnapshotSharedLister().(*cache.Snapshot)); err != nil {
 		t.Fatal(err)
 	}
@@ -168,7 +187,7 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 		return built[in]
 	}
 	seeded.Check(t, func(t *rapid.T) bool {
-		in := pick(t, "setting", searchSetting{}, searchSetting{}, searchSetting{hasExtender: true}, searchSetting{percentage: 30}, searchSetting{inProfile: true}, searchSetting{percentage: 100, inProfile: true})
+		in := pick(t, "setting", searchSetting{}, searchSetting{}, searchSetting{hasExtender: true}, searchSetting{hasNoScore: true}, searchSetting{percentage: 30}, searchSetting{inProfile: true}, searchSetting{percentage: 100, inProfile: true})
 		in.nodes = pick(t, "nodes", 500, 6, 250, 1500, 6000)
 		s, random := searchersFor(in), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		// A share of 1 stands for no list.
@@ -191,8 +210,14 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 		}
 		second.refusedLate = drawNames("refused late", 1, 1, 1, 0.1, 0.9, 0.999)
 		pod, hasPreference := fx.Pod("new"), oneIn(t, 2, "has a preference")
-		if oneIn(t, 4, "is nominated") {
-			pod.Status.NominatedNodeName = s.nodes[random.IntN(len(s.nodes))]
+		favorite := ""
+		switch s.profile.node = ""; pick(t, "favorite", "", "", "", "nominated", "hinted") {
+		case "nominated":
+			favorite = s.nodes[random.IntN(len(s.nodes))]
+			pod.Status.NominatedNodeName = favorite
+		case "hinted":
+			favorite = s.nodes[random.IntN(len(s.nodes))]
+			s.profile.node = favorite
 		}
 		if hasPreference {
 			pod.Preferring(fx.In(rack, "r1"))
@@ -202,7 +227,7 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 		if first.preFilters != 1 {
 			t.Fatalf("PreFilter ran %d times", first.preFilters)
 		}
-		if second.refusedLate != nil && second.isDeferred() {
+		if second.refusedLate != nil && second.preFilters > 0 && second.isDeferred() {
 			t.Fatal("the check is still deferred, so preemption would leave it out")
 		}
 		byStock, want := s.search(t, &s.stock, pod.Pod, false)
@@ -216,10 +241,10 @@ func TestShortlistsChangeNoVerdictAndKeepStocksSample(t *testing.T) {
 			}
 			return true
 		}
-		// The scheduler takes a nominated node whatever a PreFilterResult says.
-		if nominated := pod.Status.NominatedNodeName; byStock.SuggestedHost == nominated && byStock.FeasibleNodes == 1 {
-			if got.SuggestedHost != nominated {
-				t.Fatalf("node %s was chosen, and not the nominated %s", got.SuggestedHost, nominated)
+		// The scheduler takes its favorite whatever a PreFilterResult says.
+		if byStock.SuggestedHost == favorite && byStock.FeasibleNodes == 1 {
+			if got.SuggestedHost != favorite {
+				t.Fatalf("node %s was chosen, and not the favorite %s", got.SuggestedHost, favorite)
 			}
 			return true
 		}
@@ -265,6 +290,31 @@ func TestLikelyNodesSpareTheOthers(t *testing.T) {
 			t.Fatalf("node %q was chosen of %d, want %s of %d", got.SuggestedHost, got.EvaluatedNodes, likely[0], len(likely))
 		}
 	})
+}
+
+func TestAFilterThatFailsEndsTheSearchWithItsError(t *testing.T) {
+	s, broken := newSearchers(t, searchSetting{nodes: 500}), errors.New("broken")
+	s.plugins[0].allowed, s.plugins[1].err = sets.New(s.nodes[:200]...), broken
+	_, err := s.ours.SchedulePod(t.Context(), s.profile, framework.NewCycleState(), &framework.QueuedPodInfo{PodInfo: &framework.PodInfo{Pod: fx.Pod("new").Pod}})
+	if !errors.Is(err, broken) {
+		t.Fatalf("got %v, want the filter's error", err)
+	}
+}
+
+// A search that defers a check filters again after it has scored.
+func TestScoringChangesNoFiltersVerdict(t *testing.T) {
+	soft := fx.HardSpread("web")
+	soft.TopologyKey, soft.WhenUnsatisfiable = fx.HostKey, v1.ScheduleAnyway
+	member := func(name, node string) *fx.PodBuilder { return fx.Pod(name).WithLabels(fx.App("web")).OnNode(node) }
+	s := stage.New(fx.BareNode("a1", "a"), fx.BareNode("b1", "b"), member("one", "a1"), member("two", "b1"), member("three", "b1"))
+	pod := member("new", "").WithSpread(fx.HardSpread("web")).WithSpread(soft).Stored()
+	profile, state := s.Profile(v1alpha1.PluginZoneSpread), framework.NewCycleState()
+	profile.RunPreFilterPlugins(t.Context(), state, pod)
+	s.Remove(member("one", "a1"), member("two", "b1"))
+	profile.RunPreScorePlugins(t.Context(), state, pod, s.Nodes())
+	if profile.RunFilterPlugins(t.Context(), state, pod, s.Nodes()[1]).IsSuccess() {
+		t.Error("zone b passes, though it has more replicas than zone a both before and after the deletions")
+	}
 }
 
 func TestADeferredCheckIsMadeOnlyOfTheChosenNode(t *testing.T) {

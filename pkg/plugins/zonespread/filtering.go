@@ -145,7 +145,7 @@ func (pl *plugin) evaluate(s *filterState, pod *v1.Pod) error {
 		return nil
 	}
 	catalog, list, now := pl.shared.Groups.Catalog(), volumes.Of(view, pod), time.Now()
-	counter := pl.counts().Counter()
+	counter := pl.filterCounts().Counter()
 	eligibility := sync.OnceValue(func() *groups.Eligibility {
 		rules := &limits.Rules{}
 		if pl.profile.AttachLimit {

@@ -49,9 +49,10 @@ type plugin struct {
 	simulated func() *simulator.Cluster
 	// turnsGiven has a turnsGiven by pod UID. Entries expire, so a pod that is bound or deleted needs no clean-up.
 	turnsGiven *cache.Expiring
-	// counts is made on first use, because the View does not exist yet when the plugin is built.
-	counts  func() *spread.Cache
-	lastUse atomic.Pointer[eventUse]
+	// The caches are made on first use, because the View does not exist yet when the plugin is built. Scoring has its own,
+	// since Filter may run again after PreScore, and needs the counts as PreFilter had them.
+	filterCounts, scoreCounts func() *spread.Cache
+	lastUse                   atomic.Pointer[eventUse]
 }
 
 var (
@@ -84,6 +85,7 @@ func Factory(state *shared.State) frameworkruntime.PluginFactory {
 		profile := state.Profile(handle.ProfileName())
 		profile.ZoneSpread, profile.Constraints = true, constraintsFor(args.DefaultConstraints, handle)
 		profile.SpreadDisks, profile.Embedded = ptr.Deref(args.SpreadDisks, true), state.Embedded != nil
+		newCache := func() *spread.Cache { return spread.NewCache(state.View) }
 		return &plugin{
 			shared: state, profile: profile, stock: stock.(*podtopologyspread.PodTopologySpread), handle: handle,
 			systemDefaults: constraintsFor(systemDefaults, handle),
@@ -92,9 +94,9 @@ func Factory(state *shared.State) frameworkruntime.PluginFactory {
 					handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
 				}
 			},
-			simulated:  sync.OnceValue(func() *simulator.Cluster { return simulator.NewCluster(state.View, state.Groups, state.Pools) }),
-			turnsGiven: cache.NewExpiring(),
-			counts:     sync.OnceValue(func() *spread.Cache { return spread.NewCache(state.View) }),
+			simulated:    sync.OnceValue(func() *simulator.Cluster { return simulator.NewCluster(state.View, state.Groups, state.Pools) }),
+			turnsGiven:   cache.NewExpiring(),
+			filterCounts: sync.OnceValue(newCache), scoreCounts: sync.OnceValue(newCache),
 		}, state.AddZoneKeys(args.ZoneKeys)
 	}
 }

@@ -48,7 +48,7 @@ func (pl *plugin) PreScore(_ context.Context, cycle fwk.CycleState, pod *v1.Pod,
 	if !applies {
 		return fwk.NewStatus(fwk.Skip)
 	}
-	counted, err := pl.counts().Counter().Evaluate(q)
+	counted, err := pl.scoreCounts().Counter().Evaluate(q)
 	if err != nil {
 		// A selector does not parse. A ScheduleAnyway constraint must never block a pod.
 		return fwk.NewStatus(fwk.Skip)

@@ -47,6 +47,16 @@ func TestHeldRoom(t *testing.T) {
 	c.Eventually(c.spreadIs(perZone{"b": 2}, "batch-b", "kv-1"))
 }
 
+func TestAPodPassesOverHeldRoomThatScoresBest(t *testing.T) {
+	c := start(t)
+	set := fx.StatefulSet(fx.Pod("kv").Apply(halfNode), 1)
+	c.Create(node("a1"), node("b1"), set)
+	c.given(set.ReplicaDisk(0, "a"), set.Replica(0).OnNode("a1"), fx.Pod("small").Apply(withCPU("2")).OnNode("b1"))
+	c.Delete(set.Replica(0))
+	c.Create(fx.Pod("batch").Apply(halfNode, func(pod *fx.PodBuilder) { pod.Preferring(fx.In(fx.ZoneKey, "a")) }))
+	c.Bound("batch", "b1")
+}
+
 func TestAntiAffinityCountsAnAbsentSibling(t *testing.T) {
 	c := start(t)
 	set := fx.StatefulSet(fx.Pod("kv").WithAntiAffinity("kv", fx.ZoneKey), 3)
